@@ -1,0 +1,1 @@
+//! Hub downloads, safetensors and GGUF, internal to pellucid.

@@ -1,0 +1,1 @@
+//! The pellucid command: an LLM inference engine that hides nothing.

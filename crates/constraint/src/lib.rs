@@ -1,0 +1,1 @@
+//! Schemas, grammars and bans, internal to pellucid.

@@ -1,0 +1,1 @@
+//! Sampler stages, the draw and the step record, internal to pellucid.
