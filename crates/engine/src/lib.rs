@@ -1,1 +1,5 @@
 //! An LLM inference engine that hides nothing.
+
+mod error;
+
+pub use error::{Error, ErrorKind, Result};

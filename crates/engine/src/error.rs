@@ -1,0 +1,85 @@
+//! The one error type of the public API.
+
+use std::any::Any;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. The message names the thing, the limit and, on a second line, the way out.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    param: Option<String>,
+    message: String,
+}
+
+/// The kinds of [`Error`], by what a caller would do about them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The request or an option is wrong, and would be refused again.
+    Invalid,
+    /// The request is too long for the context or for the KV memory.
+    ContextLength,
+    /// The queue is full. The same request may succeed later.
+    Busy,
+    /// The model is unknown, gated, damaged or unsupported.
+    Model,
+    /// The model could not be fetched or stored.
+    Download,
+    /// The request failed while it ran. No other request is harmed.
+    Failed,
+}
+
+impl Error {
+    /// An error of any kind, for front ends that report their own faults in the same form.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, param: None, message: message.into() }
+    }
+
+    /// A refusal of the request field `param`.
+    pub fn invalid(param: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message).with_param(param)
+    }
+
+    /// Names the request field that is at fault.
+    #[must_use]
+    pub fn with_param(mut self, param: impl Into<String>) -> Self {
+        self.param = Some(param.into());
+        self
+    }
+
+    /// What kind of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The request field that is at fault, if one is.
+    pub fn param(&self) -> Option<&str> {
+        self.param.as_deref()
+    }
+
+    pub(crate) fn failed(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+
+    pub(crate) fn from_panic(payload: &(dyn Any + Send)) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Self::failed(format!("the request was ended by a panic: {text}"))
+    }
+}
+
+/// A count as a message shows it: `9,114`.
+pub(crate) fn grouped(count: usize) -> String {
+    let digits = count.to_string();
+    let mut text = String::new();
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
+}
