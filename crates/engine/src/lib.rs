@@ -3,3 +3,6 @@
 mod error;
 
 pub use error::{Error, ErrorKind, Result};
+
+mod reply;
+pub use reply::*;
