@@ -1,0 +1,210 @@
+//! Which stages run, and in what order.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::de::{self, value::SeqAccessDeserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::stages::{self, Renormalize, Rule};
+use crate::{CustomStage, Settings, SettingsError, Vocabulary};
+
+/// The built-in names that a `sampler_order` list may hold: the default order, then `renormalize`.
+pub const STAGE_NAMES: [&str; 11] = [
+    "logit_bias",
+    "penalties",
+    "dry",
+    "temperature",
+    "top_n_sigma",
+    "top_k",
+    "top_p",
+    "min_p",
+    "typical_p",
+    "xtc",
+    RENORMALIZE,
+];
+const RENORMALIZE: &str = "renormalize";
+/// Every named order starts with these, and then the custom stages.
+const OPENING: [&str; 3] = ["logit_bias", "penalties", "dry"];
+const FILTERS: [&str; 6] = ["top_n_sigma", "top_k", "top_p", "min_p", "typical_p", "xtc"];
+const LLAMA_CPP: [&str; 7] = ["top_n_sigma", "top_k", "typical_p", "top_p", "min_p", "xtc", "temperature"];
+const MAX_STAGES: usize = 64;
+
+/// The order of the stages. In JSON it is a name or a list of names.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Order {
+    /// Temperature, then the filters, with nothing renormalized between them.
+    #[default]
+    Default,
+    /// Temperature, then the filters, renormalizing after each.
+    Transformers,
+    /// The filters, renormalizing after each, and temperature last.
+    LlamaCpp,
+    /// These stages. Every active one must be among them.
+    List(Vec<String>),
+}
+
+impl Order {
+    fn named(name: &str) -> Option<Self> {
+        [Self::Default, Self::Transformers, Self::LlamaCpp]
+            .into_iter()
+            .find(|order| order.to_string() == name)
+    }
+
+    fn names<'a>(&'a self, custom: &'a [CustomStage]) -> Vec<&'a str> {
+        let opening = OPENING.into_iter().chain(custom.iter().map(CustomStage::name));
+        match self {
+            Self::Default | Self::Transformers => opening.chain(["temperature"]).chain(FILTERS).collect(),
+            Self::LlamaCpp => opening.chain(LLAMA_CPP).collect(),
+            Self::List(names) => names.iter().map(String::as_str).collect(),
+        }
+    }
+}
+
+/// One place in a sampler's line.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    /// `None` for a renormalization that the order implies, which the step record leaves out.
+    pub name: Option<Arc<str>>,
+    pub rule: Arc<dyn Rule>,
+}
+
+/// The active stages, in the order that the settings ask for.
+pub(crate) fn line_up(
+    settings: &Settings,
+    vocabulary: &Vocabulary,
+    custom: &[CustomStage],
+) -> Result<Vec<Entry>, SettingsError> {
+    check_custom(custom)?;
+    let mut active = stages::active(settings, vocabulary);
+    active.extend(custom.iter().map(|stage| (stage.name(), Arc::new(stage.clone()) as Arc<dyn Rule>)));
+    let names = settings.sampler_order.names(custom);
+    if matches!(settings.sampler_order, Order::List(_)) {
+        check_list(&names, custom, active.iter().map(|&(name, _)| name))?;
+    }
+    active.push((RENORMALIZE, Arc::new(Renormalize)));
+
+    let renormalize_each = matches!(settings.sampler_order, Order::Transformers | Order::LlamaCpp);
+    // The softmax is taken before the first filter: what was removed earlier does not count against top-p.
+    let softmax_at = names.iter().position(|name| FILTERS.contains(name));
+    let mut entries = Vec::new();
+    for (place, &name) in names.iter().enumerate() {
+        let rule = active.iter().find(|&&(active, _)| active == name).map(|(_, rule)| rule.clone());
+        if Some(place) == softmax_at || (renormalize_each && rule.is_some()) {
+            entries.push(Entry { name: None, rule: Arc::new(Renormalize) });
+        }
+        entries.extend(rule.map(|rule| Entry { name: Some(name.into()), rule }));
+    }
+    Ok(entries)
+}
+
+fn check_custom(custom: &[CustomStage]) -> Result<(), SettingsError> {
+    let refuse = |problem| Err(SettingsError::new("stages", problem));
+    if custom.len() > MAX_STAGES {
+        return refuse(format!("has {} stages, but may have at most {MAX_STAGES}", custom.len()));
+    }
+    let mut taken = BTreeSet::from(STAGE_NAMES);
+    match custom.iter().map(CustomStage::name).find(|name| name.is_empty() || !taken.insert(name)) {
+        Some(name) => {
+            refuse(format!("has a stage named {name:?}, but each needs a name that no other stage has"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_list<'a>(
+    names: &[&str],
+    custom: &[CustomStage],
+    mut active: impl Iterator<Item = &'a str>,
+) -> Result<(), SettingsError> {
+    let refuse = |problem| Err(SettingsError::new("sampler_order", problem));
+    if names.len() > 2 * MAX_STAGES {
+        return refuse(format!("has {} names, but may have at most {}", names.len(), 2 * MAX_STAGES));
+    }
+    let known: Vec<_> = STAGE_NAMES.into_iter().chain(custom.iter().map(CustomStage::name)).collect();
+    for (place, name) in names.iter().enumerate() {
+        if !known.contains(name) {
+            let known = known.join(", ");
+            return refuse(format!(
+                "names {name:?}, which is not a stage; list some of {known}, \
+                 or give \"default\", \"transformers\" or \"llama.cpp\" alone"
+            ));
+        }
+        if *name != RENORMALIZE && names[..place].contains(name) {
+            return refuse(format!("names {name:?} twice, but only {RENORMALIZE:?} may repeat"));
+        }
+    }
+    match active.find(|name| !names.contains(name)) {
+        Some(name) => {
+            refuse(format!("leaves out {name:?}, which is active; add it to the list, or turn it off"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// A list that is only the name of an order is that order, since a repeated flag always gives a list.
+impl From<Vec<String>> for Order {
+    fn from(names: Vec<String>) -> Self {
+        match names.as_slice() {
+            [name] => Self::named(name),
+            _ => None,
+        }
+        .unwrap_or(Self::List(names))
+    }
+}
+
+/// Reads an order's name, or stage names between commas. The names are checked when a sampler is built.
+impl FromStr for Order {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(text.split(',').map(|name| name.trim().to_owned()).collect::<Vec<_>>().into())
+    }
+}
+
+impl fmt::Display for Order {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("default"),
+            Self::Transformers => f.write_str("transformers"),
+            Self::LlamaCpp => f.write_str("llama.cpp"),
+            Self::List(names) => f.write_str(&names.join(",")),
+        }
+    }
+}
+
+impl Serialize for Order {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::List(names) => names.serialize(serializer),
+            named => serializer.collect_str(named),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Order {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = Order;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(r#""default", "transformers", "llama.cpp" or a list of stage names"#)
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Order, E> {
+                text.parse().map_err(E::custom)
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, names: A) -> Result<Order, A::Error> {
+                Vec::<String>::deserialize(SeqAccessDeserializer::new(names)).map(Order::from)
+            }
+        }
+
+        deserializer.deserialize_any(Visitor)
+    }
+}

@@ -1,0 +1,35 @@
+use super::{Context, ROUNDING, Rule};
+use crate::softmax::REMOVED;
+use crate::{Candidates, SampleError, Settings};
+
+/// Keeps the smallest set of likeliest tokens whose mass reaches `p`.
+///
+/// The token that crosses `p` stays, so one always does. If earlier filters left less than `p`, all of it stays.
+pub struct TopP {
+    p: f64,
+}
+
+impl TopP {
+    pub fn new(settings: &Settings) -> Option<Self> {
+        (settings.top_p < 1.0).then_some(Self { p: settings.top_p })
+    }
+}
+
+impl Rule for TopP {
+    fn apply(&self, candidates: &mut Candidates, _: &mut Context) -> Result<(), SampleError> {
+        let share = self.p * (1.0 - ROUNDING) / candidates.mass.max(f64::MIN_POSITIVE);
+        if share >= 1.0 {
+            return Ok(());
+        }
+        // The floors only save work. The first holds the set at most positions; the tokens under the
+        // second have less than `1 - share` between them; the last is there for rounding.
+        let (softmax, max) = (candidates.softmax(), candidates.max());
+        let sure = softmax.logit_at((1.0 - share) / candidates.logits().len() as f64).min(max);
+        for floor in [softmax.logit_at(1e-4).clamp(sure, max), sure, REMOVED] {
+            if candidates.keep_to_reach(share, floor, |logit| logit) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

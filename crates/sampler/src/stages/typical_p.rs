@@ -1,0 +1,34 @@
+use super::{Context, ROUNDING, Rule};
+use crate::softmax::REMOVED;
+use crate::{Candidates, SampleError, Settings};
+
+/// Keeps the tokens whose surprise is nearest the entropy, until their renormalized mass passes `p`.
+///
+/// The likeliest token can be too unsurprising to stay.
+pub struct TypicalP {
+    p: f64,
+}
+
+impl TypicalP {
+    pub fn new(settings: &Settings) -> Option<Self> {
+        (settings.typical_p < 1.0).then_some(Self { p: settings.typical_p })
+    }
+}
+
+impl Rule for TypicalP {
+    fn apply(&self, candidates: &mut Candidates, _: &mut Context) -> Result<(), SampleError> {
+        // Surprise minus entropy is the expected logit minus the token's own.
+        let mean = candidates.softmax().mean_logit();
+        let nearness = |logit: f32| -(f64::from(logit) - mean).abs() as f32;
+        // Leaving out the tail saves work, and is exact while it is further from the mean than the leader
+        // is: the tokens above the floor then come first in line.
+        let leader = f64::from(candidates.max()) - mean;
+        let floors = [1.0, 6.0].map(|beyond| (mean - leader - beyond) as f32);
+        for floor in floors.into_iter().chain([REMOVED]) {
+            if candidates.keep_to_reach(self.p * (1.0 + ROUNDING), floor, nearness) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
