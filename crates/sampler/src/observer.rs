@@ -36,7 +36,7 @@ impl View {
 pub(crate) struct Observer {
     wanted: Wanted,
     model: View,
-    /// After the masks, when there are any and confidence is wanted.
+    /// After the masks that confidence counts, if there are any.
     allowed: Option<View>,
     stages: Vec<StageRecord>,
     watched: Vec<CandidateRecord>,
@@ -60,16 +60,16 @@ impl Observer {
         Some(Self { wanted, model, allowed: None, stages: Vec::new(), watched, kept, unmasked: 1.0 })
     }
 
-    pub fn after_mask(&mut self, name: &str, candidates: &mut Candidates) {
+    /// `applied` counts the masks so far, this one included.
+    pub fn after_mask(&mut self, name: &str, applied: usize, candidates: &mut Candidates) {
+        if self.wanted.confidence.is_some_and(|counted| applied <= counted) {
+            self.allowed = Some(View::of(candidates, 2));
+        }
         if self.wanted.trace.is_some() {
             let unmasked = candidates.softmax().share_of(&self.model.softmax);
             self.after_stage(name, self.unmasked - unmasked, candidates);
             self.unmasked = unmasked;
         }
-    }
-
-    pub fn after_all_masks(&mut self, candidates: &mut Candidates) {
-        self.allowed = self.wanted.confidence.then(|| View::of(candidates, 2));
     }
 
     pub fn after_stage(&mut self, name: &str, removed_mass: f64, candidates: &mut Candidates) {
@@ -97,7 +97,7 @@ impl Observer {
             let top = TokenLogprob::list(model.top(n), &model.softmax);
             Logprobs { logprob, margin, top }
         });
-        sample.confidence = self.wanted.confidence.then(|| {
+        sample.confidence = self.wanted.confidence.map(|_| {
             let allowed = self.allowed.as_ref();
             let masked_mass = allowed.map_or(0.0, |allowed| 1.0 - allowed.softmax.share_of(&model.softmax));
             let View { softmax, ranked } = allowed.unwrap_or(model);

@@ -7,8 +7,9 @@ use crate::softmax::Softmax;
 pub struct Wanted {
     /// [`Sample::logprobs`], with this many of the likeliest tokens.
     pub logprobs: Option<usize>,
-    /// [`Sample::confidence`].
-    pub confidence: bool,
+    /// [`Sample::confidence`], among the tokens that the first so many masks allow. Count the constraint's
+    /// but not later ones, or a token that a ban forced would look certain.
+    pub confidence: Option<usize>,
     /// [`Sample::step`], with this many of the likeliest candidates.
     pub trace: Option<usize>,
 }
@@ -22,7 +23,7 @@ pub struct Sample {
     pub lead: Option<Lead>,
     /// The model's own view.
     pub logprobs: Option<Logprobs>,
-    /// The model's view among the tokens that the masks allow.
+    /// The model's view among the tokens that the constraint allows.
     pub confidence: Option<Confidence>,
     /// The step in full.
     pub step: Option<Step>,
@@ -63,7 +64,7 @@ pub struct Logprobs {
     pub top: Vec<TokenLogprob>,
 }
 
-/// The model's distribution over the tokens that the masks allow, before any stage.
+/// The model's distribution over the tokens that the counted masks allow, before any stage.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Confidence {
     /// Of the chosen token, among the allowed ones.
@@ -72,7 +73,7 @@ pub struct Confidence {
     pub logprob: f64,
     /// The likeliest allowed token other than the chosen one.
     pub runner_up: Option<u32>,
-    /// The model's probability for all that the masks removed.
+    /// The model's probability for all that the counted masks removed.
     pub masked_mass: f64,
 }
 

@@ -83,17 +83,14 @@ impl Sampler {
         candidates.load(position.logits)?;
         let mut observer = Observer::start(wanted, candidates);
 
-        for mask in position.masks {
+        for (applied, mask) in (1..).zip(position.masks) {
             mask.rule.apply(candidates.logits_mut());
             if let Some(observer) = &mut observer {
-                observer.after_mask(mask.name, candidates);
+                observer.after_mask(mask.name, applied, candidates);
             }
         }
         if candidates.max() == REMOVED {
             return Ok(None);
-        }
-        if let Some(observer) = observer.as_mut().filter(|_| !position.masks.is_empty()) {
-            observer.after_all_masks(candidates);
         }
 
         let mut context = Context { history: position.history, key: position.key, tally, lead: None };
