@@ -1,8 +1,9 @@
 //! An LLM inference engine that hides nothing.
 
 mod error;
+mod reply;
+mod request;
 
 pub use error::{Error, ErrorKind, Result};
-
-mod reply;
 pub use reply::*;
+pub use request::*;

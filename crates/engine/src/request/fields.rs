@@ -1,0 +1,208 @@
+//! The one table of request fields.
+//!
+//! A row gives a field's help, name, builder argument, type and default. From it come the builder's
+//! methods, [`Settings`], both directions of JSON, and [`Field::ALL`], which drives the other front ends.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+
+use super::Request;
+use super::expand::{fields, rows, setter};
+use super::options::{ContextOverflow, OnLoop, Preset, ResponseFormat, SamplerOrder};
+use super::tools::{Tool, ToolChoice};
+pub use super::value::FieldKind;
+use super::value::{FieldValue, Parsed};
+
+/// The one key of the settings that is not a request field.
+pub(super) const SERVER_BANS: &str = "server_bans";
+
+/// Describes a request field, so that flags, keywords and schemas need not list the fields again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Field {
+    /// Its name in JSON, Rust and Python. A flag has hyphens for the underscores.
+    pub name: &'static str,
+    /// Its type.
+    pub kind: FieldKind,
+    /// The heading that it belongs under.
+    pub group: FieldGroup,
+    /// What it does, in one line.
+    pub help: &'static str,
+}
+
+/// What a field is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FieldGroup {
+    /// The sampler's stages.
+    Sampling,
+    /// The seed, and how many choices there are.
+    Choices,
+    /// Where a reply ends.
+    Stopping,
+    /// The form that a reply must have.
+    Constraints,
+    /// What a reply must not hold.
+    Bans,
+    /// Tools to call.
+    Tools,
+    /// How the prompt is read.
+    Prompt,
+    /// What is reported beside the text.
+    Reporting,
+}
+
+impl Field {
+    /// The field with this name.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        Self::ALL.iter().find(|field| field.name == name)
+    }
+
+    /// The JSON for text that a person typed as this field's value, or as one item of its list.
+    ///
+    /// Text that is not of the field's kind stays a string, which the request then refuses by name.
+    pub fn value_of_text(&self, text: &str) -> Value {
+        let typed = match self.kind {
+            FieldKind::Text | FieldKind::Texts | FieldKind::Keyword(_) => None,
+            // JSON has no `.5` or `+1`, but people do.
+            _ => serde_json::from_str(text).ok().or_else(|| {
+                text.trim().parse().ok().and_then(serde_json::Number::from_f64).map(Value::Number)
+            }),
+        };
+        typed.unwrap_or_else(|| text.into())
+    }
+}
+
+fn text(text: impl Into<String>) -> String {
+    text.into()
+}
+
+fn texts(texts: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
+    texts.into_iter().map(Into::into).collect()
+}
+
+fields! {
+    sampler {
+        /// Divides the logits; 0 is greedy.
+        temperature(f64): f64;
+        /// Keeps the k likeliest tokens; 0 and -1 are off.
+        top_k(i64): i64;
+        /// Keeps the smallest set of likeliest tokens whose probability reaches p; 1 is off.
+        top_p(f64): f64;
+        /// Keeps tokens that are at least this share as likely as the leader; 0 is off.
+        min_p(f64): f64;
+        /// Keeps the tokens whose surprise is nearest the entropy, up to this probability; 1 is off.
+        typical_p(f64): f64;
+        /// Keeps tokens whose logit is within this many standard deviations of the leader's; 0 is off.
+        top_n_sigma(f64): f64;
+        /// The chance that a step removes all but the least likely of the top choices; 0 is off.
+        xtc_probability(f64): f64;
+        /// The probability from which XTC counts a token as a top choice.
+        xtc_threshold(f64): f64;
+        /// The penalty for extending a repeated sequence; 0 is off.
+        dry_multiplier(f64): f64;
+        /// How fast DRY's penalty grows with the length of the repeat.
+        dry_base(f64): f64;
+        /// The length from which DRY penalizes a repeat.
+        dry_allowed_length(i64): i64;
+        /// How many tokens DRY looks back; -1 is all of them.
+        dry_penalty_last_n(i64): i64;
+        /// Strings across which DRY sees no repeat.
+        dry_sequence_breakers(impl IntoIterator<Item: Into<String>> => texts): Vec<String>;
+        /// Scales down the logits of tokens in the prompt or the output; 1 is off.
+        repetition_penalty(f64): f64;
+        /// Subtracted from the logit of each token that the output has used.
+        presence_penalty(f64): f64;
+        /// Subtracted from a token's logit for each time that the output has used it.
+        frequency_penalty(f64): f64;
+        /// Numbers from -100 to 100 to add to logits, by token id.
+        logit_bias(impl IntoIterator<Item = (u32, f64)> => BTreeMap::from_iter): BTreeMap<u32, f64>;
+        /// The stages in order, or one of `default`, `transformers` and `llama.cpp`.
+        sampler_order(SamplerOrder): SamplerOrder;
+    }
+    Sampling {
+        /// Sampler settings for a kind of work; other fields override them.
+        preset(Preset): Option<Preset> = None;
+    }
+    Choices {
+        /// Decides every draw; one is drawn and reported if none is given.
+        seed(u64): u64 = 0; // Drawn in `resolve`.
+        /// How many independent choices to generate.
+        n(usize): usize = 1;
+        /// Reports the commonest answer among the choices.
+        vote(bool): bool = false;
+        /// Picks out the part of each choice that votes.
+        vote_regex(impl Into<String> => text): Option<String> = None;
+    }
+    Stopping {
+        /// The most tokens in a choice; without it a choice may fill the context.
+        max_tokens(usize): Option<usize> = None;
+        /// The fewest tokens before a choice may end.
+        min_tokens(usize): usize = 0;
+        /// Strings that end a choice, and are left out of it.
+        stop(impl IntoIterator<Item: Into<String>> => texts): Vec<String> = Vec::new();
+        /// Token ids that end a choice.
+        stop_token_ids(impl IntoIterator<Item = u32> => Vec::from_iter): Vec<u32> = Vec::new();
+        /// Goes on past the model's end-of-sequence tokens.
+        ignore_eos(bool): bool = false;
+        /// What to do when the output has fallen into a cycle.
+        on_loop(OnLoop): OnLoop = OnLoop::Warn;
+        /// The most tokens of thinking before the answer.
+        reasoning_budget(usize): Option<usize> = None;
+    }
+    Constraints {
+        /// Makes the reply JSON: any object, or valid under a JSON Schema.
+        response_format(ResponseFormat): ResponseFormat = ResponseFormat::Text;
+        /// Makes the reply match a regular expression.
+        regex(impl Into<String> => text): Option<String> = None;
+        /// Makes the reply follow a Lark or GBNF grammar.
+        grammar(impl Into<String> => text): Option<String> = None;
+        /// Makes the reply one of these strings.
+        choice(impl IntoIterator<Item: Into<String>> => texts): Option<Vec<String>> = None;
+        /// Makes the reply a verbatim span of this text.
+        quote_from(impl Into<String> => text): Option<String> = None;
+    }
+    Bans {
+        /// Strings that never appear in the output, even inside a word.
+        ban(impl IntoIterator<Item: Into<String>> => texts): Vec<String> = Vec::new();
+        /// Regular expressions of bounded length that nothing in the output matches.
+        ban_regex(impl IntoIterator<Item: Into<String>> => texts): Vec<String> = Vec::new();
+        /// Token ids that are never chosen.
+        ban_token_ids(impl IntoIterator<Item = u32> => Vec::from_iter): Vec<u32> = Vec::new();
+        /// Makes `ban` and `ban_regex` tell upper case from lower.
+        ban_case_sensitive(bool): bool = false;
+    }
+    Tools {
+        /// Functions that the model may call, in OpenAI's form.
+        tools(impl IntoIterator<Item = Tool> => Vec::from_iter): Vec<Tool> = Vec::new();
+        /// Whether the model must call a tool: `none`, `auto`, `required` or a named function.
+        tool_choice(ToolChoice): ToolChoice = ToolChoice::None;
+        /// Whether one choice may hold several calls.
+        parallel_tool_calls(bool): bool = true;
+    }
+    Prompt {
+        /// Continues the prompt as plain text, without the chat template.
+        raw [raw_prompt](bool): bool = false;
+        /// Chooses the prompt's last, partial token again.
+        token_healing(bool): bool = false;
+        /// The most tokens of prompt and reply together, up to the context that the model was loaded with.
+        context(usize): usize = 0; // The model's, in `resolve`.
+        /// What to do when the context is too small.
+        context_overflow(ContextOverflow): ContextOverflow = ContextOverflow::Error;
+        /// Variables for the chat template, such as `enable_thinking`.
+        chat_template_kwargs(Map<String, Value>): Map<String, Value> = Map::new();
+        /// Continues the last message rather than answering it.
+        continue_final_message(bool): bool = false;
+    }
+    Reporting {
+        /// Reports each token's log-probability under the model.
+        logprobs(bool): bool = false;
+        /// Reports this many of the likeliest tokens at each position.
+        top_logprobs(usize): usize = 0;
+        /// Reads the prompt back, with its log-probabilities under `logprobs`.
+        echo(bool): bool = false;
+        /// Reports every step in full, with this many candidates; 0 is off.
+        trace(usize): usize = 0;
+    }
+}

@@ -1,0 +1,156 @@
+//! From a request to the settings in force: the request, else its preset, else the model, else the defaults.
+
+use pellucid_sampler::CustomStage;
+use serde_json::{Map, Value};
+
+use super::fields::{FieldGroup, Given, Settings};
+use super::json::refusal;
+use super::{Input, Message, Request, ToolChoice};
+use crate::error::{Error, ErrorKind, Result};
+use crate::reply::{Warning, WarningCode};
+
+/// What resolving a request needs to know about the model.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ModelDefaults {
+    /// The model's `generation_config.json`; empty if it has none.
+    pub generation_config: Map<String, Value>,
+    /// The context that the engine was loaded with.
+    pub context: usize,
+    /// Token ids are below this.
+    pub vocab: usize,
+    pub has_chat_template: bool,
+    /// How many strings the engine bans for every request.
+    pub server_bans: usize,
+}
+
+/// A request that has passed every check that needs no tokenizer. Building the sampler checks the order.
+#[derive(Clone, Debug)]
+pub(crate) struct Resolved {
+    /// `Text` here is always plain text: a user's message has become `Messages`.
+    pub input: Input,
+    pub settings: Settings,
+    pub stages: Vec<CustomStage>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Request {
+    /// Fills in every field and checks the result.
+    pub(crate) fn resolve(self, model: &ModelDefaults) -> Result<Resolved> {
+        let Self { input, mut given, fallback_preset, stages, mut warnings } = self;
+        let input = input.ok_or_else(|| refusal("prompt", "or `messages` is required"))?;
+        let (input, raw) = resolve_input(input, given.raw, model)?;
+        given.raw = Some(raw);
+
+        let from_model = model.fields()?;
+        if !given.sets(FieldGroup::Sampling) && !from_model.sets(FieldGroup::Sampling) {
+            given.preset = fallback_preset.map(Some);
+        }
+        if given.seed.is_none() {
+            given.seed = Some(draw_seed()?);
+        }
+
+        let mut settings = Settings { server_bans: model.server_bans, ..Settings::defaults() };
+        implied_by(&given, model).apply(&mut settings);
+        from_model.apply(&mut settings);
+        if let Some(preset) = given.preset.flatten() {
+            preset.apply(&mut settings.sampler);
+        }
+        given.apply(&mut settings);
+        // Routers add `logprobs: false` to a request that does not mention it.
+        settings.logprobs |= settings.top_logprobs > 0;
+        if settings.sampler.top_k == -1 {
+            settings.sampler.top_k = 0;
+        }
+
+        settings.check(&input, model)?;
+        warnings.extend(settings.advice());
+        Ok(Resolved { input, settings, stages, warnings })
+    }
+}
+
+/// The input as the engine takes it, and whether it is plain text.
+fn resolve_input(input: Input, raw: Option<bool>, model: &ModelDefaults) -> Result<(Input, bool)> {
+    match input {
+        Input::Text(_) if raw == Some(true) || !model.has_chat_template => Ok((input, true)),
+        Input::Text(text) => Ok((Input::Messages(vec![Message::user(text)]), false)),
+        Input::Tokens(_) => Ok((input, raw != Some(false) || !model.has_chat_template)),
+        Input::Messages(_) if !model.has_chat_template => Err(refusal(
+            "messages",
+            "need a chat template, and this model has none\n  give plain text as `prompt`",
+        )),
+        Input::Messages(_) if raw == Some(true) => Err(refusal(
+            "raw",
+            "continues plain text, but the request has `messages`\n  give the text as `prompt`",
+        )),
+        Input::Messages(_) => Ok((input, false)),
+    }
+}
+
+/// The defaults that depend on other fields or on the engine.
+fn implied_by(given: &Given, model: &ModelDefaults) -> Given {
+    Given {
+        context: Some(model.context),
+        vote: Some(given.vote_regex.is_some()),
+        tool_choice: given.tools.as_ref().filter(|tools| !tools.is_empty()).map(|_| ToolChoice::Auto),
+        ..Given::default()
+    }
+}
+
+/// 32 bits, which a person can retype and JavaScript can hold.
+fn draw_seed() -> Result<u64> {
+    let failed = |error| Error::failed(format!("no seed could be drawn: {error}\n  give a `seed`"));
+    getrandom::u32().map(u64::from).map_err(failed)
+}
+
+impl ModelDefaults {
+    /// The request fields that `generation_config.json` sets.
+    fn fields(&self) -> Result<Given> {
+        const SAME_NAME: [&str; 6] =
+            ["temperature", "top_k", "top_p", "min_p", "typical_p", "repetition_penalty"];
+        let mut given = Given::default();
+        for (key, name) in
+            SAME_NAME.map(|name| (name, name)).into_iter().chain([("max_new_tokens", "max_tokens")])
+        {
+            if let Some(value) = self.generation_config.get(key).filter(|value| !value.is_null()) {
+                given.set(name, value.clone()).map_err(|fault| {
+                    Error::new(
+                        ErrorKind::Model,
+                        format!("`{key}` in the model's generation_config.json {fault}"),
+                    )
+                })?;
+            }
+        }
+        if self.generation_config.get("do_sample") == Some(&Value::Bool(false)) {
+            given.temperature = Some(0.0);
+        }
+        Ok(given)
+    }
+}
+
+impl Settings {
+    /// Whether the likeliest token is always taken, so that the seed decides nothing.
+    pub fn is_greedy(&self) -> bool {
+        self.sampler.is_greedy()
+    }
+
+    /// Warnings about settings that are allowed but seldom what was meant.
+    fn advice(&self) -> impl Iterator<Item = Warning> {
+        const HIGH_TEMPERATURE: f64 = 1.2;
+        let pellucid_sampler::Settings { temperature, top_k, top_p, .. } = self.sampler;
+        let both = (!self.is_greedy() && top_k > 0 && top_p < 1.0).then(|| {
+            let message = format!(
+                "top_k {top_k} and top_p {top_p} are both in force, so whichever is tighter decides each step; \
+                 `trace` shows which, and top_k 0 leaves it to top_p"
+            );
+            Warning::new(WarningCode::TopKWithTopP, message)
+        });
+        let hot = (temperature > HIGH_TEMPERATURE && !self.sampler.cuts_tail()).then(|| {
+            let message = format!(
+                "at temperature {temperature} with no filter, thousands of unlikely tokens share much of the \
+                 probability; min_p 0.05 or top_p 0.95 cuts that tail"
+            );
+            Warning::new(WarningCode::HighTemperature, message)
+        });
+        both.into_iter().chain(hot)
+    }
+}

@@ -1,0 +1,261 @@
+//! How the value of a field is read from JSON and written back.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+
+/// The type of a request field, for front ends that list the fields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FieldKind {
+    /// True or false.
+    Bool,
+    /// A whole number.
+    Integer,
+    /// Any number.
+    Number,
+    /// A string.
+    Text,
+    /// One of these strings.
+    Keyword(&'static [&'static str]),
+    /// A list of strings, or one string.
+    Texts,
+    /// A list of token ids.
+    TokenIds,
+    /// A structure of its own, given as JSON.
+    Json,
+}
+
+/// A value, or what is wrong with it, worded to follow the field's name.
+pub(super) type Parsed<T> = Result<T, String>;
+
+pub(super) trait FieldValue: Sized {
+    const KIND: FieldKind;
+
+    fn parse(value: Value) -> Parsed<Self>;
+
+    fn to_json(&self) -> Value;
+}
+
+/// A value as a message quotes it, cut short if it is long.
+pub(super) fn shown(value: &Value) -> String {
+    shortened(&value.to_string())
+}
+
+pub(super) fn shortened(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+pub(super) fn expected(what: &str, value: &Value) -> String {
+    format!("must be {what}, but is {}", shown(value))
+}
+
+/// Reads an object's member. Null means absent.
+pub(super) fn take<T: FieldValue>(object: &mut Map<String, Value>, key: &str) -> Parsed<Option<T>> {
+    let value = object.shift_remove(key).filter(|value| !value.is_null());
+    value.map(T::parse).transpose().map_err(|fault| format!("has a `{key}` that {fault}"))
+}
+
+pub(super) fn require<T: FieldValue>(object: &mut Map<String, Value>, key: &str) -> Parsed<T> {
+    take(object, key)?.ok_or_else(|| format!("has no `{key}`"))
+}
+
+pub(super) fn list<T>(value: Value, what: &str, parse: impl Fn(Value) -> Parsed<T>) -> Parsed<Vec<T>> {
+    let Value::Array(items) = value else { return Err(expected(what, &value)) };
+    let item = |(index, item)| parse(item).map_err(|fault| format!("has an item [{index}] that {fault}"));
+    items.into_iter().enumerate().map(item).collect()
+}
+
+/// Many clients have one type of number, and write 5 as 5.0.
+pub(super) fn whole_number(value: &Value) -> Option<i128> {
+    const EXACT: f64 = (1u64 << 53) as f64;
+    let float = || value.as_f64().filter(|x| x.fract() == 0.0 && x.abs() <= EXACT).map(|x| x as i128);
+    value.as_number()?.as_i128().or_else(float)
+}
+
+macro_rules! integers {
+    ($($type:ty: $what:literal,)*) => {$(
+        impl FieldValue for $type {
+            const KIND: FieldKind = FieldKind::Integer;
+
+            fn parse(value: Value) -> Parsed<Self> {
+                whole_number(&value).and_then(|x| x.try_into().ok()).ok_or_else(|| expected($what, &value))
+            }
+
+            fn to_json(&self) -> Value {
+                (*self).into()
+            }
+        }
+    )*};
+}
+
+integers! {
+    i64: "a whole number",
+    u32: "a token id",
+    u64: "a whole number from 0 to 2^64 - 1",
+    usize: "a whole number, 0 or more",
+}
+
+impl FieldValue for f64 {
+    const KIND: FieldKind = FieldKind::Number;
+
+    fn parse(value: Value) -> Parsed<Self> {
+        value.as_f64().ok_or_else(|| expected("a number", &value))
+    }
+
+    fn to_json(&self) -> Value {
+        (*self).into()
+    }
+}
+
+impl FieldValue for bool {
+    const KIND: FieldKind = FieldKind::Bool;
+
+    fn parse(value: Value) -> Parsed<Self> {
+        value.as_bool().ok_or_else(|| expected("true or false", &value))
+    }
+
+    fn to_json(&self) -> Value {
+        (*self).into()
+    }
+}
+
+impl FieldValue for String {
+    const KIND: FieldKind = FieldKind::Text;
+
+    fn parse(value: Value) -> Parsed<Self> {
+        match value {
+            Value::String(text) => Ok(text),
+            other => Err(expected("a string", &other)),
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        self.as_str().into()
+    }
+}
+
+impl FieldValue for Vec<String> {
+    const KIND: FieldKind = FieldKind::Texts;
+
+    fn parse(value: Value) -> Parsed<Self> {
+        match value {
+            Value::String(text) => Ok(vec![text]),
+            other => list(other, "a string or a list of strings", String::parse),
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        self.as_slice().into()
+    }
+}
+
+impl FieldValue for Vec<u32> {
+    const KIND: FieldKind = FieldKind::TokenIds;
+
+    fn parse(value: Value) -> Parsed<Self> {
+        list(value, "a list of token ids", u32::parse)
+    }
+
+    fn to_json(&self) -> Value {
+        self.as_slice().into()
+    }
+}
+
+impl FieldValue for Map<String, Value> {
+    const KIND: FieldKind = FieldKind::Json;
+
+    fn parse(value: Value) -> Parsed<Self> {
+        match value {
+            Value::Object(object) => Ok(object),
+            other => Err(expected("an object", &other)),
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        self.clone().into()
+    }
+}
+
+/// `logit_bias`, as OpenAI writes it (`{"11": 100}`) or as llama.cpp does (`[[11, 100]]`).
+impl FieldValue for BTreeMap<u32, f64> {
+    const KIND: FieldKind = FieldKind::Json;
+
+    fn parse(value: Value) -> Parsed<Self> {
+        let pairs = match value {
+            Value::Object(object) => object.into_iter().map(|(id, bias)| [id.into(), bias]).collect(),
+            other => list(other, r#"an object such as {"11": -5}, or a list of pairs"#, |pair| {
+                let items = pair.as_array().cloned().and_then(|items| <[Value; 2]>::try_from(items).ok());
+                items.ok_or_else(|| expected("a token id and a bias", &pair))
+            })?,
+        };
+        let mut biases = Self::new();
+        for [key, bias] in pairs {
+            let id = key.as_str().map_or_else(|| u32::parse(key.clone()).ok(), |text| text.parse().ok());
+            let id = id.ok_or_else(|| {
+                format!("has the key {}, which is not a token id\n  to keep text out, use `ban`", shown(&key))
+            })?;
+            let bias = f64::parse(bias).map_err(|fault| format!("has a bias for token {id} that {fault}"))?;
+            if biases.insert(id, bias).is_some() {
+                return Err(format!("names token {id} twice"));
+            }
+        }
+        Ok(biases)
+    }
+
+    fn to_json(&self) -> Value {
+        self.iter().map(|(id, bias)| (id.to_string(), *bias)).collect()
+    }
+}
+
+impl<T: FieldValue> FieldValue for Option<T> {
+    const KIND: FieldKind = T::KIND;
+
+    fn parse(value: Value) -> Parsed<Self> {
+        T::parse(value).map(Some)
+    }
+
+    fn to_json(&self) -> Value {
+        self.as_ref().map_or(Value::Null, T::to_json)
+    }
+}
+
+/// Defines a public enum that JSON spells as one of a few words.
+macro_rules! keywords {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl $name {
+            /// Its name in JSON.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+        }
+
+        impl FieldValue for $name {
+            const KIND: FieldKind = FieldKind::Keyword(&[$($word),*]);
+
+            fn parse(value: Value) -> Parsed<Self> {
+                match value.as_str() {
+                    $(Some($word) => Ok(Self::$variant),)*
+                    _ => Err(expected(&format!("one of {}", [$($word),*].join(", ")), &value)),
+                }
+            }
+
+            fn to_json(&self) -> Value {
+                self.as_str().into()
+            }
+        }
+    };
+}
+pub(super) use keywords;
