@@ -1,0 +1,13 @@
+//! The sampler, through its public interface.
+
+mod custom;
+mod draws;
+mod examples;
+mod loops;
+mod naive;
+mod properties;
+mod record;
+mod settings;
+mod stages;
+mod support;
+mod transformers;
