@@ -1,0 +1,157 @@
+//! The body of a completions request: what OpenAI's API adds around the engine's request.
+
+use pellucid::{Error, ErrorKind, Input, Request, Result};
+use serde_json::{Map, Value, json};
+
+/// OpenAI's default on its older endpoint.
+const COMPLETIONS_MAX_TOKENS: usize = 16;
+const MAX_PROMPTS: usize = 256;
+/// Each prompt of a list is a request of its own, so the limits of one request also bound the whole list.
+const MAX_LIST_CHOICES: u64 = 1024;
+const MAX_LIST_CANDIDATES: u64 = 5_000_000;
+const MAX_LIST_FIELD_BYTES: usize = 64 << 20;
+
+/// Fields for OpenAI's own bookkeeping, which change no reply. One model answers to any name.
+const IGNORED: [&str; 7] =
+    ["model", "user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key"];
+
+/// One of OpenAI's two ways to ask for text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    /// A conversation's next turn.
+    Chat,
+    /// The continuation of plain text.
+    Completions,
+}
+
+impl Endpoint {
+    /// Both endpoints.
+    pub const ALL: [Self; 2] = [Self::Chat, Self::Completions];
+
+    /// Its route, which is also the `url` of a row in OpenAI's Batch format.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "/v1/chat/completions",
+            Self::Completions => "/v1/completions",
+        }
+    }
+}
+
+/// A body, read.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// Where it was sent, which decides the form of the answer.
+    pub endpoint: Endpoint,
+    /// One request for each prompt; never none. They differ only in the prompt.
+    pub requests: Vec<Request>,
+    /// Whether the answer is a stream of chunks.
+    pub stream: bool,
+    /// Whether a stream ends with a chunk of totals.
+    pub include_usage: bool,
+}
+
+impl Call {
+    /// Reads the body of a request to `endpoint`.
+    ///
+    /// # Errors
+    /// If a field has the wrong type, or does not belong on this endpoint.
+    pub fn parse(endpoint: Endpoint, body: Value) -> Result<Self> {
+        let Value::Object(mut body) = body else {
+            return Err(Error::new(ErrorKind::Invalid, "the body must be a JSON object"));
+        };
+        body.retain(|key, value| !value.is_null() && !IGNORED.contains(&key.as_str()));
+        let stream = flag("stream", body.shift_remove("stream").as_ref())?;
+        let include_usage = match body.shift_remove("stream_options") {
+            Some(Value::Object(options)) => {
+                flag("stream_options.include_usage", options.get("include_usage"))?
+            }
+            Some(_) => return Err(Error::invalid("stream_options", "`stream_options` must be an object")),
+            None => false,
+        };
+        let requests = match endpoint {
+            Endpoint::Chat if !body.contains_key("messages") && !body.contains_key("prompt") => {
+                return Err(Error::invalid("messages", "`messages` is required"));
+            }
+            Endpoint::Chat => vec![Request::from_json(body.into())?],
+            Endpoint::Completions => completions(body)?,
+        };
+        Ok(Self { endpoint, requests, stream, include_usage })
+    }
+
+    /// How many choices each prompt gets.
+    pub fn choices_per_prompt(&self) -> usize {
+        let n = self.requests.first().and_then(|request| count(request, "n"));
+        n.map_or(1, |n| n.try_into().unwrap_or(usize::MAX))
+    }
+}
+
+fn flag(param: &str, value: Option<&Value>) -> Result<bool> {
+    match value {
+        None | Some(Value::Null) => Ok(false),
+        Some(Value::Bool(flag)) => Ok(*flag),
+        Some(_) => Err(Error::invalid(param, format!("`{param}` must be true or false"))),
+    }
+}
+
+fn count(request: &Request, field: &str) -> Option<u64> {
+    request.field(field)?.as_u64()
+}
+
+fn completions(mut body: Map<String, Value>) -> Result<Vec<Request>> {
+    for param in ["messages", "tools"] {
+        if body.get(param).is_some_and(|value| value != &json!([])) {
+            let chat = Endpoint::Chat.path();
+            return Err(Error::invalid(
+                param,
+                format!("`{param}` has no place in plain text\n  send it to {chat}"),
+            ));
+        }
+    }
+    let prompts = match body.shift_remove("prompt") {
+        Some(Value::Array(items)) if items.first().is_some_and(|first| !first.is_number()) => items,
+        Some(one) => vec![one],
+        None => return Err(Error::invalid("prompt", "`prompt` is required")),
+    };
+    // OpenAI's clients send `best_of` equal to `n`, which asks for nothing more.
+    if body.get("best_of") == Some(body.get("n").unwrap_or(&json!(1))) {
+        body.shift_remove("best_of");
+    }
+    let mut fields =
+        Request::default().max_tokens(COMPLETIONS_MAX_TOKENS).with_json(body.into())?.raw_prompt(true);
+    if prompts.len() > 1 {
+        check_list(prompts.len(), &fields)?;
+        if fields.field("seed").is_none() {
+            // The response reports one seed, which must make all of it again.
+            let seed = getrandom::u32().map_err(|error| Error::new(ErrorKind::Failed, error.to_string()))?;
+            fields = fields.seed(seed.into());
+        }
+    }
+    prompts.into_iter().map(|prompt| Ok(fields.clone().with_input(input(prompt)?))).collect()
+}
+
+fn input(prompt: Value) -> Result<Input> {
+    let request = Request::from_json(json!({"prompt": prompt}))?;
+    request.input().cloned().ok_or_else(|| Error::invalid("prompt", "`prompt` has an item that is null"))
+}
+
+fn check_list(prompts: usize, fields: &Request) -> Result<()> {
+    let get = |field| count(fields, field).unwrap_or(0);
+    let choices = (prompts as u64).saturating_mul(get("n").max(1));
+    let per_choice = get("max_tokens").saturating_mul(get("trace").saturating_add(get("top_logprobs")));
+    let field_bytes = prompts.saturating_mul(Value::from(fields.to_json()).to_string().len());
+    let sizes = [
+        ("prompts", prompts as u64, MAX_PROMPTS as u64),
+        ("choices", choices, MAX_LIST_CHOICES),
+        ("reported candidates", choices.saturating_mul(per_choice), MAX_LIST_CANDIDATES),
+        ("bytes of settings", field_bytes as u64, MAX_LIST_FIELD_BYTES as u64),
+    ];
+    match sizes.into_iter().find(|(_, size, limit)| size > limit) {
+        Some((what, size, limit)) => Err(Error::invalid(
+            "prompt",
+            format!(
+                "the list in `prompt` comes to {size} {what}, but the limit is {limit}\n  send it in parts"
+            ),
+        )),
+        None => Ok(()),
+    }
+}
