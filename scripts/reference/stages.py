@@ -1,5 +1,11 @@
-"""Records what transformers' logits processors make of real logits, for the sampler's tests."""
+"""Records what transformers' and llama.cpp's samplers make of real logits, for the sampler's tests.
 
+PELLUCID_PEER names a folder that has a shared-library build of llama.cpp in `build/`.
+"""
+
+import ctypes as c
+import os
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,7 +20,7 @@ PROMPTS = [
 HEAD = 200
 ROW = 1200
 
-CASES: list[dict[str, Any]] = [
+TRANSFORMERS_CASES: list[dict[str, Any]] = [
     {},
     {"temperature": 0.3},
     {"temperature": 1.7},
@@ -39,6 +45,39 @@ CASES: list[dict[str, Any]] = [
     },
 ]
 
+DRY = {"dry_multiplier": 0.8, "dry_base": 1.75, "dry_allowed_length": 1, "dry_sequence_breakers": []}
+LLAMA_CPP_CASES: list[dict[str, Any]] = [
+    {"top_n_sigma": 1.5},
+    {"min_p": 0.02},
+    {"typical_p": 0.5},
+    {"xtc_probability": 1, "xtc_threshold": 0.03, "top_k": 60},
+    {**DRY, "top_k": 60},
+    {
+        **DRY,
+        "top_n_sigma": 3.0,
+        "top_k": 100,
+        "typical_p": 0.95,
+        "top_p": 0.92,
+        "min_p": 0.005,
+        "xtc_probability": 1,
+        "xtc_threshold": 0.05,
+        "temperature": 1.4,
+    },
+]
+
+
+class TokenData(c.Structure):
+    _fields_ = (("id", c.c_int32), ("logit", c.c_float), ("p", c.c_float))
+
+
+class TokenDataArray(c.Structure):
+    _fields_ = (
+        ("data", c.POINTER(TokenData)),
+        ("size", c.c_size_t),
+        ("selected", c.c_int64),
+        ("sorted", c.c_bool),
+    )
+
 
 def record_row(name: str, prompt: str) -> tuple[torch.Tensor, torch.Tensor]:
     """A model's logits and prompt over a smaller vocabulary: the head, the prompt and an even spread."""
@@ -62,8 +101,46 @@ def processors(case: dict[str, Any]) -> tf.LogitsProcessorList:
     return model._get_logits_processor(config, input_ids_seq_length=1, device="cpu")
 
 
-def distribution(case: dict[str, Any], logits: torch.Tensor, prompt: torch.Tensor) -> dict[str, Any]:
-    scores = processors(case)(prompt[None], logits[None].clone())[0]
+def by_transformers(case: dict[str, Any], logits: torch.Tensor, prompt: torch.Tensor) -> torch.Tensor:
+    return processors(case)(prompt[None], logits[None].clone())[0]
+
+
+def by_llama_cpp(case: dict[str, Any], logits: torch.Tensor, prompt: torch.Tensor) -> torch.Tensor:
+    """Runs llama.cpp's samplers in its default order; those that the case leaves out are off."""
+    llama = c.CDLL(str(Path(os.environ["PELLUCID_PEER"]) / "build/bin/libllama.so"))
+
+    def real(field: str, off: float) -> c.c_float:
+        return c.c_float(case.get(field, off))
+
+    zero = c.c_size_t(0)
+    allowed_length = case.get("dry_allowed_length", 2)
+    chain: dict[str, tuple[Any, ...]] = {
+        "dry": (None, real("dry_multiplier", 0), real("dry_base", 1), allowed_length, 64, None, zero),
+        "top_n_sigma": (real("top_n_sigma", -1),),
+        "top_k": (case.get("top_k", 0),),
+        "typical": (real("typical_p", 1), zero),
+        "top_p": (real("top_p", 1), zero),
+        "min_p": (real("min_p", 0), zero),
+        "xtc": (real("xtc_probability", 0), real("xtc_threshold", 0.1), zero, 0),
+        "temp": (real("temperature", 1),),
+    }
+    data = (TokenData * len(logits))(*(TokenData(*token, 0) for token in enumerate(logits.tolist())))
+    array = TokenDataArray(data, len(logits), -1, False)
+    for name, arguments in chain.items():
+        create = getattr(llama, f"llama_sampler_init_{name}")
+        create.restype = c.c_void_p
+        sampler = c.c_void_p(create(*arguments))
+        for token in prompt.tolist():
+            llama.llama_sampler_accept(sampler, token)
+        llama.llama_sampler_apply(sampler, c.byref(array))
+        llama.llama_sampler_free(sampler)
+    scores = torch.full_like(logits, -torch.inf)
+    for token in array.data[: array.size]:
+        scores[token.id] = token.logit
+    return scores
+
+
+def distribution(scores: torch.Tensor) -> dict[str, Any]:
     kept = scores.isfinite()
     return {
         "ids": None if kept.all() else kept.nonzero().flatten().tolist(),
@@ -72,6 +149,8 @@ def distribution(case: dict[str, Any], logits: torch.Tensor, prompt: torch.Tenso
 
 
 def main() -> None:
+    runs = [(by_transformers, "transformers", case) for case in TRANSFORMERS_CASES]
+    runs += [(by_llama_cpp, "llama.cpp", case) for case in LLAMA_CPP_CASES]
     rows = []
     for name, text in PROMPTS:
         logits, prompt = record_row(name, text)
@@ -81,11 +160,12 @@ def main() -> None:
                 # Nine digits name a float32 exactly.
                 "logits": [float(f"{logit:.9g}") for logit in logits.tolist()],
                 "prompt": prompt.tolist(),
-                "distributions": [distribution(case, logits, prompt) for case in CASES],
+                "distributions": [distribution(run(case, logits, prompt)) for run, _, case in runs],
             }
         )
     EXPECTED.mkdir(exist_ok=True)
-    recording = {"transformers": tf.__version__, "cases": CASES, "rows": rows}
+    cases = [{**case, "sampler_order": order} for _, order, case in runs]
+    recording = {"transformers": tf.__version__, "cases": cases, "rows": rows}
     write_json(EXPECTED / "stages.json", recording, indent=None)
 
 

@@ -21,11 +21,12 @@ impl Rule for TopP {
         if share >= 1.0 {
             return Ok(());
         }
-        // The floors only save work. The first holds the set at most positions; the tokens under the
-        // second have less than `1 - share` between them; the last is there for rounding.
-        let (softmax, max) = (candidates.softmax(), candidates.max());
-        let sure = softmax.logit_at((1.0 - share) / candidates.logits().len() as f64).min(max);
-        for floor in [softmax.logit_at(1e-4).clamp(sure, max), sure, REMOVED] {
+        // The floors only save work. One of the guesses holds the set at most positions; the tokens under
+        // `sure` have less than `1 - share` between them; the last is there for rounding.
+        let softmax = candidates.softmax();
+        let sure = softmax.logit_at((1.0 - share) / candidates.logits().len() as f64);
+        let guesses = [1e-4, 1e-5, 1e-6].into_iter().map(|probability| softmax.logit_at(probability));
+        for floor in guesses.filter(|&floor| floor > sure).chain([sure, REMOVED]) {
             if candidates.keep_to_reach(share, floor, |logit| logit) {
                 break;
             }

@@ -3,8 +3,8 @@
 use pellucid_sampler::{DrawKey, History, MaskRule, Position, Purpose, Scratch, Wanted};
 use serde_json::json;
 
+use crate::recorded::recording;
 use crate::support::Case;
-use crate::transformers::recording;
 
 const DRAWS: u64 = 100_000;
 

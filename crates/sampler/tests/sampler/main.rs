@@ -7,7 +7,7 @@ mod loops;
 mod naive;
 mod properties;
 mod record;
+mod recorded;
 mod settings;
 mod stages;
 mod support;
-mod transformers;

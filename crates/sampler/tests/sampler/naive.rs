@@ -12,7 +12,7 @@ pub fn softmax(logits: &[f64]) -> Vec<f64> {
 
 /// Whether `a` is above `b`; `None` if they are so close that rounding would decide.
 fn above(a: f64, b: f64) -> Option<bool> {
-    ((a - b).abs() > 1e-5 * a.abs().max(b.abs())).then_some(a > b)
+    ((a - b).abs() > 1e-6 * a.abs().max(b.abs())).then_some(a > b)
 }
 
 /// How many of `probabilities` it takes to pass `p`.

@@ -100,3 +100,19 @@ proptest! {
         prop_assert_eq!(masked.step().token, case.step().token);
     }
 }
+
+#[test]
+fn long_tails_are_cut_where_sorting_cuts_them() {
+    for exponent in [0.9, 1.2, 1.5] {
+        // 7919 is prime, so this scatters the ranks over the ids.
+        let weights: Vec<_> =
+            (0..20_000).map(|id| libm::pow(f64::from(id * 7919 % 20_000 + 1), -exponent)).collect();
+        for settings in
+            [json!({"top_p": 0.7}), json!({"top_p": 0.9}), json!({"typical_p": 0.6}), json!({"top_k": 3000})]
+        {
+            let case = Case::weighted(&weights, settings);
+            let expected = naive::distribution(&case, |_| true).unwrap();
+            assert_eq!(case.kept(), expected.iter().map(|&(id, _)| id).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! Against distributions that `scripts/reference/stages.py` recorded from transformers.
+//! Against distributions that `scripts/reference/stages.py` recorded from transformers and llama.cpp.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -31,16 +31,12 @@ pub fn recording() -> Recording {
 }
 
 #[test]
-fn stages_match_transformers_alone_and_in_its_order() {
+fn stages_match_other_engines_alone_and_in_their_orders() {
     let Recording { cases, rows } = recording();
     let mut worst = 0.0f64;
     for row in rows {
         assert_eq!(row.distributions.len(), cases.len());
         for (settings, expected) in cases.iter().zip(row.distributions) {
-            let mut settings = settings.clone();
-            if settings.as_object().unwrap().len() > 1 {
-                settings["sampler_order"] = "transformers".into();
-            }
             let case = Case::new(&row.logits, settings.clone()).after(&row.prompt, &[]);
             let ids = expected.ids.unwrap_or_else(|| (0..row.logits.len() as u32).collect());
             assert_eq!(case.kept(), ids, "{settings}");
