@@ -1,0 +1,82 @@
+//! What the cache holds.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::cache::{FOLDER_PREFIX, Repository, entry_names, files_under};
+use super::name::DEFAULT_REVISION;
+use super::plan::tag_of;
+use super::{Hub, HubName, Plan, Want};
+use crate::folder;
+
+/// A model in the cache, whoever downloaded it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CachedModel {
+    /// A name that [`resolve`](crate::resolve) finds it by.
+    pub name: String,
+    /// Its folder, or its first GGUF file.
+    pub path: PathBuf,
+    /// The size of its files on disk.
+    pub bytes: u64,
+    /// Whether its tokenizer, configuration and weights are all here, in a format that we read.
+    pub complete: bool,
+}
+
+impl Hub {
+    /// The models in the cache, in order of name: one for each revision, and for each GGUF model.
+    pub fn cached_models(&self) -> Vec<CachedModel> {
+        let mut models = Vec::new();
+        for folder in entry_names(self.cache_dir()) {
+            let Some(name) = folder.strip_prefix(FOLDER_PREFIX).map(|name| name.replace("--", "/")) else {
+                continue;
+            };
+            let repository = Repository::new(self.cache_dir(), &name);
+            for revision in repository.revisions() {
+                let name = HubName { repository: name.clone(), revision, tag: None };
+                models.extend(models_at(&repository, name).unwrap_or_default());
+            }
+        }
+        models.sort_by(|a, b| a.name.cmp(&b.name));
+        models
+    }
+}
+
+fn models_at(repository: &Repository, mut name: HubName) -> Option<Vec<CachedModel>> {
+    let commit = repository.commit(&name.revision)?;
+    let snapshot = repository.snapshot(&commit);
+    let on_disk = files_under(&snapshot);
+    let listed = repository.listing(&commit).map_or_else(|| on_disk.clone(), |listing| listing.names());
+    let size = |files: &[String]| -> u64 {
+        files.iter().filter_map(|file| fs::metadata(snapshot.join(file)).ok()).map(|about| about.len()).sum()
+    };
+    let spelling = match name.revision.as_str() {
+        DEFAULT_REVISION => name.repository.clone(),
+        revision => format!("{}@{revision}", name.repository),
+    };
+
+    let mut models = Vec::new();
+    let ggufs = folder::gguf_models(&on_disk, None);
+    if folder::safetensors_entry(&on_disk).is_some() || (ggufs.is_empty() && !on_disk.is_empty()) {
+        let plan = Plan::from_cache(repository, &commit, &name, Want::Everything);
+        let others: Vec<String> = on_disk.iter().filter(|file| !file.ends_with(".gguf")).cloned().collect();
+        models.push(CachedModel {
+            name: spelling.clone(),
+            path: snapshot.clone(),
+            bytes: size(&others),
+            complete: plan.is_some_and(|plan| plan.missing().is_empty()),
+        });
+    }
+    for file in ggufs {
+        let tag = tag_of(file, &listed);
+        name.tag = Some(tag.into());
+        models.extend(Plan::from_cache(repository, &commit, &name, Want::Everything).map(|plan| {
+            CachedModel {
+                name: format!("{spelling}:{tag}"),
+                path: plan.entry(),
+                bytes: size(plan.files()),
+                complete: plan.missing().is_empty(),
+            }
+        }));
+    }
+    Some(models)
+}

@@ -1,0 +1,154 @@
+//! Which of a repository's files a model needs.
+
+use std::path::{Path, PathBuf};
+
+use super::cache::{Repository, files_under};
+use super::{HubName, Want, unavailable};
+use crate::gguf::SplitName;
+use crate::safetensors::{INDEX, Index};
+use crate::{Error, Result, folder};
+
+const CONFIG: &str = "config.json";
+const TOKENIZER: &str = "tokenizer.json";
+const MODEL_SETTINGS: [&str; 2] = [CONFIG, "generation_config.json"];
+const TOKENIZER_FILES: [&str; 3] = [TOKENIZER, "tokenizer_config.json", "chat_template.jinja"];
+/// Fetched with the rest, but Python may leave them out, and the cache is whole without them.
+const OPTIONAL: [&str; 3] = ["special_tokens_map.json", "chat_template.json", TOOL_TEMPLATE];
+const TOOL_TEMPLATE: &str = "additional_chat_templates/tool_use.jinja";
+
+pub(super) struct Plan {
+    snapshot: PathBuf,
+    /// Small files first, so that a refusal comes before the weights do.
+    files: Vec<String>,
+    form: Form,
+}
+
+enum Form {
+    Folder,
+    Gguf,
+    /// The head of the GGUF file is enough, and is kept at this path.
+    GgufMetadata(PathBuf),
+}
+
+impl Plan {
+    /// Chooses among `names`, the repository's files at a commit.
+    pub fn new(
+        repository: &Repository,
+        commit: &str,
+        names: &[String],
+        name: &HubName,
+        want: Want,
+    ) -> Result<Self> {
+        let snapshot = repository.snapshot(commit);
+        let weights = folder::safetensors_entry(names);
+        if name.tag.is_some() || (weights.is_none() && !folder::gguf_models(names, None).is_empty()) {
+            let first = pick_gguf(&name.repository, names, name.tag.as_deref())?;
+            let (files, form) = match (want, SplitName::parse(&first)) {
+                (Want::Tokenizer, _) => {
+                    (vec![first.clone()], Form::GgufMetadata(repository.gguf_metadata(commit, &first)))
+                }
+                (_, Some(split)) => {
+                    ((1..=split.count.max(1)).map(|part| split.name_of(part)).collect(), Form::Gguf)
+                }
+                (_, None) => (vec![first.clone()], Form::Gguf),
+            };
+            return Ok(Self { snapshot, files, form });
+        }
+
+        let small =
+            MODEL_SETTINGS.iter().chain(&TOKENIZER_FILES).chain(&OPTIONAL).map(|&file| file.to_owned());
+        let mut files: Vec<String> = small.filter(|file| names.contains(file)).collect();
+        let refuse = |(problem, remedy)| Error::unusable(Path::new(&name.repository), problem, remedy);
+        let not_a_model = |lacks| (format!("has no {lacks}, and no .gguf file"), "name a language model");
+        if !files.iter().any(|file| file == CONFIG || file == TOKENIZER) {
+            return Err(refuse(folder::unreadable_weights(names).unwrap_or(not_a_model(CONFIG))));
+        }
+        if want == Want::Everything {
+            let why =
+                || refuse(folder::unreadable_weights(names).unwrap_or(not_a_model("model.safetensors")));
+            files.push(weights.ok_or_else(why)?.into());
+        }
+        Ok(Self { snapshot, files, form: Form::Folder })
+    }
+
+    /// The plan as far as the disk can tell. Without a listing, the files there stand in for one.
+    pub fn from_cache(repository: &Repository, commit: &str, name: &HubName, want: Want) -> Option<Self> {
+        let names = repository.listing(commit).map(|listing| listing.names()).unwrap_or_else(|| {
+            let mut names = files_under(&repository.snapshot(commit));
+            names.extend([CONFIG.into(), TOKENIZER.into()]);
+            names
+        });
+        let mut plan = Self::new(repository, commit, &names, name, want).ok()?;
+        plan.files.extend(plan.shards().unwrap_or_default());
+        Some(plan)
+    }
+
+    /// The files that are known without reading any.
+    pub fn files(&self) -> &[String] {
+        &self.files
+    }
+
+    /// The further files that the index lists, once it has been fetched.
+    pub fn shards(&self) -> Result<Vec<String>> {
+        if !self.files.iter().any(|file| file == INDEX) {
+            return Ok(Vec::new());
+        }
+        Ok(Index::read(&self.snapshot.join(INDEX))?.shards().into_iter().map(Into::into).collect())
+    }
+
+    /// The files that must still be fetched before the model can be opened.
+    pub fn missing(&self) -> Vec<&str> {
+        if matches!(&self.form, Form::GgufMetadata(path) if path.is_file()) {
+            return Vec::new();
+        }
+        let needed = self.files.iter().map(String::as_str).filter(|file| !OPTIONAL.contains(file));
+        needed.filter(|file| !self.snapshot.join(file).is_file()).collect()
+    }
+
+    pub fn can_tokenize(&self) -> bool {
+        self.missing().iter().all(|file| MODEL_SETTINGS.contains(file))
+            && self.snapshot.join(TOKENIZER).is_file()
+    }
+
+    /// Where the head of the GGUF file goes, if no more than that is wanted.
+    pub fn metadata_only(&self) -> Option<&Path> {
+        match &self.form {
+            Form::GgufMetadata(path) if !self.snapshot.join(&self.files[0]).is_file() => Some(path),
+            _ => None,
+        }
+    }
+
+    /// What to hand to `Checkpoint`.
+    pub fn entry(&self) -> PathBuf {
+        match (&self.form, self.metadata_only()) {
+            (Form::Folder, _) => self.snapshot.clone(),
+            (_, Some(path)) => path.to_owned(),
+            (_, None) => self.snapshot.join(&self.files[0]),
+        }
+    }
+}
+
+/// The one GGUF model among the `names` in `place` that the tag, or its absence, leaves.
+pub(super) fn pick_gguf(place: &str, names: &[String], tag: Option<&str>) -> Result<String> {
+    let (all, matching) = (folder::gguf_models(names, None), folder::gguf_models(names, tag));
+    let (problem, choices) = match (&matching[..], tag) {
+        ([only], _) => return Ok((*only).into()),
+        _ if all.is_empty() => {
+            return Err(unavailable(
+                format!("{place} has no GGUF file"),
+                "leave out the colon and what follows it",
+            ));
+        }
+        ([], Some(tag)) => (format!("{place} has no GGUF file for {tag:?}"), all),
+        _ => (format!("{place} has several GGUF files"), matching),
+    };
+    let tags: Vec<String> = choices.iter().map(|file| format!(":{}", tag_of(file, names))).collect();
+    Err(unavailable(problem, format!("end the name with one of {}", tags.join(" "))))
+}
+
+/// The shortest ending of a file's name that picks it among `names`, such as `Q4_K_M`.
+pub(super) fn tag_of<'a>(file: &'a str, names: &[String]) -> &'a str {
+    let stem = SplitName::parse(file).map_or(file.trim_end_matches(".gguf"), |split| split.stem);
+    let mut endings = stem.rmatch_indices(['-', '.', '/']).map(|(at, _)| &stem[at + 1..]).chain([stem]);
+    endings.find(|ending| folder::gguf_models(names, Some(ending)) == [file]).unwrap_or(file)
+}
