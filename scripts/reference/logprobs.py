@@ -1,0 +1,77 @@
+"""Records transformers' float32 logprobs and greedy replies for two real models."""
+
+from typing import Any
+
+import torch
+from common import EXPECTED, PROSE, write_json
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+REPLY_TOKENS = 24
+
+CHATS = [
+    [{"role": "user", "content": "Why is the sky blue?"}],
+    [
+        {"role": "system", "content": "Answer in one short sentence."},
+        {"role": "user", "content": "What is the capital of France?"},
+    ],
+    [
+        {"role": "user", "content": "Name a colour."},
+        {"role": "assistant", "content": "Green."},
+        {"role": "user", "content": "Name a fruit of that colour."},
+    ],
+]
+RAW_PROMPTS = ["The capital of France is", "1, 2, 3,", "Once upon a time"]
+
+
+def logprobs(model: Any, ids: list[int]) -> list[float | None]:
+    """Each token's logprob given those before it. The first has none."""
+    tokens = torch.tensor(ids)
+    scores = model(tokens[None], use_cache=False).logits[0, :-1].log_softmax(-1)
+    return [None, *(round(value, 6) for value in scores.gather(1, tokens[1:, None])[:, 0].tolist())]
+
+
+def greedy(model: Any, tokenizer: Any, prompt_ids: list[int]) -> dict[str, Any]:
+    prompt = torch.tensor([prompt_ids])
+    output = model.generate(
+        prompt,
+        attention_mask=torch.ones_like(prompt),
+        do_sample=False,
+        max_new_tokens=REPLY_TOKENS,
+        pad_token_id=tokenizer.eos_token_id,
+        output_logits=True,
+        return_dict_in_generate=True,
+    )
+    reply_ids = output.sequences[0, len(prompt_ids) :].tolist()
+    leaders = torch.cat(output.logits).topk(2).values
+    return {
+        "prompt_ids": prompt_ids,
+        "max_tokens": REPLY_TOKENS,
+        "reply_ids": reply_ids,
+        "reply": tokenizer.decode(reply_ids, skip_special_tokens=True, clean_up_tokenization_spaces=False),
+        "smallest_margin": round((leaders[:, 0] - leaders[:, 1]).min().item(), 4),
+    }
+
+
+@torch.no_grad()
+def record(name: str, repository: str) -> None:
+    tokenizer = AutoTokenizer.from_pretrained(repository)
+    model = AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32, attn_implementation="eager")
+    ids = tokenizer(PROSE).input_ids
+    assert 600 <= len(ids) <= model.config.max_position_embeddings
+
+    prompts: list[dict[str, Any]] = []
+    if tokenizer.chat_template:
+        for messages in CHATS:
+            prompt_ids = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+            prompts.append({"messages": messages} | greedy(model, tokenizer, prompt_ids))
+    else:
+        for prompt in RAW_PROMPTS:
+            prompts.append({"prompt": prompt} | greedy(model, tokenizer, tokenizer(prompt).input_ids))
+    result = {"model": repository, "text": PROSE, "ids": ids, "logprobs": logprobs(model, ids), "prompts": prompts}
+    write_json(EXPECTED / f"{name}.json", result, indent=None)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    record("smollm2-135m", "HuggingFaceTB/SmolLM2-135M-Instruct")
+    record("gpt2", "openai-community/gpt2")
