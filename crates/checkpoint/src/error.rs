@@ -14,7 +14,7 @@ pub enum Error {
     Io { action: &'static str, path: PathBuf, cause: io::Error },
 
     /// A checkpoint's file is cut off, inconsistent or not what its name says.
-    #[error("{} is damaged: {problem}\n  download or convert it again", path.display())]
+    #[error("{} is damaged: {problem}\n  download or convert it again; `pellucid pull` repairs a cached model", path.display())]
     Damaged { path: PathBuf, problem: String },
 
     /// A sound file or folder that is not a model which we can read.

@@ -46,7 +46,7 @@ fn read(path: &Path, legacy: Option<&'static Encoding>) -> Result<String> {
     decode(&bytes, legacy).map_err(|problem| Error::NotText { name: path.display().to_string(), problem })
 }
 
-const BINARY: &str = "is binary data, not text";
+const BINARY: &str = "is binary data, not text: it has NUL or many other control bytes";
 
 fn decode(bytes: &[u8], legacy: Option<&'static Encoding>) -> Result<String, String> {
     let text = match bytes {
@@ -92,7 +92,9 @@ fn unmarked_utf16(bytes: &[u8]) -> Option<String> {
     let (first, second) = (zeros(0), zeros(1));
     let (many, few) = (first.max(second), first.min(second));
     // A stray NUL in 8-bit text must not turn all of it into Chinese characters.
-    if many < 4 * few || many * 32 < bytes.len() {
+    let reads_as_utf8 = str::from_utf8(bytes).is_ok_and(|text| !is_binary(&text.replace('\0', "")));
+    let bytes_per_zero = if reads_as_utf8 { 4 } else { 32 };
+    if many < 4 * few || many * bytes_per_zero < bytes.len() {
         return None;
     }
     let text = strictly(if second > first { UTF_16LE } else { UTF_16BE }, bytes).ok()?;
