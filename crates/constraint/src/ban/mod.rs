@@ -1,0 +1,103 @@
+//! Strings, regexes and token ids that a reply never contains.
+//!
+//! Matching is on the characters that the reply's bytes decode to, so no tokenization gets around it. Each
+//! character starts a candidate match in each automaton, and the candidates that are still alive say both
+//! how much text to hold back and where a finished match began.
+
+mod regexes;
+mod scanner;
+mod strings;
+mod unescape;
+
+use std::sync::Arc;
+
+pub(crate) use scanner::{Found, Scanner};
+
+use crate::Error;
+use crate::token_set::TokenSet;
+use regexes::Regexes;
+use strings::Strings;
+
+/// What a reply must not contain.
+#[derive(Clone, Debug, Default)]
+pub struct BanSpec {
+    /// Strings, which are banned inside words as well.
+    pub strings: Vec<String>,
+    /// Regexes that have a longest match. `\b` is ASCII.
+    pub regexes: Vec<String>,
+    /// Tokens. Their text can still be spelled with others.
+    pub token_ids: Vec<u32>,
+    /// Otherwise case is ignored, by Unicode's simple folding.
+    pub case_sensitive: bool,
+}
+
+/// A compiled [`BanSpec`]. It belongs to no model, and a guard can take several.
+pub struct BanList {
+    automata: Vec<Arc<Automaton>>,
+    token_ids: Vec<u32>,
+}
+
+impl BanList {
+    /// Compiles the bans, or says which of them cannot be enforced.
+    pub fn new(spec: &BanSpec) -> Result<Self, Error> {
+        let mut automata = Vec::new();
+        if !spec.strings.is_empty() {
+            automata.push(Arc::new(Automaton::Strings(Box::new(Strings::new(spec)?))));
+        }
+        if !spec.regexes.is_empty() {
+            automata.push(Arc::new(Automaton::Regexes(Box::new(Regexes::new(spec)?))));
+        }
+        Ok(Self { automata, token_ids: spec.token_ids.clone() })
+    }
+}
+
+impl std::fmt::Debug for BanList {
+    /// A server's list is secret, so it stays out of logs.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("BanList").finish_non_exhaustive()
+    }
+}
+
+enum Automaton {
+    Strings(Box<Strings>),
+    Regexes(Box<Regexes>),
+}
+
+/// What one more character does to a candidate match.
+enum Progress {
+    Died,
+    /// The automaton's next state.
+    Alive(u32),
+    Matched,
+}
+
+/// All the lists in force for one reply.
+pub(crate) struct Bans {
+    automata: Vec<Arc<Automaton>>,
+    /// The tokens that are not banned by id.
+    pub usable: TokenSet,
+    pub has_token_ids: bool,
+}
+
+impl Bans {
+    pub fn new(lists: &[Arc<BanList>], every_token: TokenSet) -> Result<Self, Error> {
+        let token_ids = || lists.iter().flat_map(|list| &list.token_ids).copied();
+        if let Some(id) = token_ids().find(|&id| !every_token.contains(id)) {
+            let size: u32 = every_token.words().iter().map(|word| word.count_ones()).sum();
+            let message = format!("the token id {id} is banned, but this model's ids are below {size}");
+            return Err(Error::ban("ban_token_ids", message));
+        }
+        let mut usable = every_token;
+        token_ids().for_each(|id| usable.remove(id));
+        let automata = lists.iter().flat_map(|list| &list.automata).cloned().collect();
+        Ok(Self { automata, usable, has_token_ids: token_ids().next().is_some() })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.covers_text() && !self.has_token_ids
+    }
+
+    pub fn covers_text(&self) -> bool {
+        !self.automata.is_empty()
+    }
+}

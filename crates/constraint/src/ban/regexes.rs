@@ -1,0 +1,130 @@
+//! Banned regexes, as one anchored DFA.
+
+use regex_automata::dfa::{Automaton, StartKind, dense};
+use regex_automata::nfa::thompson::{self, WhichCaptures};
+use regex_automata::util::primitives::StateID;
+use regex_automata::util::start;
+use regex_automata::{Anchored, MatchKind};
+use regex_syntax::hir::{Hir, HirKind, Look, Repetition};
+
+use super::{BanSpec, Progress};
+use crate::error::excerpt;
+use crate::grammar::syntax_error;
+use crate::{Error, limits};
+
+pub(super) struct Regexes {
+    dfa: dense::DFA<Vec<u32>>,
+}
+
+impl Regexes {
+    pub fn new(spec: &BanSpec) -> Result<Self, Error> {
+        let refuse = |message| Error::ban("ban_regex", message);
+        if spec.regexes.len() > limits::BAN_REGEXES {
+            return Err(refuse(format!(
+                "{} regexes are banned, but the limit is {}; ban plain strings as strings",
+                spec.regexes.len(),
+                limits::BAN_REGEXES
+            )));
+        }
+        let parse = |regex: &String| {
+            parse(regex, spec.case_sensitive)
+                .map_err(|reason| refuse(format!("the banned regex `{}` {reason}", excerpt(regex, 60))))
+        };
+        let parsed = spec.regexes.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+        let dfa = build(&parsed).ok_or_else(|| {
+            refuse(format!(
+                "the banned regexes need an automaton of more than {} bytes; use fewer repetitions, or \
+                 narrower classes such as `[0-9]` for `\\d` and `[a-z]` for `\\w`",
+                limits::BAN_AUTOMATON_BYTES
+            ))
+        })?;
+        Ok(Self { dfa })
+    }
+
+    /// The state for a match that starts after `previous`, or at the start of the text.
+    pub fn start(&self, previous: Option<u8>) -> u32 {
+        let config = start::Config::new().anchored(Anchored::Yes).look_behind(previous);
+        self.dfa.start_state(&config).expect("the DFA is anchored and has no quit bytes").as_u32()
+    }
+
+    pub fn step(&self, state: u32, bytes: &[u8]) -> Progress {
+        let mut state = StateID::new_unchecked(state as usize);
+        for &byte in bytes {
+            state = self.dfa.next_state(state, byte);
+            if self.dfa.is_match_state(state) {
+                return Progress::Matched;
+            }
+        }
+        // The DFA reports a match one byte late, for the sake of `\b` and `$`. One that no next byte could
+        // undo counts now, so that the blame falls on the token that completed it.
+        let matches_before = |byte| self.dfa.is_match_state(self.dfa.next_state(state, byte));
+        if self.dfa.is_dead_state(state) {
+            Progress::Died
+        } else if self.matches_at_end(state.as_u32()) && (0..=u8::MAX).all(matches_before) {
+            Progress::Matched
+        } else {
+            Progress::Alive(state.as_u32())
+        }
+    }
+
+    pub fn matches_at_end(&self, state: u32) -> bool {
+        self.dfa.is_match_state(self.dfa.next_eoi_state(StateID::new_unchecked(state as usize)))
+    }
+}
+
+fn parse(regex: &str, case_sensitive: bool) -> Result<Hir, String> {
+    let limit = limits::BAN_BYTES;
+    if regex.len() > limit {
+        return Err(format!("has {} bytes, but the limit is {limit}; split it up", regex.len()));
+    }
+    let mut parser = regex_syntax::ParserBuilder::new().case_insensitive(!case_sensitive).build();
+    let parsed = parser.parse(regex).map_err(|error| format!("is not valid: {}", syntax_error(&error)))?;
+    match (parsed.properties().minimum_len(), parsed.properties().maximum_len()) {
+        (None, _) => Err("matches nothing; remove it".into()),
+        (_, None) => Err("has no longest match; write `{0,20}` for `*` and `{1,20}` for `+`".into()),
+        (Some(0), _) => Err("matches the empty string, and every reply contains that".into()),
+        (_, Some(longest)) if longest > limit => {
+            Err(format!("can match {longest} bytes, but the limit is {limit}; lower its repetitions"))
+        }
+        _ => Ok(with_ascii_boundaries(parsed)),
+    }
+}
+
+/// A DFA cannot look at a whole character on each side of a word boundary.
+fn with_ascii_boundaries(regex: Hir) -> Hir {
+    let each = |parts: Vec<Hir>| parts.into_iter().map(with_ascii_boundaries).collect();
+    if !regex.properties().look_set().contains_word_unicode() {
+        return regex;
+    }
+    match regex.into_kind() {
+        HirKind::Look(look) => Hir::look(match look {
+            Look::WordUnicodeNegate => Look::WordAsciiNegate,
+            Look::WordStartUnicode => Look::WordStartAscii,
+            Look::WordEndUnicode => Look::WordEndAscii,
+            Look::WordStartHalfUnicode => Look::WordStartHalfAscii,
+            Look::WordEndHalfUnicode => Look::WordEndHalfAscii,
+            _ => Look::WordAscii,
+        }),
+        HirKind::Repetition(repetition) => {
+            Hir::repetition(Repetition { sub: Box::new(with_ascii_boundaries(*repetition.sub)), ..repetition })
+        }
+        HirKind::Capture(group) => with_ascii_boundaries(*group.sub),
+        HirKind::Concat(parts) => Hir::concat(each(parts)),
+        HirKind::Alternation(options) => Hir::alternation(each(options)),
+        HirKind::Empty | HirKind::Literal(_) | HirKind::Class(_) => unreachable!("these hold no boundary"),
+    }
+}
+
+/// `None` if the automaton outgrows the limit.
+fn build(regexes: &[Hir]) -> Option<dense::DFA<Vec<u32>>> {
+    let limit = Some(limits::BAN_AUTOMATON_BYTES);
+    let nfa_config = thompson::Config::new().which_captures(WhichCaptures::None).nfa_size_limit(limit);
+    let nfa = thompson::Compiler::new().configure(nfa_config).build_many_from_hir(regexes).ok()?;
+    let dfa_config = dense::Config::new()
+        .start_kind(StartKind::Anchored)
+        .match_kind(MatchKind::All)
+        .accelerate(false)
+        .dfa_size_limit(limit)
+        .determinize_size_limit(limit);
+    dense::Builder::new().configure(dfa_config).build_from_nfa(&nfa).ok()
+}

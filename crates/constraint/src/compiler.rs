@@ -1,0 +1,229 @@
+//! From what a request asks for to a grammar that replies can share.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use llguidance::api::TopLevelGrammar;
+use pellucid_text::Tokenizer;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::ban::Bans;
+use crate::parser::Parser;
+use crate::schema::{self, Schema};
+use crate::token_set::TokenSet;
+use crate::vocabulary::Vocabulary;
+use crate::{BanList, Error, Guard, ending, grammar, limits};
+
+const CACHED_CONSTRAINTS: usize = 16;
+
+/// What a reply has to be.
+#[derive(Clone, Debug, Serialize)]
+pub enum Spec {
+    /// Any JSON object.
+    JsonObject,
+    /// A JSON value that a schema accepts.
+    JsonSchema(Value),
+    /// A whole match of a regex.
+    Regex(String),
+    /// A sentence of a grammar, in GBNF if its first rule is written with `::=` and otherwise in Lark.
+    Grammar(String),
+    /// One string of a list.
+    Choice(Vec<String>),
+    /// A span of this text, verbatim and not empty.
+    QuoteFrom(String),
+    /// `{"name": …, "arguments": …}` for one of the tools.
+    ToolCall {
+        /// The tools that may be called.
+        tools: Vec<Tool>,
+        /// The second key: `arguments`, or Llama 3's `parameters`.
+        arguments_key: String,
+    },
+}
+
+/// A function that the model may call.
+#[derive(Clone, Debug, Serialize)]
+pub struct Tool {
+    /// The function's name.
+    pub name: String,
+    /// The schema of its arguments. `null` means that it takes none.
+    pub parameters: Value,
+}
+
+/// Compiles constraints for one model, and remembers the latest few.
+pub struct Compiler {
+    tokenizer: Arc<Tokenizer>,
+    eos: Arc<[u32]>,
+    every_token: TokenSet,
+    vocabulary: OnceLock<Result<Arc<Vocabulary>, Error>>,
+    /// The latest first, each under its spec as JSON text: `Value`'s equality ignores the order of keys.
+    cache: Mutex<VecDeque<(String, Arc<Constraint>)>>,
+}
+
+impl Compiler {
+    /// A compiler for a model that ends its replies with any of `eos`. The costly part waits for the first
+    /// constraint.
+    pub fn new(tokenizer: Arc<Tokenizer>, eos: &[u32]) -> Self {
+        let size = tokenizer.vocab_size();
+        Self {
+            eos: eos.iter().copied().filter(|&id| (id as usize) < size).collect(),
+            every_token: TokenSet::matching(size, |_| true),
+            tokenizer,
+            vocabulary: OnceLock::new(),
+            cache: Mutex::default(),
+        }
+    }
+
+    /// Compiles a constraint, or says why it cannot be enforced.
+    pub fn compile(&self, spec: &Spec) -> Result<Arc<Constraint>, Error> {
+        let key = measure(spec)?;
+        let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let cached = cache().iter().find(|(known, _)| *known == key).map(|(_, found)| Arc::clone(found));
+        let constraint = match cached {
+            Some(constraint) => constraint,
+            None => Arc::new(on_deep_stack(|| Constraint::new(spec, self.vocabulary()?))?),
+        };
+        let mut cache = cache();
+        cache.retain(|(known, _)| *known != key);
+        cache.push_front((key, Arc::clone(&constraint)));
+        cache.truncate(CACHED_CONSTRAINTS);
+        Ok(constraint)
+    }
+
+    /// A guard for one reply, at its first token, under all of `bans` and no constraint yet.
+    pub fn guard(&self, bans: &[Arc<BanList>]) -> Result<Guard, Error> {
+        let bans = Bans::new(bans, self.every_token.clone())?;
+        Ok(Guard::new(Arc::clone(&self.tokenizer), Arc::clone(&self.eos), bans))
+    }
+
+    fn vocabulary(&self) -> Result<Arc<Vocabulary>, Error> {
+        self.vocabulary.get_or_init(|| Vocabulary::new(&self.tokenizer, &self.eos).map(Arc::new)).clone()
+    }
+}
+
+/// A compiled [`Spec`]. Replies work on copies of its parser, so none depends on what ran before.
+pub struct Constraint {
+    pub(crate) vocabulary: Arc<Vocabulary>,
+    pub(crate) parser: Parser,
+    pub(crate) kind: Kind,
+}
+
+/// What we know about a constraint beyond its grammar.
+pub(crate) enum Kind {
+    Json { schema: Box<Schema>, shortest: Arc<[u8]> },
+    /// The choices, sorted.
+    Choice(Vec<String>),
+    Quote,
+    Other,
+}
+
+impl Constraint {
+    fn new(spec: &Spec, vocabulary: Arc<Vocabulary>) -> Result<Self, Error> {
+        let (what, lark, kind) = match spec {
+            Spec::JsonObject => return Self::json(&json!({"type": "object"}), vocabulary),
+            Spec::JsonSchema(schema) => return Self::json(schema, vocabulary),
+            Spec::ToolCall { tools, arguments_key } => {
+                return Self::json(&schema::tool_call(tools, arguments_key)?, vocabulary);
+            }
+            Spec::Regex(regex) => ("regex", grammar::from_regex(regex)?, Kind::Other),
+            Spec::Grammar(source) => ("grammar", grammar::from_lark_or_gbnf(source)?, Kind::Other),
+            Spec::QuoteFrom(text) => ("text to quote from", grammar::from_quoted(text)?, Kind::Quote),
+            Spec::Choice(choices) => {
+                let mut sorted = choices.clone();
+                sorted.sort();
+                ("list of choices", grammar::from_choices(choices)?, Kind::Choice(sorted))
+            }
+        };
+        let refuse = |reason| Error::constraint(format!("the {what} cannot be used: {reason}"));
+        let mut parser = Parser::new(&vocabulary, TopLevelGrammar::from_lark(lark)).map_err(refuse)?;
+        parser.mask().map_err(before_reply)?;
+        if !parser.is_accepting()? && !parser.can_go_on()? {
+            return Err(refuse("no text matches it".into()));
+        }
+        Ok(Self { vocabulary, parser, kind })
+    }
+
+    fn json(source: &Value, vocabulary: Arc<Vocabulary>) -> Result<Self, Error> {
+        let (schema, grammar) = Schema::new(source)?;
+        let mut parser = Parser::new(&vocabulary, grammar).map_err(|reason| schema::refusal(&reason))?;
+        parser.mask().map_err(before_reply)?;
+        let no_bans = Bans::new(&[], vocabulary.text_tokens.clone())?;
+        let shortest = ending::shortest_document(&mut parser, &schema, &vocabulary, &no_bans)
+            .map_err(before_reply)?
+            .ok_or_else(|| {
+                Error::constraint(format!(
+                    "no document of at most {} bytes and {} levels was found that satisfies the schema; \
+                     look for a required property that refers to itself, or a large `minItems` or `minLength`",
+                    limits::ENDING_BYTES,
+                    limits::DOCUMENT_DEPTH
+                ))
+            })?;
+        schema.validate(&shortest).map_err(|reason| schema::refusal(&reason))?;
+        let kind = Kind::Json { schema: Box::new(schema), shortest: shortest.into() };
+        Ok(Self { vocabulary, parser, kind })
+    }
+
+    /// Whether replies are JSON, and so close in time and are validated.
+    pub fn is_json(&self) -> bool {
+        self.schema().is_some()
+    }
+
+    /// What the user should know, such as a `format` that is not checked.
+    pub fn warnings(&self) -> &[String] {
+        self.schema().map_or(&[], |schema| &schema.warnings)
+    }
+
+    pub(crate) fn schema(&self) -> Option<&Schema> {
+        match &self.kind {
+            Kind::Json { schema, .. } => Some(schema),
+            _ => None,
+        }
+    }
+}
+
+impl std::fmt::Debug for Constraint {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Constraint").field("is_json", &self.is_json()).finish_non_exhaustive()
+    }
+}
+
+/// Checks the spec's depth and size, and returns it as JSON text.
+fn measure(spec: &Spec) -> Result<String, Error> {
+    match spec {
+        Spec::JsonSchema(schema) => schema::check_depth(schema)?,
+        Spec::ToolCall { tools, .. } => tools.iter().try_for_each(|tool| schema::check_depth(&tool.parameters))?,
+        _ => {}
+    }
+    let text = serde_json::to_string(spec).map_err(|error| Error::constraint(error.to_string()))?;
+    if text.len() > limits::CONSTRAINT_BYTES {
+        return Err(Error::constraint(format!(
+            "the constraint takes {} bytes, but the limit is {}; shorten it",
+            text.len(),
+            limits::CONSTRAINT_BYTES
+        )));
+    }
+    Ok(text)
+}
+
+/// A parser that breaks while it is being tried out is a refusal, not a failed reply.
+fn before_reply(error: Error) -> Error {
+    match error {
+        Error::Failed(reason) => Error::constraint(format!("the constraint cannot be used: {reason}")),
+        other => other,
+    }
+}
+
+/// Runs library code that recurses once for each rule or reference. An overflow would end the process, so
+/// the stack has room for the largest input within the limits; only the pages that are touched cost memory.
+pub(crate) fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+    const STACK_BYTES: usize = 512 << 20;
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().name("constraint".into()).stack_size(STACK_BYTES);
+        let thread = builder.spawn_scoped(scope, work);
+        let thread = thread.map_err(|error| Error::Failed(format!("no thread could be started: {error}")))?;
+        thread.join().unwrap_or_else(|panic| {
+            let reason = llguidance::panic_utils::mk_panic_error(&panic);
+            Err(Error::constraint(format!("the constraint cannot be used: {reason}")))
+        })
+    })
+}

@@ -1,0 +1,7 @@
+//! Following a JSON document byte by byte, beside the parser.
+
+mod pointers;
+mod syntax;
+
+pub(crate) use pointers::value_pointers;
+pub(crate) use syntax::{Document, Mode, Place, hash_bytes};

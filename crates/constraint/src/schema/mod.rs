@@ -1,0 +1,156 @@
+//! A JSON Schema, twice over: as a grammar to generate from, and as a validator for what was generated.
+//!
+//! The grammar comes from a rewritten copy, which may allow less than the schema but never more. The
+//! validator comes from the schema as the user wrote it, by way of a library that shares no code with the
+//! parser.
+
+mod pattern;
+mod references;
+mod rewrite;
+mod tools;
+
+use std::collections::BTreeMap;
+
+use llguidance::api::TopLevelGrammar;
+use serde_json::{Map, Value, json};
+
+pub(crate) use tools::tool_call;
+
+use crate::error::excerpt;
+use crate::{Error, limits};
+
+/// What may stand between two parts of a document: a space or two, or one line break and an indent.
+const WHITESPACE: &str = r"[ \t]{1,2}|\r?\n[ \t]{0,32}";
+
+pub(crate) struct Schema {
+    validator: jsonschema::Validator,
+    /// Each name that some object requires, as JSON without its opening quote. Those that are least often
+    /// optional elsewhere come first, as the likeliest way to finish an object.
+    pub required_keys: Vec<Vec<u8>>,
+    /// Whether `multipleOf` appears. A number then has to survive being read as a double.
+    pub needs_exact_numbers: bool,
+    pub warnings: Vec<String>,
+}
+
+impl Schema {
+    pub fn new(source: &Value) -> Result<(Self, TopLevelGrammar), Error> {
+        let mut source = match source {
+            Value::Object(_) => source.clone(),
+            Value::Bool(_) => json!({"allOf": [source]}),
+            other => {
+                let found = excerpt(&other.to_string(), 40);
+                return Err(Error::constraint(format!("a schema is a JSON object, but this is {found}")));
+            }
+        };
+        rewrite::settle_draft(&mut source);
+        references::check(&source)?;
+
+        let mut warnings = Vec::new();
+        let mut generated = rewrite::for_generation(&source, &mut warnings);
+        generated["x-guidance"] = json!({"whitespace_pattern": WHITESPACE});
+
+        // The grammar enforces formats. Validators disagree about them, and the drafts let them be ignored.
+        let validator = jsonschema::options().offline().should_validate_formats(false).build(&source);
+        let validator = validator.map_err(|error| {
+            let (place, reason) = (error.instance_path(), excerpt(&error.to_string(), 300));
+            Error::constraint(format!("the schema is not valid at `#{place}`: {reason}"))
+        })?;
+
+        let mut needs_exact_numbers = false;
+        for_each_subschema(&mut source, &mut |schema| needs_exact_numbers |= schema.contains_key("multipleOf"));
+        let required_keys = required_keys(&mut generated);
+        let schema = Self { validator, required_keys, needs_exact_numbers, warnings };
+        Ok((schema, TopLevelGrammar::from_json_schema(generated)))
+    }
+
+    /// Checks a finished document. Call it on a deep stack.
+    pub fn validate(&self, text: &[u8]) -> Result<(), String> {
+        let document: Value =
+            serde_json::from_slice(text).map_err(|error| format!("a generated document is not JSON: {error}"))?;
+        self.validator.validate(&document).map_err(|error| {
+            let (place, reason) = (error.instance_path(), excerpt(&error.to_string(), 300));
+            format!("a generated document breaks the schema at `#{place}`: {reason}")
+        })
+    }
+}
+
+/// Turns llguidance's reason for refusing a schema into advice that a user can follow.
+pub(crate) fn refusal(reason: &str) -> Error {
+    let unimplemented = reason.split_once("Unimplemented keys: [").and_then(|(_, rest)| rest.split_once(']'));
+    Error::constraint(if let Some((keywords, _)) = unimplemented {
+        unenforceable(&keywords.replace('"', "`"))
+    } else if reason.contains("oneOf constraints are not supported") {
+        "the schema uses `oneOf` with branches that may overlap, which cannot be enforced; use `anyOf`, or \
+         give each branch a required property with a `const` of its own"
+            .into()
+    } else if reason.contains("min/maxProperties only supported") {
+        unenforceable("`minProperties` or `maxProperties` beside optional properties")
+    } else {
+        format!("the schema cannot be enforced: {reason}")
+    })
+}
+
+fn unenforceable(keywords: &str) -> String {
+    format!(
+        "the schema uses {keywords}, which cannot be enforced while generating; \
+         take that out, and check it on the reply instead"
+    )
+}
+
+pub(crate) fn check_depth(schema: &Value) -> Result<(), Error> {
+    fn fits(value: &Value, levels: usize) -> bool {
+        match value {
+            Value::Array(items) => levels > 0 && items.iter().all(|item| fits(item, levels - 1)),
+            Value::Object(members) => levels > 0 && members.values().all(|member| fits(member, levels - 1)),
+            _ => true,
+        }
+    }
+    if fits(schema, limits::SCHEMA_DEPTH) {
+        return Ok(());
+    }
+    Err(Error::constraint(format!(
+        "the schema is nested more than {} levels deep; move its inner parts under `$defs`",
+        limits::SCHEMA_DEPTH
+    )))
+}
+
+/// Visits `schema` and everything in it that may be a schema, inner ones first. A `$ref` can point under any
+/// unknown keyword, so only the places that certainly hold data are left out.
+fn for_each_subschema(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>)) {
+    match schema {
+        Value::Array(schemas) => schemas.iter_mut().for_each(|schema| for_each_subschema(schema, visit)),
+        Value::Object(schema) => {
+            for (keyword, value) in schema.iter_mut() {
+                match (keyword.as_str(), value) {
+                    ("const" | "enum" | "default" | "examples", _) => {}
+                    (
+                        "properties" | "patternProperties" | "$defs" | "definitions" | "dependencies"
+                        | "dependentSchemas",
+                        Value::Object(named),
+                    ) => named.values_mut().for_each(|schema| for_each_subschema(schema, visit)),
+                    (_, value) => for_each_subschema(value, visit),
+                }
+            }
+            visit(schema);
+        }
+        _ => {}
+    }
+}
+
+fn required_names(schema: &Map<String, Value>) -> impl Iterator<Item = &str> {
+    schema.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn required_keys(schema: &mut Value) -> Vec<Vec<u8>> {
+    // For each name: how often it is declared, and how often required.
+    let mut counts = BTreeMap::<String, (isize, isize)>::new();
+    for_each_subschema(schema, &mut |schema| {
+        for name in schema.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys) {
+            counts.entry(name.clone()).or_default().0 += 1;
+        }
+        required_names(schema).for_each(|name| counts.entry(name.to_owned()).or_default().1 += 1);
+    });
+    let mut names: Vec<_> = counts.into_iter().filter(|&(_, (_, required))| required > 0).collect();
+    names.sort_by_key(|(name, (declared, required))| ((declared - required).max(0), name.len()));
+    names.into_iter().map(|(name, _)| json!(name).to_string().as_bytes()[1..].to_vec()).collect()
+}
