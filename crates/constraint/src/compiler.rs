@@ -110,7 +110,10 @@ pub struct Constraint {
 
 /// What we know about a constraint beyond its grammar.
 pub(crate) enum Kind {
-    Json { schema: Box<Schema>, shortest: Arc<[u8]> },
+    Json {
+        schema: Box<Schema>,
+        shortest: Arc<[u8]>,
+    },
     /// The choices, sorted.
     Choice(Vec<String>),
     Quote,
@@ -191,7 +194,9 @@ impl std::fmt::Debug for Constraint {
 fn measure(spec: &Spec) -> Result<String, Error> {
     match spec {
         Spec::JsonSchema(schema) => schema::check_depth(schema)?,
-        Spec::ToolCall { tools, .. } => tools.iter().try_for_each(|tool| schema::check_depth(&tool.parameters))?,
+        Spec::ToolCall { tools, .. } => {
+            tools.iter().try_for_each(|tool| schema::check_depth(&tool.parameters))?
+        }
         _ => {}
     }
     let text = serde_json::to_string(spec).map_err(|error| Error::constraint(error.to_string()))?;

@@ -94,7 +94,9 @@ impl Parser {
         let outcome = llguidance::panic_utils::catch_unwind(AssertUnwindSafe(|| {
             let result = work(earley);
             Ok(match earley.get_error() {
-                Some(error) => Err(format!("one step takes too much work ({}); simplify it", error.message())),
+                Some(error) => {
+                    Err(format!("one step takes too much work ({}); simplify it", error.message()))
+                }
                 None => result,
             })
         }));

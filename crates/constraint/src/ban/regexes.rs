@@ -105,9 +105,10 @@ fn with_ascii_boundaries(regex: Hir) -> Hir {
             Look::WordEndHalfUnicode => Look::WordEndHalfAscii,
             _ => Look::WordAscii,
         }),
-        HirKind::Repetition(repetition) => {
-            Hir::repetition(Repetition { sub: Box::new(with_ascii_boundaries(*repetition.sub)), ..repetition })
-        }
+        HirKind::Repetition(repetition) => Hir::repetition(Repetition {
+            sub: Box::new(with_ascii_boundaries(*repetition.sub)),
+            ..repetition
+        }),
         HirKind::Capture(group) => with_ascii_boundaries(*group.sub),
         HirKind::Concat(parts) => Hir::concat(each(parts)),
         HirKind::Alternation(options) => Hir::alternation(each(options)),

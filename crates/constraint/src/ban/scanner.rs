@@ -43,7 +43,10 @@ impl Scanner {
     /// The offset of the first byte that may yet turn out to be part of a banned text.
     pub fn held_from(&self) -> usize {
         let escape = self.decoded.as_ref().and_then(|(unescaper, _)| unescaper.pending());
-        self.candidates().map(|candidate| candidate.start).chain(escape).fold(self.offset - self.partial.1, usize::min)
+        self.candidates()
+            .map(|candidate| candidate.start)
+            .chain(escape)
+            .fold(self.offset - self.partial.1, usize::min)
     }
 
     /// Marks a seam, such as the end of thinking. The two sides may be shown joined or apart, so matches go

@@ -19,7 +19,8 @@ impl Strings {
         check(&spec.strings).map_err(|message| Error::ban("ban", message))?;
         let spell = |char| if spec.case_sensitive { char } else { fold(char) };
         let patterns = spec.strings.iter().map(|string| string.chars().map(spell).collect::<String>());
-        let refuse = |error: &dyn std::error::Error| Error::ban("ban", format!("the bans cannot be used: {error}"));
+        let refuse =
+            |error: &dyn std::error::Error| Error::ban("ban", format!("the bans cannot be used: {error}"));
         let trie = NFA::builder().prefilter(false).build(patterns).map_err(|error| refuse(&error))?;
         let start = trie.start_state(Anchored::Yes).map_err(|error| refuse(&error))?.as_u32();
         Ok(Self { trie, start, case_sensitive: spec.case_sensitive })

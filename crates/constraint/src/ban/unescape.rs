@@ -14,7 +14,11 @@ pub(super) enum Unescaper {
     Outside,
     Inside,
     /// `\` has come, at `start`. `code` gathers the hexadecimal digits of one `\u`, or of a surrogate pair.
-    Escape { start: usize, digits: Option<u8>, code: u32 },
+    Escape {
+        start: usize,
+        digits: Option<u8>,
+        code: u32,
+    },
 }
 
 impl Unescaper {
@@ -34,7 +38,9 @@ impl Unescaper {
                 // The `\u` in the middle of a pair.
                 None => escape(start, Some(digits), code),
                 Some(digit) => match (digits + 1, code << 4 | digit) {
-                    (4, code) if !(0xd800..0xdc00).contains(&code) => decoded(from_units(&[code as u16]), start),
+                    (4, code) if !(0xd800..0xdc00).contains(&code) => {
+                        decoded(from_units(&[code as u16]), start)
+                    }
                     (8, code) => decoded(from_units(&[(code >> 16) as u16, code as u16]), start),
                     (digits, code) => escape(start, Some(digits), code),
                 },
@@ -64,5 +70,8 @@ fn short_escape(letter: char) -> char {
 }
 
 fn from_units(units: &[u16]) -> char {
-    char::decode_utf16(units.iter().copied()).next().and_then(Result::ok).unwrap_or(char::REPLACEMENT_CHARACTER)
+    char::decode_utf16(units.iter().copied())
+        .next()
+        .and_then(Result::ok)
+        .unwrap_or(char::REPLACEMENT_CHARACTER)
 }

@@ -46,7 +46,9 @@ impl Cursor<'_, '_> {
         let for_bans = if self.bans.covers_text() { TEXTS_UNDER_BANS } else { 1 };
         let mut widths = vec![1, for_keys + for_bans];
         widths.dedup();
-        for (texts_per_state, every_byte) in widths.into_iter().flat_map(|width| [(width, false), (width, true)]) {
+        for (texts_per_state, every_byte) in
+            widths.into_iter().flat_map(|width| [(width, false), (width, true)])
+        {
             let mut found = self.search_lexeme(wanted, Breadth { every_byte, texts_per_state });
             found.retain(|completion| self.probe(completion).is_some());
             if !found.is_empty() {
@@ -64,7 +66,8 @@ impl Cursor<'_, '_> {
         let mut reached = HashMap::<StateID, Vec<u64>>::new();
         let mut found = Vec::new();
         let alphabet = self.search.alphabet.clone();
-        let (plain, other): (Vec<u8>, Vec<u8>) = alphabet.iter().partition(|&&byte| byte < 0x7f && byte != b'\\');
+        let (plain, other): (Vec<u8>, Vec<u8>) =
+            alphabet.iter().partition(|&&byte| byte < 0x7f && byte != b'\\');
 
         let mut next = 0;
         while next < nodes.len().min(MOST_NODES) && self.work_left > 0 {

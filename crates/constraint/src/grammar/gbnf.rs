@@ -203,6 +203,9 @@ fn deeper(depth: usize) -> Read<usize> {
     if depth < limits::GRAMMAR_DEPTH {
         Ok(depth + 1)
     } else {
-        Err(format!("at most {} levels of nesting (move a part into a rule of its own)", limits::GRAMMAR_DEPTH))
+        Err(format!(
+            "at most {} levels of nesting (move a part into a rule of its own)",
+            limits::GRAMMAR_DEPTH
+        ))
     }
 }

@@ -66,7 +66,9 @@ impl Guard {
             return Ok(Some(0));
         }
         let ending = self.first_ending(constraint)?;
-        Ok(ending.and_then(|ending| constraint.vocabulary.split(&ending, &self.bans.usable)).map(|all| all.len()))
+        Ok(ending
+            .and_then(|ending| constraint.vocabulary.split(&ending, &self.bans.usable))
+            .map(|all| all.len()))
     }
 
     /// Steers an unfinished JSON value to its end from here on, as when the reply has fallen into a loop.
@@ -90,7 +92,8 @@ impl Guard {
         self.null_refused.clear();
         let here = self.here_mut();
         here.scanner.start_json();
-        here.json = Some(JsonPoint { place: Place::START, ending, steering: Steering::Off, dead_tokens: Vec::new() });
+        here.json =
+            Some(JsonPoint { place: Place::START, ending, steering: Steering::Off, dead_tokens: Vec::new() });
         Ok(())
     }
 
@@ -101,13 +104,24 @@ impl Guard {
     }
 
     /// Where the value stands after a token. If the token cannot be taken, this notes what to do instead.
-    pub(super) fn json_after(&mut self, token: u32, bytes: &[u8], left: usize) -> Result<Option<JsonPoint>, Error> {
+    pub(super) fn json_after(
+        &mut self,
+        token: u32,
+        bytes: &[u8],
+        left: usize,
+    ) -> Result<Option<JsonPoint>, Error> {
         let outlook = self.look_past(bytes, left.saturating_sub(1))?;
         let Some(json) = &mut self.here_mut().json else { return Ok(None) };
         match outlook {
             Outlook::Fits { place, ending } => {
-                let steering = if json.steering == Steering::ToTheEnd { json.steering } else { Steering::Off };
-                return Ok(Some(JsonPoint { place, ending: Some(ending), steering, dead_tokens: Vec::new() }));
+                let steering =
+                    if json.steering == Steering::ToTheEnd { json.steering } else { Steering::Off };
+                return Ok(Some(JsonPoint {
+                    place,
+                    ending: Some(ending),
+                    steering,
+                    dead_tokens: Vec::new(),
+                }));
             }
             _ if json.steering != Steering::Off => {
                 return Err(Error::Failed(format!("{left} tokens are too few to finish the JSON value")));
@@ -134,7 +148,8 @@ impl Guard {
 
         let mut null_refused = Vec::new();
         let outlook = parser.look_ahead(|recognizer| {
-            let mut cursor = Cursor::new(recognizer, search, schema, &self.bans, json.place, here.scanner.clone());
+            let mut cursor =
+                Cursor::new(recognizer, search, schema, &self.bans, json.place, here.scanner.clone());
             for (index, &byte) in bytes.iter().enumerate() {
                 if b"\"[{".contains(&byte) && cursor.allows_null() {
                     null_refused.push(offset + index);
@@ -167,7 +182,8 @@ impl Guard {
     /// A whole document that may follow the text so far.
     fn first_ending(&self, constraint: &Constraint) -> Result<Option<Arc<[u8]>>, Error> {
         let Kind::Json { schema, shortest } = &constraint.kind else { return Ok(None) };
-        let can_be_spelled = |ending: &Arc<[u8]>| fits(ending, usize::MAX, &constraint.vocabulary, &self.bans).is_some();
+        let can_be_spelled =
+            |ending: &Arc<[u8]>| fits(ending, usize::MAX, &constraint.vocabulary, &self.bans).is_some();
         let mut scanner = self.here().scanner.clone();
         scanner.mark_seam();
         scanner.start_json();

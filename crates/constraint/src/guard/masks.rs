@@ -43,7 +43,8 @@ impl Guard {
         let bans = if closing.is_some() { None } else { self.ban_mask(left) };
         if !self.bans.is_empty() {
             let allowed = bans.as_ref().unwrap_or(&self.bans.usable);
-            let has_choice = closing.is_none() && allowed.shares_several_with(constraint.as_ref().unwrap_or(allowed));
+            let has_choice =
+                closing.is_none() && allowed.shares_several_with(constraint.as_ref().unwrap_or(allowed));
             self.here_mut().refusals.has_choice = has_choice;
         }
         self.masks = Buffers { constraint, bans, closing };
@@ -67,7 +68,9 @@ impl Guard {
         let Some(constrained) = &mut self.constrained else { return Ok(None) };
         let json = self.points.last().and_then(|here| here.json.as_ref());
         let mut mask = match json {
-            Some(json) if json.is_over() || json.is_impossible() => TokenSet::empty(self.tokenizer.vocab_size()),
+            Some(json) if json.is_over() || json.is_impossible() => {
+                TokenSet::empty(self.tokenizer.vocab_size())
+            }
             _ => constrained.parser.mask()?,
         };
         if !is_closing {
@@ -98,7 +101,8 @@ impl Guard {
         TokenSet::matching(self.tokenizer.vocab_size(), |token| {
             let bytes = if self.eos.contains(&token) { &[] } else { self.tokenizer.reply_bytes(token) };
             // Markup ends a text, as the last token does.
-            self.bans.usable.contains(token) && self.scan(bytes, if bytes.is_empty() { 0 } else { left }).is_ok()
+            self.bans.usable.contains(token)
+                && self.scan(bytes, if bytes.is_empty() { 0 } else { left }).is_ok()
         })
     }
 }

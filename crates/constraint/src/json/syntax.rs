@@ -53,8 +53,15 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    pub const START: Self =
-        Self { mode: Mode::BeforeValue, depth: 0, in_object: false, keys: 0, key: (0, 0), top: 0, entries: 0 };
+    pub const START: Self = Self {
+        mode: Mode::BeforeValue,
+        depth: 0,
+        in_object: false,
+        keys: 0,
+        key: (0, 0),
+        top: 0,
+        entries: 0,
+    };
 
     /// Whether the document is over. A bare number never is, because another digit might follow.
     pub fn is_end(&self) -> bool {
@@ -73,8 +80,13 @@ pub(crate) struct Document {
 #[derive(Clone, Copy)]
 enum Entry {
     /// An open bracket, with what is known of the container around it.
-    Bracket { in_object: bool, keys: u32 },
-    Key { hash: u64 },
+    Bracket {
+        in_object: bool,
+        keys: u32,
+    },
+    Key {
+        hash: u64,
+    },
 }
 
 impl Document {
@@ -151,7 +163,8 @@ impl Document {
     /// The innermost container's keys, from the last back, and then its bracket.
     fn innermost(&self, place: Place) -> impl Iterator<Item = (Entry, usize)> {
         let first = self.entries.get(place.top).copied();
-        std::iter::successors(first, |&(_, under)| self.entries.get(under).copied()).take(place.keys as usize + 1)
+        std::iter::successors(first, |&(_, under)| self.entries.get(under).copied())
+            .take(place.keys as usize + 1)
     }
 
     fn add(&mut self, place: Place, entry: Entry) -> Place {
@@ -211,6 +224,8 @@ impl Number {
 
 /// Extends a hash that starts from 0. Where two texts collide a token is refused needlessly, and no worse.
 pub(crate) fn hash_bytes(hash: u64, bytes: &[u8]) -> u64 {
-    let mix = |hash: u64, &byte: &u8| (hash.rotate_left(23) ^ (u64::from(byte) + 1)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mix = |hash: u64, &byte: &u8| {
+        (hash.rotate_left(23) ^ (u64::from(byte) + 1)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    };
     bytes.iter().fold(hash, mix)
 }

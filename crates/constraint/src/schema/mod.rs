@@ -57,7 +57,9 @@ impl Schema {
         })?;
 
         let mut needs_exact_numbers = false;
-        for_each_subschema(&mut source, &mut |schema| needs_exact_numbers |= schema.contains_key("multipleOf"));
+        for_each_subschema(&mut source, &mut |schema| {
+            needs_exact_numbers |= schema.contains_key("multipleOf")
+        });
         let required_keys = required_keys(&mut generated);
         let schema = Self { validator, required_keys, needs_exact_numbers, warnings };
         Ok((schema, TopLevelGrammar::from_json_schema(generated)))
@@ -65,8 +67,8 @@ impl Schema {
 
     /// Checks a finished document. Call it on a deep stack.
     pub fn validate(&self, text: &[u8]) -> Result<(), String> {
-        let document: Value =
-            serde_json::from_slice(text).map_err(|error| format!("a generated document is not JSON: {error}"))?;
+        let document: Value = serde_json::from_slice(text)
+            .map_err(|error| format!("a generated document is not JSON: {error}"))?;
         self.validator.validate(&document).map_err(|error| {
             let (place, reason) = (error.instance_path(), excerpt(&error.to_string(), 300));
             format!("a generated document breaks the schema at `#{place}`: {reason}")

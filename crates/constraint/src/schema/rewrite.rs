@@ -19,7 +19,8 @@ pub(super) fn settle_draft(root: &mut Value) {
         "https://json-schema.org/draft/2019-09/schema",
         "https://json-schema.org/draft/2020-12/schema",
     ];
-    let without_scheme = |uri: &str| uri.trim_end_matches('#').split_once("://").map(|(_, rest)| rest.to_owned());
+    let without_scheme =
+        |uri: &str| uri.trim_end_matches('#').split_once("://").map(|(_, rest)| rest.to_owned());
     for_each_subschema(root, &mut |schema| {
         if let Some(named) = schema.get("$schema").and_then(Value::as_str).map(without_scheme) {
             match DRAFTS.iter().find(|draft| without_scheme(draft) == named) {
@@ -117,7 +118,8 @@ fn make_bounds_inclusive(schema: &mut Keywords) {
         if let Some(excluded) = excluded {
             let nearest = if excluded == 0.0 { SMALLEST_STEP } else { excluded.next_up() };
             schema.shift_remove(exclusive);
-            schema.insert(inclusive.into(), json!(given.map_or(nearest, |given| given.max(nearest)) * inwards));
+            schema
+                .insert(inclusive.into(), json!(given.map_or(nearest, |given| given.max(nearest)) * inwards));
         }
     }
 }
@@ -129,7 +131,9 @@ fn untangle_tagged_union(schema: &mut Keywords, root: &Value) {
     let targets: Option<Vec<&Keywords>> = branches
         .iter()
         .map(|branch| branch["$ref"].as_str().map_or(Some(branch), |to| references::resolve(root, to)))
-        .map(|target| target.filter(|target| target["type"] == "object" && target["$ref"].is_null())?.as_object())
+        .map(|target| {
+            target.filter(|target| target["type"] == "object" && target["$ref"].is_null())?.as_object()
+        })
         .collect();
     let Some(targets) = targets else { return };
     let Some(Value::Object(candidates)) = targets.first().and_then(|first| first.get("properties")) else {
@@ -156,7 +160,9 @@ fn tells_apart(name: &str, branches: &[&Keywords]) -> bool {
         let values = tag.get("const").map(std::slice::from_ref).or(tag["enum"].as_array().map(Vec::as_slice));
         // Only these are equal exactly when they are spelled alike.
         let is_plain = |value: &Value| value.is_string() || value.is_i64() || value.is_boolean();
-        values.is_some_and(|values| values.iter().all(|value| is_plain(value) && seen.insert(value.to_string())))
+        values.is_some_and(|values| {
+            values.iter().all(|value| is_plain(value) && seen.insert(value.to_string()))
+        })
     })
 }
 
