@@ -24,7 +24,32 @@ Config = dict[str, Any]
 VOCAB = 288
 TOKENS = 600
 # Both sides of the windows (48, 64) and of the original RoPE length (128), and far past them.
-POSITIONS = [0, 1, 2, 7, 15, 16, 31, 32, 47, 48, 49, 63, 64, 65, 127, 128, 129, 200, 255, 256, 383, 511, 512, 599]
+POSITIONS = [
+    0,
+    1,
+    2,
+    7,
+    15,
+    16,
+    31,
+    32,
+    47,
+    48,
+    49,
+    63,
+    64,
+    65,
+    127,
+    128,
+    129,
+    200,
+    255,
+    256,
+    383,
+    511,
+    512,
+    599,
+]
 # A wrong setting must move a logit by far more than the tests' tolerance of 0.001.
 VISIBLE = 0.05
 # The reference's own rounding must move it by far less.
@@ -151,7 +176,9 @@ FAMILIES = {
         in_gguf={"query_pre_attn_scalar": 16, "sliding_window_pattern": 6},
     ),
     "phi3": Family(
-        LLAMA | UNTIED | {"model_type": "phi3", "sliding_window": 64, "original_max_position_embeddings": 1024},
+        LLAMA
+        | UNTIED
+        | {"model_type": "phi3", "sliding_window": 64, "original_max_position_embeddings": 1024},
         [{"sliding_window": 63}, {"sliding_window": 65}],
     ),
     "smollm3": Family(
@@ -193,7 +220,11 @@ def load(folder: Path, config: Config | None = None) -> Any:
     """The stored weights, widened to float32, under the folder's configuration or another."""
     parsed = parse(config) if config else AutoConfig.from_pretrained(folder)
     return AutoModelForCausalLM.from_pretrained(
-        folder, config=parsed, dtype=torch.float32, attn_implementation="eager", experts_implementation="eager"
+        folder,
+        config=parsed,
+        dtype=torch.float32,
+        attn_implementation="eager",
+        experts_implementation="eager",
     )
 
 

@@ -62,12 +62,20 @@ def record(name: str, repository: str) -> None:
     prompts: list[dict[str, Any]] = []
     if tokenizer.chat_template:
         for messages in CHATS:
-            prompt_ids = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+            prompt_ids = tokenizer.apply_chat_template(
+                messages, add_generation_prompt=True, return_dict=False
+            )
             prompts.append({"messages": messages} | greedy(model, tokenizer, prompt_ids))
     else:
         for prompt in RAW_PROMPTS:
             prompts.append({"prompt": prompt} | greedy(model, tokenizer, tokenizer(prompt).input_ids))
-    result = {"model": repository, "text": PROSE, "ids": ids, "logprobs": logprobs(model, ids), "prompts": prompts}
+    result = {
+        "model": repository,
+        "text": PROSE,
+        "ids": ids,
+        "logprobs": logprobs(model, ids),
+        "prompts": prompts,
+    }
     write_json(EXPECTED / f"{name}.json", result, indent=None)
 
 

@@ -11,10 +11,10 @@ use crate::{Error, Result, folder};
 const CONFIG: &str = "config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const MODEL_SETTINGS: [&str; 2] = [CONFIG, "generation_config.json"];
-const TOKENIZER_FILES: [&str; 3] = [TOKENIZER, "tokenizer_config.json", "chat_template.jinja"];
-/// Fetched with the rest, but Python may leave them out, and the cache is whole without them.
-const OPTIONAL: [&str; 3] = ["special_tokens_map.json", "chat_template.json", TOOL_TEMPLATE];
-const TOOL_TEMPLATE: &str = "additional_chat_templates/tool_use.jinja";
+const TOKENIZER_FILES: [&str; 4] =
+    [TOKENIZER, "tokenizer_config.json", "chat_template.jinja", "additional_chat_templates/tool_use.jinja"];
+/// Fetched with the rest, but Python may leave it out, and the cache is whole without it.
+const OPTIONAL: [&str; 1] = ["special_tokens_map.json"];
 
 pub(super) struct Plan {
     snapshot: PathBuf,
