@@ -1,4 +1,7 @@
 //! Jinja as transformers sets it up, with limits on work and output.
+//!
+//! One known difference: outside `tojson`, a float that Python prints with an exponent (`1e-05`) is
+//! spelled another way.
 
 use std::io::{self, Write};
 

@@ -103,10 +103,15 @@ impl Keywords {
         Self { keys: keys.map(Into::into).collect(), values: values.chain(ROLES).map(Into::into).collect() }
     }
 
+    /// Whether the template may compare `text` with a word of its own, or calculate with it.
+    fn steers(&self, text: &str) -> bool {
+        self.values.contains(text) || text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-'))
+    }
+
     /// A copy of `value`, the field called `key`, with `rewrite` applied to all its other strings.
     pub fn rewrite(&self, key: &str, value: &Value, rewrite: &mut impl FnMut(&str) -> String) -> Value {
         match value {
-            Value::String(text) if key == "content" || !self.values.contains(text) => rewrite(text).into(),
+            Value::String(text) if key == "content" || !self.steers(text) => rewrite(text).into(),
             Value::Array(items) => items.iter().map(|item| self.rewrite(key, item, rewrite)).collect(),
             Value::Object(fields) => {
                 let field = |(key, value): (&String, _)| {

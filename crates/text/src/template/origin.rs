@@ -59,41 +59,49 @@ impl Traced {
     pub fn trace(&self, input: &Input, text: String, tokenizer: &Tokenizer) -> Result<Prompt> {
         let masked = self.rewrite(input, |text| text.chars().map(mask::stand_in).collect());
         let twin = self.masked.render(&masked).unwrap_or_default();
-        let (user_ranges, controls) = match align(&text, &twin) {
-            Some(user_ranges) => {
-                let controls = controls_outside(&text, &user_ranges, tokenizer);
-                (user_ranges, controls)
-            }
-            None => self.trace_loosely(input, &text, &twin, tokenizer)?,
+        let in_twin = controls_outside(&twin, &[], tokenizer);
+        let controls = match same_places(&text, &twin, &in_twin) {
+            Some(controls) => controls,
+            None => self.controls_by_count(input, &text, &in_twin, tokenizer)?,
         };
+
+        let twin_gaps = gaps(&twin, &in_twin).filter(|_| in_twin.len() == controls.len());
+        let twin_gaps = twin_gaps.map(|gap| &twin[gap]).chain(std::iter::repeat(""));
+        let mut user_ranges = Vec::new();
+        for (gap, twin) in gaps(&text, &controls).zip(twin_gaps) {
+            let text = &text[gap.clone()];
+            let ranges = align(text, twin).unwrap_or_else(|| difference(text, twin).into_iter().collect());
+            user_ranges.extend(ranges.iter().map(|range| gap.start + range.start..gap.start + range.end));
+        }
         let control_ranges = controls.into_iter().map(|(range, _)| range).collect();
         Ok(Prompt { text, user_ranges, control_ranges, ..Prompt::default() })
     }
 
-    /// For a template that sorts or escapes its input, so that the twin does not line up with the text.
+    /// Finds the real control tokens when the twin has another length, as after some kinds of escaping.
     ///
     /// A third rendering masks only the control tokens that the input spells in full. Those that are
     /// left are real if the twin has the same ones, or if the input has nothing to make one from.
-    fn trace_loosely(
+    fn controls_by_count(
         &self,
         input: &Input,
         text: &str,
-        twin: &str,
+        in_twin: &[Control],
         tokenizer: &Tokenizer,
-    ) -> Result<(Vec<Range<usize>>, Vec<Control>)> {
+    ) -> Result<Vec<Control>> {
         let ends = |token: &str| [token.chars().next(), token.chars().next_back()];
         let delimiters: HashSet<char> = tokenizer.special_spellings().flat_map(ends).flatten().collect();
         let mut could_forge = false;
         let defused = self.rewrite(input, |text| {
             could_forge |= text.contains(|character| delimiters.contains(&character));
-            let mut starts = tokenizer.find_specials(text, |_| true).map(|(range, _)| range.start).peekable();
-            let defuse =
-                |(at, character)| starts.next_if_eq(&at).map_or(character, |_| mask::stand_in(character));
+            // Masking a token's last character leaves the text's place in a sorted list as it was.
+            let mut ends = tokenizer.find_specials(text, |_| true).map(|(range, _)| range.end).peekable();
+            let defuse = |(at, character): (usize, char)| {
+                ends.next_if_eq(&(at + character.len_utf8())).map_or(character, |_| mask::stand_in(character))
+            };
             text.char_indices().map(defuse).collect()
         });
         let typed = self.real.render(&defused).ok().and_then(|defused| align(text, &defused));
         let controls = controls_outside(text, &typed.unwrap_or_default(), tokenizer);
-        let in_twin = controls_outside(twin, &[], tokenizer);
 
         let agree = controls.iter().map(|(_, id)| id).eq(in_twin.iter().map(|(_, id)| id));
         if could_forge && !agree && !controls.is_empty() {
@@ -101,15 +109,7 @@ impl Traced {
                            from the input's text\n  remove what looks like part of a control token from the input";
             return Err(Error::Render(problem.into()));
         }
-        let twin_gaps = gaps(twin, &in_twin).map(|gap| if agree { &twin[gap] } else { "" });
-        let user_ranges =
-            gaps(text, &controls).zip(twin_gaps.chain(std::iter::repeat(""))).flat_map(|(gap, twin)| {
-                let text = &text[gap.clone()];
-                let ranges =
-                    align(text, twin).unwrap_or_else(|| difference(text, twin).into_iter().collect());
-                ranges.into_iter().map(move |range| gap.start + range.start..gap.start + range.end)
-            });
-        Ok((user_ranges.collect(), controls))
+        Ok(controls)
     }
 
     fn rewrite(&self, input: &Input, mut rewrite: impl FnMut(&str) -> String) -> Map<String, Value> {
@@ -122,6 +122,21 @@ type Control = (Range<usize>, u32);
 
 fn controls_outside(text: &str, ranges: &[Range<usize>], tokenizer: &Tokenizer) -> Vec<Control> {
     tokenizer.find_specials(text, |token| !overlaps(ranges, token)).collect()
+}
+
+/// The twin's control tokens as ranges of `text`, if that is as long and has each in the same place.
+fn same_places(text: &str, twin: &str, in_twin: &[Control]) -> Option<Vec<Control>> {
+    let (mut controls, mut rest) = (Vec::new(), text.chars());
+    let mut tokens = in_twin.iter();
+    for gap in gaps(twin, in_twin) {
+        twin[gap].chars().try_for_each(|_| rest.next().map(drop))?;
+        if let Some((range, id)) = tokens.next() {
+            let start = text.len() - rest.as_str().len();
+            rest = rest.as_str().strip_prefix(&twin[range.clone()])?.chars();
+            controls.push((start..start + range.len(), *id));
+        }
+    }
+    rest.next().is_none().then_some(controls)
 }
 
 /// Whether `range` shares a byte with one of `ranges`, which are in order.

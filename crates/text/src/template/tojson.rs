@@ -13,13 +13,10 @@ const MAX_DEPTH: usize = 200;
 /// The filter. If its text is `masked`, a stand-in grows as much as its character's escape would.
 pub(super) fn filter(masked: bool) -> impl Fn(&Value, Option<bool>, Kwargs) -> Result<String, Error> {
     move |value, ensure_ascii, options| {
-        let indent = match options.get::<Option<Value>>("indent")? {
-            None => None,
-            Some(indent) => Some(match indent.as_i64() {
-                Some(width) => " ".repeat(width.clamp(0, MAX_OUTPUT as i64) as usize),
-                None => indent.to_string(),
-            }),
-        };
+        let indent = options.get::<Option<Value>>("indent")?.map(|indent| match indent.as_i64() {
+            Some(width) => " ".repeat(width.clamp(0, MAX_OUTPUT as i64) as usize),
+            None => indent.to_string(),
+        });
         let (comma, colon) = match options.get::<Option<Value>>("separators")? {
             Some(pair) => (pair.get_item_by_index(0)?.to_string(), pair.get_item_by_index(1)?.to_string()),
             None => (if indent.is_some() { "," } else { ", " }.into(), ": ".into()),

@@ -1,4 +1,6 @@
 //! Tokens that are found by their spelling, before the rest of the text is merged.
+//!
+//! They are looked for in the text as it was given, also where their file says `normalized`.
 
 use std::ops::Range;
 

@@ -26,7 +26,7 @@ const END_OF_TURN: [&str; 7] = [
 ];
 
 pub(super) struct Description<'a> {
-    /// By id. An id that stands for nothing has an empty piece.
+    /// By id. The piece is empty where the id is unused, or is only an added token's.
     pub pieces: Vec<Cow<'a, str>>,
     pub order: MergeOrder<'a>,
     pub alphabet: Alphabet,
@@ -80,9 +80,10 @@ impl Description<'_> {
                 (Some(token), _) if self.alphabet == Alphabet::ByteLevel => {
                     vocabulary.push(token.content.as_bytes(), Kind::Text);
                 }
-                _ => vocabulary.push(&self.alphabet.read(piece), Kind::Text),
+                (Some(token), _) => vocabulary.push(&self.alphabet.read(&token.content), Kind::Text),
+                (None, _) => vocabulary.push(&self.alphabet.read(piece), Kind::Text),
             }
-            if vocabulary.kind(id) == Kind::Text {
+            if vocabulary.kind(id) == Kind::Text && !piece.is_empty() {
                 ids.insert(Box::from(&**piece), id);
             }
         }

@@ -62,11 +62,15 @@ pub(super) fn read(json: &str, config: &Value) -> Result<Tokenizer> {
         added.map(|token| token.id).or_else(|| vocab.get(&Piece(text.into())).copied())
     };
     let unknown = model.unk_token.as_deref().and_then(id_of);
-    let roles = roles(config, &post_processor, id_of);
+    let mut roles = roles(config, &post_processor, id_of);
+    let pieces = pieces_by_id(vocab, &added)?;
+    let numbered = |key: &str| u32::deserialize(&config[key]).ok().filter(|&id| (id as usize) < pieces.len());
+    roles.bos = roles.bos.or(numbered("bos_token_id"));
+    roles.eos = roles.eos.or(numbered("eos_token_id"));
 
     // Older files write a merge as "left right", and newer ones as a pair.
     let (pairs, lines): (Vec<(Piece, Piece)>, Vec<Piece>);
-    let merges = if merges[1..].trim_start().starts_with('[') {
+    let merges = if merges.strip_prefix('[').is_some_and(|list| list.trim_start().starts_with('[')) {
         pairs = parse(merges)?;
         pairs.iter().map(|(left, right)| (&*left.0, &*right.0)).collect()
     } else {
@@ -75,7 +79,7 @@ pub(super) fn read(json: &str, config: &Value) -> Result<Tokenizer> {
     };
     let byte_level = find_step(&pre_tokenizer, "ByteLevel").or(find_step(&normalizer, "ByteLevel")).is_some();
     Description {
-        pieces: pieces_by_id(vocab, &added)?,
+        pieces,
         order: MergeOrder::Listed(merges),
         alphabet: if byte_level { Alphabet::ByteLevel } else { Alphabet::SentencePiece },
         normalizer,
@@ -129,9 +133,6 @@ fn pieces_by_id<'a>(vocab: HashMap<Piece<'a>, u32>, added: &[AddedToken]) -> Res
         if !std::mem::replace(&mut pieces[id as usize], piece.0).is_empty() {
             return Err(Error::Tokenizer("two of its tokens have the same id".into()));
         }
-    }
-    for token in added {
-        pieces[token.id as usize] = token.content.clone().into();
     }
     Ok(pieces)
 }

@@ -80,20 +80,12 @@ impl Tokenizer {
                 config.extend(fields);
             }
         }
-        let mut tokenizer = Self::from_json(&json, &config.into())?;
         // GPT-2's tokenizer files name no token, and leave that to the model's configuration.
-        if tokenizer.roles.eos.is_none()
-            && let Some(model) = checkpoint.json("config.json")?
-        {
-            let id = |key: &str| u32::try_from(model[key].as_u64()?).ok();
-            let known = |id: &u32| !tokenizer.token_bytes(*id).is_empty();
-            let (bos, eos) = (id("bos_token_id").filter(known), id("eos_token_id").filter(known));
-            (tokenizer.roles.bos, tokenizer.roles.eos) = (tokenizer.roles.bos.or(bos), eos);
-            tokenizer.roles.ends.extend(eos);
-            tokenizer.roles.ends.sort_unstable();
-            tokenizer.roles.ends.dedup();
+        if !config.contains_key("eos_token") {
+            let model = checkpoint.json("config.json")?.unwrap_or_default();
+            config.extend(["bos_token_id", "eos_token_id"].map(|key| (key.into(), model[key].clone())));
         }
-        Ok(tokenizer)
+        Self::from_json(&json, &config.into())
     }
 
     /// Reads the text of a `tokenizer.json`. `config` is its `tokenizer_config.json`, or null.

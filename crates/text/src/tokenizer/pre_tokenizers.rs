@@ -42,7 +42,6 @@ const KNOWN: &[PreTokenizer] = &[
         adds_bos: true,
         ..PLAIN
     },
-    // SmolLM3 is converted under the first of these names.
     PreTokenizer { names: &["smaug-bpe", "dbrx"], patterns: &[LLAMA3], ..PLAIN },
     PreTokenizer {
         names: &["qwen2", "deepseek-r1-qwen"],

@@ -1,0 +1,133 @@
+use std::path::Path;
+
+use pellucid_checkpoint::Checkpoint;
+use pellucid_text::{ChatTemplate, Encode, Tokenizer, Utf8Decoder};
+use serde_json::{Value, json};
+
+use crate::support::{load, peer, read, shared};
+
+/// Checks llama.cpp's test vectors, which lie beside the vocabulary, and that each decodes to its text.
+fn assert_vectors(path: &Path) {
+    let tokenizer = load(path);
+    let (texts, ids) = (read(path.with_extension("gguf.inp")), read(path.with_extension("gguf.out")));
+    let texts: Vec<_> = texts.split_terminator("\n__ggml_vocab_test__\n").collect();
+    assert!(texts.len() > 40 && texts.len() == ids.lines().count());
+    for (text, ids) in texts.into_iter().zip(ids.lines()) {
+        let ids: Vec<u32> = ids.split_whitespace().map(|id| id.parse().unwrap()).collect();
+        assert_eq!(tokenizer.encode_with(text, Encode::default()), ids, "{}: {text:?}", path.display());
+
+        let mut decoder = Utf8Decoder::default();
+        let streamed: String = ids.iter().map(|&id| decoder.push(tokenizer.token_bytes(id))).collect();
+        let prefix = if tokenizer.adds_space_prefix() && !text.is_empty() { " " } else { "" };
+        assert_eq!(streamed, format!("{prefix}{text}"));
+        assert_eq!(streamed, tokenizer.decode(&ids));
+    }
+}
+
+#[test]
+fn public_vectors_tokenize_exactly_and_decode_token_by_token() {
+    let Some(folder) = shared("vocab") else { return };
+    for name in ["gpt-2", "llama-spm", "phi-3"] {
+        assert_vectors(&folder.join(format!("ggml-vocab-{name}.gguf")));
+    }
+}
+
+#[test]
+fn llama_cpps_vectors_tokenize_exactly() {
+    let Some(folder) = peer("source/models") else { return };
+    for name in ["qwen2", "llama-bpe", "starcoder", "refact", "command-r"] {
+        assert_vectors(&folder.join(format!("ggml-vocab-{name}.gguf")));
+    }
+}
+
+#[test]
+fn hello_world_in_qwens_vocabulary() {
+    let Some(path) = peer("source/models/ggml-vocab-qwen2.gguf") else { return };
+    assert_eq!(load(path).encode("Hello, world!"), [9707, 11, 1879, 0]);
+}
+
+/// Appends a GGUF value, and returns its type.
+fn write_value(file: &mut Vec<u8>, value: &Value) -> u32 {
+    let (kind, bytes) = match value {
+        Value::Bool(flag) => (7, vec![u8::from(*flag)]),
+        Value::Number(number) if number.is_f64() => {
+            (6, (number.as_f64().unwrap() as f32).to_le_bytes().into())
+        }
+        Value::Number(number) => (5, (number.as_i64().unwrap() as i32).to_le_bytes().into()),
+        Value::String(text) => (8, [&(text.len() as u64).to_le_bytes(), text.as_bytes()].concat()),
+        _ => {
+            let (items, mut bytes) = (value.as_array().unwrap(), Vec::new());
+            let kind = items.iter().fold(8, |_, item| write_value(&mut bytes, item));
+            (9, [&kind.to_le_bytes()[..], &(items.len() as u64).to_le_bytes(), &bytes].concat())
+        }
+    };
+    file.extend(bytes);
+    kind
+}
+
+/// A GGUF file with a tiny byte-level vocabulary, and `changes` under `tokenizer.`; null removes a key.
+fn checkpoint(changes: Value) -> Checkpoint {
+    let mut fields = json!({
+        "ggml.model": "gpt2", "ggml.pre": "gpt-2", "ggml.tokens": ["1", "2", "12", "<|im_end|>", "[PAD4]"],
+        "ggml.token_type": [1, 1, 1, 3, 5], "ggml.merges": ["1 2"],
+    });
+    let fields = fields.as_object_mut().unwrap();
+    fields.extend(changes.as_object().unwrap().clone());
+    fields.retain(|_, value| !value.is_null());
+    let mut bytes = [&b"GGUF\x03\0\0\0"[..], &[0; 8], &(fields.len() as u64).to_le_bytes()].concat();
+    for (key, value) in fields {
+        write_value(&mut bytes, &format!("tokenizer.{key}").into());
+        let mut body = Vec::new();
+        bytes.extend(write_value(&mut body, value).to_le_bytes());
+        bytes.extend(body);
+    }
+    let file = tempfile::Builder::new().suffix(".gguf").tempfile().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    Checkpoint::open_without_weights(&file).unwrap()
+}
+
+#[test]
+fn the_pre_tokenizer_is_chosen_by_name() {
+    let encode = |name| Tokenizer::load(&checkpoint(json!({"ggml.pre": name}))).unwrap().encode("1212");
+    assert_eq!(encode("gpt-2"), [2, 2]);
+    assert_eq!(encode("smollm"), [0, 1, 0, 1]);
+    assert_eq!(encode("llama-bpe"), [2, 0, 1]);
+}
+
+#[test]
+fn a_gguf_names_its_ends_and_its_template() {
+    let checkpoint = checkpoint(json!({"ggml.eos_token_id": 1, "chat_template": "{{ eos_token }}"}));
+    let tokenizer = Tokenizer::load(&checkpoint).unwrap();
+    assert_eq!(tokenizer.end_ids(), [1, 3]);
+    assert!(tokenizer.is_special(4) && tokenizer.token_bytes(4).is_empty());
+    assert_eq!(ChatTemplate::load(&checkpoint, &tokenizer).unwrap().unwrap().source(), "{{ eos_token }}");
+}
+
+#[test]
+fn sentencepiece_joins_the_best_score_first_and_falls_back_to_bytes() {
+    let encode = |text, scores| {
+        let fields = json!({
+            "ggml.model": "llama", "ggml.tokens": ["<s>", "<0x21>", "▁", "a", "b", "▁a", "ab"],
+            "ggml.token_type": [3, 6, 1, 1, 1, 1, 1], "ggml.scores": scores, "ggml.bos_token_id": 0,
+        });
+        Tokenizer::load(&checkpoint(fields)).unwrap().encode(text)
+    };
+    assert_eq!(encode("ab!", [0.0, 0.0, 0.0, 0.0, 0.0, -1.0, -2.0]), [0, 5, 4, 1]);
+    assert_eq!(encode("ab!", [0.0, 0.0, 0.0, 0.0, 0.0, -2.0, -1.0]), [0, 2, 6, 1]);
+}
+
+#[test]
+fn an_unknown_or_inconsistent_tokenizer_is_refused_by_name() {
+    for (changes, cause) in [
+        (json!({"ggml.pre": "novel"}), "pre-tokenizer `novel`"),
+        (json!({"ggml.pre": null}), "tokenizer.ggml.pre is missing"),
+        (json!({"ggml.model": "bert"}), "`bert`"),
+        (json!({"ggml.eos_token_id": 5}), "eos_token_id is 5"),
+        (json!({"ggml.token_type": [1]}), "1 entries for 5 tokens"),
+        (json!({"ggml.merges": ["12"]}), "not two tokens"),
+        (json!({"ggml.model": "llama", "ggml.scores": [0.5]}), "scores has 1 entries"),
+    ] {
+        let error = Tokenizer::load(&checkpoint(changes)).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
