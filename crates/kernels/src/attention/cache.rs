@@ -1,0 +1,195 @@
+//! Pages of keys and values.
+//!
+//! For each layer and head a page holds its keys as `[dimension][position]`, so that a lane owns a
+//! position, and then its values as `[panel of 16 dimensions][position][16]`, so that a lane owns a dimension.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::Run;
+use crate::cpu::Cpu;
+use crate::isa::{UnknownName, by_name, dispatch};
+use crate::memory::{Arena, Buffer, Disjoint};
+use crate::rows::{Rows, vectors};
+use crate::simd::{LANES, Simd};
+use crate::tile::Element;
+
+/// How many positions' keys and values one page holds.
+pub const PAGE_TOKENS: usize = 64;
+
+/// The precision in which keys and values are kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum KvType {
+    /// Half the memory, and faster at depth.
+    #[default]
+    F16,
+    /// No rounding beyond that of the arithmetic.
+    F32,
+}
+
+impl fmt::Display for KvType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::F16 => "f16",
+            Self::F32 => "f32",
+        })
+    }
+}
+
+impl FromStr for KvType {
+    type Err = UnknownName;
+
+    fn from_str(name: &str) -> Result<Self, UnknownName> {
+        by_name(name, &[Self::F16, Self::F32])
+    }
+}
+
+/// What a page holds for each position.
+#[derive(Clone, Copy, Debug)]
+pub struct KvShape {
+    /// Transformer layers.
+    pub layers: usize,
+    /// Key-value heads in a layer.
+    pub heads: usize,
+    /// The width of a head, a multiple of [`LANES`].
+    pub head_dim: usize,
+    /// The precision.
+    pub kv_type: KvType,
+}
+
+impl KvShape {
+    /// The memory that a page takes.
+    pub fn page_bytes(&self) -> usize {
+        self.layers * self.heads * 2 * self.half_bytes()
+    }
+
+    pub(super) fn element(&self) -> Element {
+        match self.kv_type {
+            KvType::F16 => Element::F16,
+            KvType::F32 => Element::F32,
+        }
+    }
+
+    /// The size of one head's keys, and of its values.
+    pub(super) fn half_bytes(&self) -> usize {
+        self.head_dim * PAGE_TOKENS * self.element().bytes()
+    }
+
+    fn head_at(&self, layer: usize, head: usize) -> usize {
+        assert!(layer < self.layers && head < self.heads);
+        (layer * self.heads + head) * 2 * self.half_bytes()
+    }
+}
+
+/// All pages, by id. A page takes memory from its first write until it is released.
+pub struct KvCache {
+    pub(super) shape: KvShape,
+    arena: Arena,
+    pages: Vec<Buffer>,
+}
+
+impl KvCache {
+    /// An empty cache.
+    pub fn new(shape: KvShape) -> Self {
+        assert!(shape.head_dim.is_multiple_of(LANES));
+        Self { shape, arena: Arena::default(), pages: Vec::new() }
+    }
+
+    /// Makes `to` a copy of `from`.
+    pub fn copy_page(&mut self, from: u32, to: u32) {
+        self.page_mut(from.max(to));
+        if let Ok([from, to]) = self.pages.get_disjoint_mut([from as usize, to as usize]) {
+            to.bytes_mut().copy_from_slice(from.bytes());
+        }
+    }
+
+    /// Gives a page's memory back.
+    pub fn release_page(&mut self, page: u32) {
+        if let Some(page) = self.pages.get_mut(page as usize) {
+            page.discard();
+        }
+    }
+
+    /// One head's keys, followed by its values.
+    pub(super) fn head(&self, page: u32, layer: usize, head: usize) -> &[u8] {
+        &self.pages[page as usize].bytes()[self.shape.head_at(layer, head)..][..2 * self.shape.half_bytes()]
+    }
+
+    fn page_mut(&mut self, page: u32) -> &mut [u8] {
+        while self.pages.len() <= page as usize {
+            self.pages.push(self.arena.allocate(self.shape.page_bytes()));
+        }
+        self.pages[page as usize].bytes_mut()
+    }
+}
+
+impl Cpu {
+    /// Writes one layer's keys and values, a row for each position of each run, into their pages.
+    pub fn store_kv(&self, cache: &mut KvCache, layer: usize, runs: &[Run<'_>], keys: &Rows, values: &Rows) {
+        /// With fewer rows than this, other threads would cost more than they save.
+        const PARALLEL_ROWS: usize = 8;
+
+        let (backend, shape) = (self.backend, cache.shape);
+        let mut slots = Vec::with_capacity(keys.count());
+        for run in runs {
+            run.positions.clone().for_each(|p| slots.push((run.pages[p / PAGE_TOKENS], p % PAGE_TOKENS)));
+        }
+        assert!(slots.len() == keys.count() && slots.len() == values.count());
+        cache.page_mut(slots.iter().map(|&(page, _)| page).max().unwrap_or(0));
+        // Each page is borrowed once, however many rows go to it.
+        let mut written: Vec<u32> = slots.chunk_by(|a, b| a.0 == b.0).map(|slots| slots[0].0).collect();
+        written.sort_unstable();
+        written.dedup();
+        let pages: Vec<_> = written.iter().map(|&page| Disjoint::new(cache.page_mut(page))).collect();
+
+        let store_head = |head: usize| {
+            let columns = head * shape.head_dim..(head + 1) * shape.head_dim;
+            for (row, &(page, slot)) in slots.iter().enumerate() {
+                let page = &pages[written.partition_point(|&other| other < page)];
+                // SAFETY: `head_at` checks that the part exists, and only this call has this head.
+                let stored = unsafe { page.part(shape.head_at(layer, head), 2 * shape.half_bytes()) };
+                let (key, value) = (&keys.row(row)[columns.clone()], &values.row(row)[columns.clone()]);
+                dispatch!(backend, |s| store_position(s, shape.kv_type, key, value, slot, stored));
+            }
+        };
+        if slots.len() < PARALLEL_ROWS {
+            (0..shape.heads).for_each(store_head);
+        } else {
+            self.pool.run(shape.heads, &|head, _| store_head(head));
+        }
+    }
+}
+
+#[inline(always)]
+fn store_position<S: Simd>(
+    s: S,
+    kv_type: KvType,
+    key: &[f32],
+    value: &[f32],
+    slot: usize,
+    stored: &mut [u8],
+) {
+    #[inline(always)]
+    fn store_panel<T: bytemuck::Pod>(
+        key: [T; LANES],
+        value: [T; LANES],
+        panel: usize,
+        slot: usize,
+        stored: &mut [u8],
+    ) {
+        let stored: &mut [T] = bytemuck::cast_slice_mut(stored);
+        let (keys, values) = stored.split_at_mut(stored.len() / 2);
+        let keys = &mut keys.as_chunks_mut::<PAGE_TOKENS>().0[panel * LANES..][..LANES];
+        for lane in 0..LANES {
+            keys[lane][slot] = key[lane];
+        }
+        values.as_chunks_mut().0[panel * PAGE_TOKENS + slot] = value;
+    }
+    for (panel, (key, value)) in vectors(key).iter().zip(vectors(value)).enumerate() {
+        match kv_type {
+            KvType::F16 => store_panel(s.to_f16(s.load(key)), s.to_f16(s.load(value)), panel, slot, stored),
+            KvType::F32 => store_panel(*key, *value, panel, slot, stored),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The handle through which kernels run: an instruction set, threads, and their scratch space.
+
+use std::io;
+use std::num::NonZero;
+use std::ops::Range;
+
+use crate::attention::Workspace;
+use crate::isa::{Backend, Isa};
+use crate::matrix::QuantizedRows;
+use crate::memory::Disjoint;
+use crate::pool::Pool;
+use crate::rows::Rows;
+
+/// Runs kernels. Neither its instruction set nor its number of threads changes any result.
+///
+/// Every kernel panics if the shapes of its arguments do not agree.
+pub struct Cpu {
+    isa: Isa,
+    pub(crate) backend: Backend,
+    pub(crate) pool: Pool,
+    pub(crate) quantized: QuantizedRows,
+    pub(crate) attention: Workspace,
+}
+
+impl Cpu {
+    /// Starts the threads.
+    ///
+    /// # Errors
+    /// If this CPU lacks the instruction set, or the threads cannot be started.
+    pub fn new(isa: Isa, threads: NonZero<usize>) -> io::Result<Self> {
+        let backend = Backend::new(isa).ok_or_else(|| {
+            let available: Vec<_> = Isa::available().map(|isa| isa.to_string()).collect();
+            let message = format!("this CPU lacks {isa}; it can run: {}", available.join(", "));
+            io::Error::new(io::ErrorKind::Unsupported, message)
+        })?;
+        Ok(Self {
+            isa,
+            backend,
+            pool: Pool::new(threads.get())?,
+            quantized: QuantizedRows::default(),
+            attention: Workspace::new(threads.get()),
+        })
+    }
+
+    /// The instruction set in use.
+    pub fn isa(&self) -> Isa {
+        self.isa
+    }
+
+    /// The number of threads, counting the caller's.
+    pub fn threads(&self) -> usize {
+        self.pool.threads()
+    }
+
+    /// Calls `update` on each row with its index.
+    pub(crate) fn update_rows(&self, rows: &mut Rows, update: impl Fn(usize, &mut [f32]) + Sync) {
+        let (count, width, stride) = (rows.count(), rows.width(), rows.stride());
+        let values = Disjoint::new(rows.padded_mut());
+        for_row_groups(&self.pool, count, |group| {
+            for index in group {
+                // SAFETY: the row exists, and belongs to this group alone.
+                update(index, unsafe { values.part(index * stride, width) });
+            }
+        });
+    }
+}
+
+/// Shares light work on `count` rows between threads, in groups that are worth a task.
+pub(crate) fn for_row_groups(pool: &Pool, count: usize, work: impl Fn(Range<usize>) + Sync) {
+    const GROUP: usize = 8;
+    pool.run(count.div_ceil(GROUP), &|task, _| work(task * GROUP..count.min((task + 1) * GROUP)));
+}

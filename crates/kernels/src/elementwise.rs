@@ -1,0 +1,92 @@
+//! Kernels in which each output depends on one or two inputs: sums, activations and rotations.
+
+use crate::cpu::Cpu;
+use crate::exp::{self, exp};
+use crate::isa::dispatch;
+use crate::rows::{Rows, vectors, vectors_mut};
+use crate::simd::Simd;
+
+/// The non-linearity of a feed-forward block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activation {
+    /// `x · sigmoid(x)`.
+    Silu,
+    /// GELU, in its approximation by `tanh`.
+    GeluTanh,
+}
+
+impl Cpu {
+    /// Adds `addend` to `sum`, row by row.
+    pub fn add(&self, sum: &mut Rows, addend: &Rows) {
+        assert_eq!((sum.count(), sum.width()), (addend.count(), addend.width()));
+        let backend = self.backend;
+        self.update_rows(sum, |index, row| dispatch!(backend, |_simd| add_row(row, addend.row(index))));
+    }
+
+    /// Adds `bias` to every row.
+    pub fn add_bias(&self, rows: &mut Rows, bias: &[f32]) {
+        assert_eq!(rows.width(), bias.len());
+        let backend = self.backend;
+        self.update_rows(rows, |_, row| dispatch!(backend, |_simd| add_row(row, bias)));
+    }
+
+    /// Applies `activation` to `rows`, and multiplies the result by `factors` if there are any.
+    pub fn activate(&self, activation: Activation, rows: &mut Rows, factors: Option<&Rows>) {
+        assert!(factors.is_none_or(|factors| factors.width() == rows.width()));
+        let backend = self.backend;
+        self.update_rows(rows, |index, row| {
+            let factors = factors.map(|factors| vectors(factors.row(index)));
+            dispatch!(backend, |s| {
+                for (column, x) in vectors_mut(row).iter_mut().enumerate() {
+                    let mut y = activate(s, activation, s.load(x));
+                    if let Some(factors) = factors {
+                        y = s.mul(y, s.load(&factors[column]));
+                    }
+                    *x = s.lanes(y);
+                }
+            });
+        });
+    }
+
+    /// Applies rotary position embeddings to each head of each row.
+    ///
+    /// A row of `angles` holds `n` cosines and then `n` sines, and turns values `i` and `i + n` of a head.
+    pub fn rotate(&self, rows: &mut Rows, head_dim: usize, angles: &Rows) {
+        let (backend, pairs) = (self.backend, angles.width() / 2);
+        self.update_rows(rows, |index, row| {
+            let (cos, sin) = angles.row(index).split_at(pairs);
+            dispatch!(backend, |_simd| {
+                for head in row.chunks_exact_mut(head_dim) {
+                    let (first, second) = head.split_at_mut(pairs);
+                    let (second, sin) = (&mut second[..pairs], &sin[..pairs]);
+                    for i in 0..pairs {
+                        let (a, b) = (first[i], second[i]);
+                        (first[i], second[i]) = (a * cos[i] - b * sin[i], b * cos[i] + a * sin[i]);
+                    }
+                }
+            });
+        });
+    }
+}
+
+#[inline(always)]
+fn add_row(sum: &mut [f32], addend: &[f32]) {
+    for (sum, addend) in sum.iter_mut().zip(addend) {
+        *sum += addend;
+    }
+}
+
+/// Both activations are `x · sigmoid(u)`, since `(1 + tanh(v)) / 2 = sigmoid(2v)`.
+#[inline(always)]
+fn activate<S: Simd>(s: S, activation: Activation, x: S::Floats) -> S::Floats {
+    const TWICE_ROOT_OF_2_OVER_PI: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
+    let u = match activation {
+        Activation::Silu => x,
+        Activation::GeluTanh => {
+            let cubic = s.mul_add(s.mul(x, x), s.splat(0.044_715), s.splat(1.0));
+            s.mul(s.mul(x, s.splat(TWICE_ROOT_OF_2_OVER_PI)), cubic)
+        }
+    };
+    let negated = s.sub(s.splat(0.0), s.max(u, s.splat(-exp::HIGHEST)));
+    s.div(x, s.add(s.splat(1.0), exp(s, negated)))
+}

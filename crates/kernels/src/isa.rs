@@ -1,0 +1,121 @@
+//! Instruction sets, and the choice of one at run time.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::simd;
+
+/// An instruction set for the kernels. All of them give the same bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Isa {
+    /// The portable reference, which is slow.
+    Scalar,
+    /// x86-64 with AVX2, FMA and F16C.
+    Avx2,
+    /// x86-64 with AVX-512 (F, BW, VL) and VNNI.
+    Avx512,
+    /// 64-bit Arm with the dot-product extension.
+    Neon,
+}
+
+impl Isa {
+    const SLOWEST_FIRST: [Self; 4] = [Self::Scalar, Self::Neon, Self::Avx2, Self::Avx512];
+
+    /// The instruction sets that this CPU has, slowest first.
+    pub fn available() -> impl Iterator<Item = Self> {
+        Self::SLOWEST_FIRST.into_iter().filter(|&isa| Backend::new(isa).is_some())
+    }
+
+    /// The fastest instruction set that this CPU has.
+    pub fn best() -> Self {
+        Self::available().last().unwrap_or(Self::Scalar)
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Scalar => "scalar",
+            Self::Avx2 => "avx2",
+            Self::Avx512 => "avx512",
+            Self::Neon => "neon",
+        })
+    }
+}
+
+impl FromStr for Isa {
+    type Err = UnknownName;
+
+    fn from_str(name: &str) -> Result<Self, UnknownName> {
+        if name.eq_ignore_ascii_case("auto") {
+            return Ok(Self::best());
+        }
+        by_name(name, &Self::SLOWEST_FIRST)
+    }
+}
+
+/// A name that is not one of an option's values.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("`{name}` is not one of: {known}")]
+pub struct UnknownName {
+    name: String,
+    known: String,
+}
+
+pub(crate) fn by_name<T: Copy + fmt::Display>(name: &str, values: &[T]) -> Result<T, UnknownName> {
+    let names: Vec<_> = values.iter().map(T::to_string).collect();
+    let index = names.iter().position(|known| known.eq_ignore_ascii_case(name));
+    index.map(|i| values[i]).ok_or_else(|| UnknownName { name: name.to_owned(), known: names.join(", ") })
+}
+
+/// Proof that the CPU has an instruction set.
+#[derive(Clone, Copy)]
+pub(crate) enum Backend {
+    Scalar(simd::Scalar),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(simd::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(simd::Avx512),
+    #[cfg(target_arch = "aarch64")]
+    Neon(simd::Neon),
+}
+
+impl Backend {
+    pub fn new(isa: Isa) -> Option<Self> {
+        match isa {
+            Isa::Scalar => Some(Self::Scalar(simd::Scalar)),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => simd::Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 => simd::Avx512::detect().map(Self::Avx512),
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon => simd::Neon::detect().map(Self::Neon),
+            _ => None,
+        }
+    }
+
+    pub fn best() -> Self {
+        Self::new(Isa::best()).unwrap_or(Self::Scalar(simd::Scalar))
+    }
+}
+
+/// Compiles `$body` once for each instruction set, with `$simd` bound to it, and runs the backend's.
+/// Whatever the body calls must be `#[inline(always)]` to get the instructions too.
+macro_rules! dispatch {
+    ($backend:expr, |$simd:ident| $body:expr) => {
+        match $backend {
+            $crate::isa::Backend::Scalar($simd) => dispatch!(@enter $simd, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::isa::Backend::Avx2($simd) => dispatch!(@enter $simd, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::isa::Backend::Avx512($simd) => dispatch!(@enter $simd, $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::isa::Backend::Neon($simd) => dispatch!(@enter $simd, $body),
+        }
+    };
+    (@enter $simd:ident, $body:expr) => {
+        $crate::simd::Simd::enter($simd, #[inline(always)] || $body)
+    };
+}
+pub(crate) use dispatch;

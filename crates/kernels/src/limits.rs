@@ -1,0 +1,79 @@
+//! What the machine can do at best, for judging the kernels against.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use crate::cpu::Cpu;
+use crate::isa::dispatch;
+use crate::memory::Arena;
+use crate::simd::{LANES, Simd};
+
+/// The best of a few short measurements, on all of a [`Cpu`]'s threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Reading from memory.
+    pub bytes_per_s: f64,
+    /// `f32` operations, counting a fused multiply-add as two.
+    pub flops_per_s: f64,
+}
+
+impl Cpu {
+    /// Measures the machine. This takes about half a second and half a gigabyte.
+    pub fn measure_limits(&self) -> Limits {
+        Limits { bytes_per_s: self.bandwidth(), flops_per_s: self.multiply_add_rate() }
+    }
+
+    fn bandwidth(&self) -> f64 {
+        /// Well beyond the caches.
+        const BYTES: usize = 512 << 20;
+        const PIECE: usize = 1 << 20;
+        let mut buffer = Arena::default().allocate(BYTES);
+        buffer.bytes_mut().fill(1);
+        let (backend, bytes) = (self.backend, buffer.bytes());
+        BYTES as f64
+            / self.least_seconds(BYTES / PIECE, |piece| {
+                dispatch!(backend, |s| {
+                    let mut seen = s.splat_int(0);
+                    for line in bytes[piece * PIECE..][..PIECE].as_chunks().0 {
+                        s.prefetch(line.as_ptr().wrapping_add(4096));
+                        seen = s.or(seen, s.load_ints(line));
+                    }
+                    black_box(seen);
+                });
+            })
+    }
+
+    fn multiply_add_rate(&self) -> f64 {
+        const PER_TASK: usize = 24 << 16;
+        let (backend, tasks) = (self.backend, 8 * self.threads());
+        let seconds = self.least_seconds(tasks, |_| dispatch!(backend, |s| multiply_add(s, PER_TASK)));
+        (2 * LANES * PER_TASK * tasks) as f64 / seconds
+    }
+
+    fn least_seconds(&self, tasks: usize, work: impl Fn(usize) + Sync) -> f64 {
+        let once = |_| {
+            let start = Instant::now();
+            self.pool.run(tasks, &|task, _| work(task));
+            start.elapsed().as_secs_f64()
+        };
+        (0..7).map(once).fold(f64::INFINITY, f64::min)
+    }
+}
+
+/// Does `count` vector multiply-adds, in as many independent chains as the registers hold.
+#[inline(always)]
+fn multiply_add<S: Simd>(s: S, count: usize) {
+    let (a, b) = (s.splat(black_box(0.5)), s.splat(black_box(0.25)));
+    let mut sums = [a; 24];
+    for sum in &mut sums[..S::ACCUMULATORS] {
+        *sum = s.splat(black_box(1.0));
+    }
+    for _ in 0..count / S::ACCUMULATORS {
+        for chain in 0..S::ACCUMULATORS {
+            sums[chain] = s.mul_add(a, b, sums[chain]);
+        }
+    }
+    for chain in 0..S::ACCUMULATORS {
+        black_box(s.lanes(sums[chain]));
+    }
+}

@@ -1,0 +1,215 @@
+//! The product of a quantized slab with 8-bit activations.
+//!
+//! A block is unpacked once and then meets every token. Its integer sum is exact; blocks join an output
+//! in ascending order, as `sum + dot · (weight scale · token scale)`, followed by the min's term if any.
+
+use std::ops::Range;
+
+use super::activations::{Block, QuantizedRows};
+use super::format::{Format, Kind};
+use super::scheme::{PANELS, PLANE_BYTES, STEPS, Scheme};
+use crate::isa::{Backend, dispatch};
+use crate::simd::{LANES, Lanes, Simd};
+
+/// The most tokens in one product: their sums must stay in the first-level cache.
+pub(super) const MOST_TOKENS: usize = 128;
+
+/// How far ahead of the block in hand weights are prefetched.
+const PREFETCH_BYTES: usize = 4096;
+
+/// One token's outputs for a slab.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub(super) struct Sums(pub [Lanes; PANELS]);
+
+/// Adds the products of `slab` with `tokens` of `input` to `sums`, one for each token.
+pub(super) fn multiply(
+    backend: Backend,
+    format: Format,
+    slab: &[u8],
+    input: &QuantizedRows,
+    tokens: Range<usize>,
+    sums: &mut [Sums],
+) {
+    macro_rules! specialised {
+        ($($format:ident),*) => {
+            match format {
+                $(Format::$format => dispatch!(backend, |s| {
+                    let Kind::Quantized(scheme) = (const { Format::$format.kind() }) else { unreachable!() };
+                    multiply_tokens(s, scheme, slab, input, tokens.start, sums)
+                }),)*
+                Format::F32 | Format::F16 | Format::BF16 => unreachable!("{format:?} has no blocks"),
+            }
+        };
+    }
+    assert_eq!(tokens.len(), sums.len());
+    specialised!(Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K);
+}
+
+#[inline(always)]
+fn multiply_tokens<S: Simd>(
+    s: S,
+    scheme: Scheme,
+    slab: &[u8],
+    input: &QuantizedRows,
+    first: usize,
+    sums: &mut [Sums],
+) {
+    if let [sum] = sums {
+        // Knowing that there is one token, the compiler keeps its sums in registers.
+        let mut only = [*sum];
+        multiply_slab::<S, 1, 1>(s, scheme, slab, input, first, &mut only);
+        *sum = only[0];
+    } else if const { S::ACCUMULATORS >= 16 } {
+        multiply_slab::<S, PANELS, 4>(s, scheme, slab, input, first, sums);
+    } else {
+        multiply_slab::<S, 1, 2>(s, scheme, slab, input, first, sums);
+    }
+}
+
+/// Works on `P` panels and `T` tokens at once.
+#[inline(always)]
+fn multiply_slab<S: Simd, const P: usize, const T: usize>(
+    s: S,
+    scheme: Scheme,
+    slab: &[u8],
+    input: &QuantizedRows,
+    first: usize,
+    sums: &mut [Sums],
+) {
+    for (index, group) in slab.chunks_exact(scheme.group_bytes()).enumerate() {
+        for block in 0..scheme.blocks {
+            let ahead = group.as_ptr().wrapping_add(scheme.block_at(block) + PREFETCH_BYTES);
+            for line in 0..scheme.group_bytes().div_ceil(scheme.blocks * PLANE_BYTES) {
+                s.prefetch(ahead.wrapping_add(line * PLANE_BYTES));
+            }
+            let activations = &input.column(index * scheme.blocks + block)[first..][..sums.len()];
+            for panels in 0..PANELS / P {
+                let mut weights = [Unpacked::new(s, scheme, group, block, panels * P); P];
+                for p in 1..P {
+                    weights[p] = Unpacked::new(s, scheme, group, block, panels * P + p);
+                }
+                let (activations, last_activations) = activations.as_chunks::<T>();
+                let (sums, last_sums) = sums.as_chunks_mut::<T>();
+                for (activations, sums) in activations.iter().zip(sums) {
+                    add_block(s, scheme, &weights, panels * P, activations, sums);
+                }
+                for (activations, sums) in last_activations.iter().zip(last_sums) {
+                    add_block(
+                        s,
+                        scheme,
+                        &weights,
+                        panels * P,
+                        std::array::from_ref(activations),
+                        std::array::from_mut(sums),
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// One panel's block, ready to multiply.
+#[derive(Clone, Copy)]
+struct Unpacked<S: Simd> {
+    codes: [S::Ints; STEPS],
+    /// The scale of each part; or the scale and the min.
+    scales: [S::Floats; 2],
+}
+
+impl<S: Simd> Unpacked<S> {
+    #[inline(always)]
+    fn new(s: S, scheme: Scheme, group: &[u8], block: usize, panel: usize) -> Self {
+        let row = panel * LANES;
+        let mut scales = [s.load_f16(array_at(group, scheme.scale_at(row))); 2];
+        if scheme.has_min() {
+            scales[1] = s.load_f16(array_at(group, scheme.min_at(row)));
+        }
+        if scheme.has_factors() {
+            for factor in 0..2 {
+                let factors = s.load_i8(array_at(group, scheme.factor_at(block, factor, row)));
+                scales[factor] = s.mul(scales[factor], s.to_floats(factors));
+            }
+        }
+
+        let planes = group[scheme.plane_at(block, 0, row)..][..scheme.bits * PLANE_BYTES].as_chunks().0;
+        let mut codes = [s.splat_int(0); STEPS];
+        for step in 0..STEPS {
+            if scheme.bits == 8 {
+                codes[step] = s.load_ints(&planes[step]);
+                continue;
+            }
+            let low = s.shift_right(s.load_ints(&planes[step / 2]), 4 * (step as u32 % 2));
+            codes[step] = s.and(low, s.splat_int(0x0f0f_0f0f));
+            if scheme.bits > 4 {
+                let (plane, bit) = scheme.high_bits_at(step);
+                let high = s.load_ints(&planes[plane]);
+                let high = if bit <= 4 { s.shift_left(high, 4 - bit) } else { s.shift_right(high, bit - 4) };
+                let mask = s.splat_int((scheme.high_bits_mask() << 4).cast_signed());
+                codes[step] = s.or(codes[step], s.and(high, mask));
+            }
+        }
+        Self { codes, scales }
+    }
+}
+
+#[inline(always)]
+fn add_block<S: Simd, const P: usize, const T: usize>(
+    s: S,
+    scheme: Scheme,
+    weights: &[Unpacked<S>; P],
+    first_panel: usize,
+    activations: &[Block; T],
+    sums: &mut [Sums; T],
+) {
+    let steps = STEPS / scheme.parts();
+    let run = S::dot_steps(scheme.bits).min(steps);
+    for part in 0..scheme.parts() {
+        let mut dots = [[s.splat_int(0); P]; T];
+        for t in 0..T {
+            dots[t] = [zero_term(s, scheme, &activations[t], part); P];
+        }
+        // Steps outermost, so that consecutive instructions belong to different chains.
+        for index in 0..steps / run {
+            let step = part * steps + index * run;
+            for t in 0..T {
+                for p in 0..P {
+                    let codes = &weights[p].codes[step..step + run];
+                    dots[t][p] =
+                        s.dot(scheme.bits, dots[t][p], codes, &activations[t].steps[step..step + run]);
+                }
+            }
+        }
+        for t in 0..T {
+            for p in 0..P {
+                let output = &mut sums[t].0[first_panel + p];
+                let scale = s.mul(weights[p].scales[part], s.splat(activations[t].scale));
+                let mut sum = s.mul_add(s.to_floats(dots[t][p]), scale, s.load(output));
+                if scheme.has_min() {
+                    sum = s.mul_add(weights[p].scales[1], s.splat(activations[t].scaled_sum), sum);
+                }
+                *output = s.lanes(sum);
+            }
+        }
+    }
+}
+
+/// `-zero · Σ activations`, which turns a sum over codes into one over `code - zero`.
+#[inline(always)]
+fn zero_term<S: Simd>(s: S, scheme: Scheme, activations: &Block, part: usize) -> S::Ints {
+    if scheme.has_min() || (scheme.bits == 8 && S::CENTRES_BYTES) {
+        return s.splat_int(0);
+    }
+    let [whole, first_half] = activations.negated_sums;
+    let negated_sum = match (scheme.parts(), part) {
+        (1, _) => whole,
+        (_, 0) => first_half,
+        _ => whole.wrapping_sub(first_half),
+    };
+    s.shift_left(s.splat_int(negated_sum), scheme.bits as u32 - 1)
+}
+
+#[inline(always)]
+fn array_at<const N: usize>(bytes: &[u8], at: usize) -> &[u8; N] {
+    bytes[at..].first_chunk().expect("the bytes lie within the group")
+}

@@ -1,0 +1,166 @@
+//! Weight matrices, packed at load into the order in which the kernels read them.
+//!
+//! A matrix is a run of *slabs*, each holding a few dozen rows interleaved, so that a vector's lanes are
+//! different outputs and a thread reads one unbroken stream.
+
+mod activations;
+mod format;
+mod group;
+mod integer;
+mod project;
+mod quantize;
+mod scheme;
+
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+pub(crate) use activations::QuantizedRows;
+pub use format::Format;
+use format::Kind;
+use group::Group;
+pub use quantize::Quantize;
+
+use crate::cpu::Cpu;
+use crate::memory::{Arena, Buffer, Disjoint};
+use crate::simd::LANES;
+
+/// The rows of a floating-point slab, which is laid out as `[step][row]`.
+const DENSE_SLAB_ROWS: usize = crate::rows::PADDING;
+
+/// A linear map from `columns` inputs to `rows` outputs, in any [`Format`].
+pub struct Matrix {
+    format: Format,
+    rows: usize,
+    columns: usize,
+    slabs: Buffer,
+}
+
+impl Format {
+    /// What a matrix's number of columns must be a multiple of.
+    pub fn column_multiple(self) -> usize {
+        self.unit().0.max(LANES)
+    }
+
+    /// The memory that a packed matrix takes.
+    pub fn packed_bytes(self, rows: usize, columns: usize) -> usize {
+        rows.div_ceil(self.slab_rows()) * self.slab_bytes(columns)
+    }
+
+    fn slab_rows(self) -> usize {
+        if self.is_quantized() { scheme::SLAB_ROWS } else { DENSE_SLAB_ROWS }
+    }
+
+    fn slab_bytes(self, columns: usize) -> usize {
+        match self.kind() {
+            Kind::Dense(_) => DENSE_SLAB_ROWS * self.bytes(columns),
+            Kind::Quantized(scheme) => columns / self.unit().0 * scheme.group_bytes(),
+        }
+    }
+}
+
+impl Matrix {
+    /// Packs a matrix on all threads. `read` fills a buffer with a few rows as `format` stores them; the
+    /// ranges that it is given depend on the format alone.
+    ///
+    /// # Errors
+    /// One of those that `read` returns.
+    ///
+    /// # Panics
+    /// If `columns` is zero or no multiple of [`Format::column_multiple`].
+    pub fn pack<E: Send>(
+        cpu: &Cpu,
+        arena: &mut Arena,
+        format: Format,
+        [rows, columns]: [usize; 2],
+        read: impl Fn(Range<usize>, &mut [u8]) -> Result<(), E> + Sync,
+    ) -> Result<Self, E> {
+        assert!(columns > 0 && columns.is_multiple_of(format.column_multiple()));
+        let (slab_rows, slab_bytes) = (format.slab_rows(), format.slab_bytes(columns));
+        let mut slabs = arena.allocate(format.packed_bytes(rows, columns));
+        let packed = Disjoint::new(slabs.bytes_mut());
+        let buffers: Vec<Mutex<Vec<u8>>> = (0..cpu.threads()).map(|_| Mutex::default()).collect();
+        let failure = Mutex::new(None);
+        cpu.pool.run(rows.div_ceil(slab_rows), &|slab, thread| {
+            let rows = slab * slab_rows..rows.min((slab + 1) * slab_rows);
+            let mut stored = buffers[thread].lock().unwrap_or_else(PoisonError::into_inner);
+            stored.resize(rows.len() * format.bytes(columns), 0);
+            match read(rows, &mut stored) {
+                // SAFETY: the slab exists, and belongs to this task alone.
+                Ok(()) => {
+                    pack_slab(format, columns, &stored, unsafe { packed.part(slab * slab_bytes, slab_bytes) })
+                }
+                Err(error) => *failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(error),
+            }
+        });
+        match failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            Some(error) => Err(error),
+            None => Ok(Self { format, rows, columns, slabs }),
+        }
+    }
+
+    /// The number of outputs.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Writes one row's weights, as an embedding lookup does.
+    pub fn read_row(&self, row: usize, weights: &mut [f32]) {
+        assert!(row < self.rows && weights.len() == self.columns);
+        let (slab, row) = (self.slab(row / self.format.slab_rows()), row % self.format.slab_rows());
+        match self.format.kind() {
+            Kind::Dense(element) => {
+                let lanes = slab.chunks_exact(element.bytes()).skip(row).step_by(DENSE_SLAB_ROWS);
+                for (lane, weights) in lanes.zip(weights.chunks_exact_mut(element.depth())) {
+                    self.format.widen(lane, weights);
+                }
+            }
+            Kind::Quantized(scheme) => {
+                let groups = slab.chunks_exact(scheme.group_bytes());
+                for (packed, weights) in groups.zip(weights.chunks_exact_mut(self.format.unit().0)) {
+                    group::decode(scheme, row, packed, weights);
+                }
+            }
+        }
+    }
+
+    fn slab_count(&self) -> usize {
+        self.rows.div_ceil(self.format.slab_rows())
+    }
+
+    fn slab(&self, index: usize) -> &[u8] {
+        let bytes = self.format.slab_bytes(self.columns);
+        &self.slabs.bytes()[index * bytes..][..bytes]
+    }
+}
+
+/// Rows past the end of the matrix stay zero.
+fn pack_slab(format: Format, columns: usize, stored: &[u8], slab: &mut [u8]) {
+    let row_bytes = format.bytes(columns);
+    match format.kind() {
+        Kind::Dense(element) if element.bytes() == 2 => interleave::<2>(stored, row_bytes, slab),
+        Kind::Dense(_) => interleave::<4>(stored, row_bytes, slab),
+        Kind::Quantized(scheme) => {
+            let (mut group, unit_bytes) = (Group::default(), format.unit().1);
+            for (index, packed) in slab.chunks_exact_mut(scheme.group_bytes()).enumerate() {
+                for (row, stored) in stored.chunks_exact(row_bytes).enumerate() {
+                    group.parse(format, &stored[index * unit_bytes..][..unit_bytes]);
+                    group.pack(scheme, row, packed);
+                }
+            }
+        }
+    }
+}
+
+/// Transposes lanes of `N` bytes, a few steps at a time so that both sides stay in the cache.
+fn interleave<const N: usize>(stored: &[u8], row_bytes: usize, slab: &mut [u8]) {
+    const STEPS: usize = LANES / 2;
+    let steps = slab.as_chunks_mut::<N>().0.as_chunks_mut::<DENSE_SLAB_ROWS>().0;
+    for (index, steps) in steps.as_chunks_mut::<STEPS>().0.iter_mut().enumerate() {
+        for (row, stored) in (0..DENSE_SLAB_ROWS).zip(stored.chunks_exact(row_bytes)) {
+            let lanes = &stored.as_chunks::<N>().0.as_chunks::<STEPS>().0[index];
+            for step in 0..STEPS {
+                steps[step][row] = lanes[step];
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Matrix products, cut into tasks of one slab and a run of tokens.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use super::format::Kind;
+use super::integer::{self, MOST_TOKENS, Sums};
+use super::scheme::PANELS;
+use super::{DENSE_SLAB_ROWS, Matrix, QuantizedRows};
+use crate::cpu::Cpu;
+use crate::isa::Backend;
+use crate::memory::Disjoint;
+use crate::rows::Rows;
+use crate::simd::{LANES, Lanes};
+use crate::tile::Product;
+
+/// How far ahead of the step in hand floating-point weights are prefetched.
+const PREFETCH_BYTES: usize = 4096;
+
+struct Target<'a> {
+    matrix: &'a Matrix,
+    output: Disjoint<f32>,
+    stride: usize,
+}
+
+impl Cpu {
+    /// Multiplies each row of `input` by each matrix, all in one parallel step.
+    pub fn project<const N: usize>(&mut self, input: &Rows, targets: [(&Matrix, &mut Rows); N]) {
+        let tokens = input.count();
+        let targets = targets.map(|(matrix, output)| {
+            assert_eq!(input.width(), matrix.columns);
+            output.reshape(tokens, matrix.rows);
+            Target { matrix, stride: output.stride(), output: Disjoint::new(output.padded_mut()) }
+        });
+        if targets.iter().any(|target| target.matrix.format.is_quantized()) {
+            self.quantized.fill(self.backend, &self.pool, input);
+        }
+        let (backend, quantized) = (self.backend, &self.quantized);
+        let slabs: usize = targets.iter().map(|target| target.matrix.slab_count()).sum();
+        // Tokens are the outer loop, so that a run's activations stay in one core's cache.
+        self.pool.run(tokens.div_ceil(MOST_TOKENS) * slabs, &|task, _| {
+            let first = task / slabs * MOST_TOKENS;
+            let mut slab = task % slabs;
+            for target in &targets {
+                if slab < target.matrix.slab_count() {
+                    let tokens = first..tokens.min(first + MOST_TOKENS);
+                    // SAFETY: no other task has this slab and these tokens.
+                    return unsafe { target.multiply(backend, slab, input, quantized, tokens) };
+                }
+                slab -= target.matrix.slab_count();
+            }
+        });
+    }
+}
+
+impl Target<'_> {
+    /// # Safety
+    /// `tokens` are rows of the input and the output, and nothing else uses their outputs for this slab.
+    unsafe fn multiply(
+        &self,
+        backend: Backend,
+        slab: usize,
+        input: &Rows,
+        quantized: &QuantizedRows,
+        tokens: Range<usize>,
+    ) {
+        let (format, weights) = (self.matrix.format, self.matrix.slab(slab));
+        // Rows are padded, so there is room for the whole of the last slab.
+        let output_at = |token: usize| self.output.at(token * self.stride + slab * format.slab_rows());
+        match format.kind() {
+            Kind::Dense(element) => {
+                let product = Product {
+                    element,
+                    weights: weights.as_ptr(),
+                    panels: DENSE_SLAB_ROWS / LANES,
+                    panel_stride: LANES * element.bytes(),
+                    steps: self.matrix.columns / element.depth(),
+                    step_stride: DENSE_SLAB_ROWS * element.bytes(),
+                    ahead: weights.as_ptr().wrapping_add(PREFETCH_BYTES),
+                    rows: tokens.len(),
+                    input: input.padded()[tokens.start * input.stride()..].as_ptr(),
+                    input_stride: input.stride(),
+                    output: output_at(tokens.start),
+                    output_stride: self.stride,
+                    resume: false,
+                };
+                // SAFETY: the counts and strides describe the slab and the caller's tokens.
+                unsafe { product.run(backend) };
+            }
+            Kind::Quantized(_) => {
+                let mut sums = [MaybeUninit::uninit(); MOST_TOKENS];
+                let sums = &mut sums[..tokens.len()];
+                sums.fill(MaybeUninit::new(Sums([[0.0; LANES]; PANELS])));
+                // SAFETY: just filled.
+                let sums = unsafe { sums.assume_init_mut() };
+                integer::multiply(backend, format, weights, quantized, tokens.clone(), sums);
+                for (token, sums) in tokens.zip(sums) {
+                    // SAFETY: the caller's promise.
+                    unsafe { *output_at(token).cast::<[Lanes; PANELS]>() = sums.0 };
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Large buffers straight from the operating system.
+//!
+//! They cost memory only where they have been written, and on Linux they ask for huge pages, without
+//! which streaming the weights is bound by address translation.
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::sync::Arc;
+
+use memmap2::{MmapOptions, MmapRaw};
+
+/// Address space is reserved in pieces of at least this size.
+const REGION_BYTES: usize = 256 << 20;
+const CACHE_LINE: usize = 64;
+
+/// Hands out buffers that lie one after another, so that small ones share huge pages too.
+#[derive(Default)]
+pub struct Arena {
+    region: Option<Arc<MmapRaw>>,
+    used: usize,
+}
+
+impl Arena {
+    pub(crate) fn allocate(&mut self, len: usize) -> Buffer {
+        let region = match &self.region {
+            Some(region) if self.used + len <= region.len() => region,
+            _ => {
+                self.used = 0;
+                self.region.insert(Arc::new(map(len.max(REGION_BYTES))))
+            }
+        };
+        let buffer = Buffer { region: Arc::clone(region), offset: self.used, len };
+        self.used += len.next_multiple_of(CACHE_LINE);
+        buffer
+    }
+}
+
+fn map(len: usize) -> MmapRaw {
+    let Ok(region) = MmapOptions::new().len(len).map_anon() else {
+        handle_alloc_error(Layout::array::<u8>(len).unwrap_or(Layout::new::<u8>()));
+    };
+    // Only a hint: without huge pages everything still works.
+    #[cfg(target_os = "linux")]
+    let _ = region.advise(memmap2::Advice::HugePage);
+    region.into()
+}
+
+/// Bytes that start as zeros, aligned to a cache line. No two buffers overlap.
+pub(crate) struct Buffer {
+    region: Arc<MmapRaw>,
+    offset: usize,
+    len: usize,
+}
+
+impl Buffer {
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the range lies in the region, which we keep mapped, and belongs to this buffer alone.
+        unsafe { std::slice::from_raw_parts(self.region.as_ptr().add(self.offset), self.len) }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `bytes`, and `self` is borrowed exclusively.
+        unsafe { std::slice::from_raw_parts_mut(self.region.as_mut_ptr().add(self.offset), self.len) }
+    }
+
+    /// Lets the system take the memory back, which leaves the contents unspecified.
+    pub fn discard(&mut self) {
+        /// A multiple of every system's page size, so that no neighbour's bytes are touched.
+        const GRAIN: usize = 64 << 10;
+        let (start, end) = (self.offset.next_multiple_of(GRAIN), (self.offset + self.len) / GRAIN * GRAIN);
+        if start < end {
+            // SAFETY: the pages lie wholly within this buffer, to which no reference exists.
+            #[cfg(unix)]
+            let _ = unsafe {
+                self.region.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, start, end - start)
+            };
+        }
+    }
+}
+
+/// A pointer that the tasks of one job share, each writing a part that no other touches.
+pub(crate) struct Disjoint<T>(*mut T);
+
+// SAFETY: this only carries the address; whoever writes through it answers for the parts being disjoint.
+unsafe impl<T: Send> Sync for Disjoint<T> {}
+
+impl<T> Disjoint<T> {
+    pub fn new(values: &mut [T]) -> Self {
+        Self(values.as_mut_ptr())
+    }
+
+    pub fn at(&self, index: usize) -> *mut T {
+        self.0.wrapping_add(index)
+    }
+
+    /// # Safety
+    /// The part lies within the original slice, and nothing else uses it while the result lives.
+    pub unsafe fn part<'a>(&self, start: usize, len: usize) -> &'a mut [T] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.at(start), len) }
+    }
+}

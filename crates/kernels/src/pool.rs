@@ -1,0 +1,237 @@
+//! A persistent thread pool for parallel steps that last only microseconds.
+//!
+//! Each thread works through its own consecutive share of a job's tasks, which keeps its reads in one
+//! stream, then takes tasks from the ends of the others' shares. The caller waits only for threads that
+//! have joined the job, so one that is asleep, or has no core, delays nobody.
+
+use std::any::Any;
+use std::cell::{Cell, UnsafeCell};
+use std::io;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+/// Spins before a waiting thread starts to offer its core to others.
+const SPINS: u32 = 256;
+/// How long a worker stays awake without work: longer than the sampling between two passes.
+const STAY_AWAKE: Duration = Duration::from_millis(2);
+
+// The state holds the job's number, whether it may still be joined, and how many workers are inside it.
+const NEXT_JOB: u64 = 1 << 32;
+const OPEN: u64 = 1 << 31;
+const INSIDE: u64 = OPEN - 1;
+
+/// Called with a task's index and the index of the thread that runs it.
+type Job<'a> = &'a (dyn Fn(usize, usize) + Sync);
+
+pub(crate) struct Pool {
+    shared: Arc<Shared>,
+    workers: Vec<JoinHandle<()>>,
+    /// Not `Sync`, so there is one job at a time, and a job cannot start another.
+    one_caller: PhantomData<Cell<()>>,
+}
+
+struct Shared {
+    state: AtomicU64,
+    job: UnsafeCell<Option<Job<'static>>>,
+    seats: Box<[Seat]>,
+    closing: AtomicBool,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+// SAFETY: `job` is written only while no worker is inside a job or can join one, and read only from inside.
+unsafe impl Sync for Shared {}
+
+/// One thread's state, on cache lines of its own.
+#[derive(Default)]
+#[repr(align(128))]
+struct Seat {
+    /// The tasks left in its share: the end in the high half, the start in the low.
+    tasks: AtomicU64,
+    asleep: AtomicBool,
+}
+
+impl Seat {
+    fn take_first(&self) -> Option<usize> {
+        let taken = self.tasks.fetch_update(Relaxed, Relaxed, |t| (!unpack(t).is_empty()).then(|| t + 1));
+        taken.ok().map(|tasks| unpack(tasks).start)
+    }
+
+    fn take_last(&self) -> Option<usize> {
+        let taken =
+            self.tasks.fetch_update(Relaxed, Relaxed, |t| (!unpack(t).is_empty()).then(|| t - (1 << 32)));
+        taken.ok().map(|tasks| unpack(tasks).end - 1)
+    }
+}
+
+fn unpack(tasks: u64) -> Range<usize> {
+    tasks as u32 as usize..(tasks >> 32) as usize
+}
+
+impl Pool {
+    /// A pool of `threads`, counting the caller's.
+    pub fn new(threads: usize) -> io::Result<Self> {
+        let shared = Arc::new(Shared {
+            state: AtomicU64::new(0),
+            job: UnsafeCell::new(None),
+            seats: (0..threads).map(|_| Seat::default()).collect(),
+            closing: AtomicBool::new(false),
+            panic: Mutex::new(None),
+        });
+        let mut pool = Self { shared, workers: Vec::new(), one_caller: PhantomData };
+        for index in 1..threads {
+            let shared = Arc::clone(&pool.shared);
+            let builder = thread::Builder::new().name(format!("pellucid-{index}"));
+            pool.workers.push(builder.spawn(move || shared.serve(index))?);
+        }
+        Ok(pool)
+    }
+
+    pub fn threads(&self) -> usize {
+        self.shared.seats.len()
+    }
+
+    /// Calls `job(task, thread)` once for each task, and returns when all are done. A task's panic is
+    /// passed on to the caller.
+    pub fn run(&self, tasks: usize, job: Job<'_>) {
+        if tasks <= 1 || self.workers.is_empty() {
+            return (0..tasks).for_each(|task| job(task, 0));
+        }
+        let shared = &*self.shared;
+        let tasks = u64::from(u32::try_from(tasks).expect("a job has under 2^32 tasks"));
+        let boundary = |seat: usize| (tasks * seat as u64).div_ceil(self.threads() as u64);
+        for (index, seat) in shared.seats.iter().enumerate() {
+            seat.tasks.store(boundary(index + 1) << 32 | boundary(index), Relaxed);
+        }
+        // SAFETY: the last job is closed and empty, so nobody reads `job`. The borrow outlives every use,
+        // because we wait below until this job is closed and empty too, and `work` does not unwind.
+        unsafe { *shared.job.get() = Some(std::mem::transmute::<Job<'_>, Job<'static>>(job)) };
+        shared.state.fetch_add(NEXT_JOB | OPEN, SeqCst);
+        for (worker, seat) in self.workers.iter().zip(&shared.seats[1..]) {
+            if seat.asleep.load(SeqCst) {
+                worker.thread().unpark();
+            }
+        }
+
+        shared.work(job, 0);
+        shared.state.fetch_and(!OPEN, SeqCst);
+        let mut spins = 0;
+        while shared.state.load(Acquire) & INSIDE != 0 {
+            pause(&mut spins);
+        }
+        let panic = shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(payload) = panic {
+            panic::resume_unwind(payload);
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.shared.closing.store(true, SeqCst);
+        for worker in self.workers.drain(..) {
+            worker.thread().unpark();
+            // Workers catch their tasks' panics, so there is nothing to report.
+            let _ = worker.join();
+        }
+    }
+}
+
+impl Shared {
+    fn serve(&self, thread: usize) {
+        let mut last_job = 0;
+        while let Some(number) = self.join_job_after(last_job, thread) {
+            last_job = number;
+            // SAFETY: we are inside the job, so its caller is waiting and leaves `job` alone.
+            if let Some(job) = unsafe { *self.job.get() } {
+                self.work(job, thread);
+            }
+            self.state.fetch_sub(1, Release);
+        }
+    }
+
+    /// Waits for a new job and joins it, unless the pool closes first.
+    fn join_job_after(&self, last_job: u64, thread: usize) -> Option<u64> {
+        let is_new = |state: u64| state & OPEN != 0 && state / NEXT_JOB != last_job;
+        let (mut spins, mut idle_since) = (0, None);
+        while !self.closing.load(SeqCst) {
+            if let Ok(state) =
+                self.state.fetch_update(Acquire, Relaxed, |state| is_new(state).then(|| state + 1))
+            {
+                return Some(state / NEXT_JOB);
+            }
+            pause(&mut spins);
+            if spins == SPINS && idle_since.get_or_insert_with(Instant::now).elapsed() > STAY_AWAKE {
+                let asleep = &self.seats[thread].asleep;
+                asleep.store(true, SeqCst);
+                if !is_new(self.state.load(SeqCst)) {
+                    thread::park();
+                }
+                asleep.store(false, Relaxed);
+                (spins, idle_since) = (0, None);
+            }
+        }
+        None
+    }
+
+    fn work(&self, job: Job<'_>, thread: usize) {
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+            while let Some(task) = self.seats[thread].take_first() {
+                job(task, thread);
+            }
+            for other in self.seats[thread + 1..].iter().chain(&self.seats[..thread]) {
+                while let Some(task) = other.take_last() {
+                    job(task, thread);
+                }
+            }
+        }));
+        if let Err(payload) = outcome {
+            self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
+        }
+    }
+}
+
+fn pause(spins: &mut u32) {
+    if *spins < SPINS {
+        *spins += 1;
+        std::hint::spin_loop();
+    } else {
+        thread::yield_now();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_task_runs_once_whether_workers_are_awake_or_asleep() {
+        for threads in 1..=5 {
+            let pool = Pool::new(threads).unwrap();
+            for tasks in 0..300 {
+                if tasks % 100 == 0 {
+                    thread::sleep(STAY_AWAKE * 3);
+                }
+                let counts: Vec<_> = (0..tasks).map(|_| AtomicU64::new(0)).collect();
+                pool.run(tasks, &|task, _| _ = counts[task].fetch_add(1, Relaxed));
+                assert!(counts.iter().all(|count| count.load(Relaxed) == 1));
+            }
+        }
+    }
+
+    #[test]
+    fn a_panic_reaches_the_caller_and_the_pool_goes_on() {
+        let pool = Pool::new(3).unwrap();
+        assert!(
+            panic::catch_unwind(AssertUnwindSafe(|| pool.run(9, &|task, _| assert_ne!(task, 7)))).is_err()
+        );
+        let sum = AtomicU64::new(0);
+        pool.run(5, &|task, _| _ = sum.fetch_add(task as u64, Relaxed));
+        assert_eq!(sum.into_inner(), 10);
+    }
+}

@@ -1,0 +1,112 @@
+//! AVX2 with FMA and F16C: a vector is two registers.
+
+use std::arch::x86_64::*;
+use std::mem::transmute;
+
+use super::{LANES, Lanes, Simd, intrinsics, registers};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Avx2(());
+
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
+        let present = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c");
+        present.then_some(Self(()))
+    }
+}
+
+type Floats = [__m256; 2];
+type Ints = [__m256i; 2];
+
+macro_rules! both {
+    (|$i:ident| $value:expr) => {
+        registers!([0, 1], |$i| $value)
+    };
+}
+
+impl Simd for Avx2 {
+    type Floats = Floats;
+    type Ints = Ints;
+
+    const ACCUMULATORS: usize = 6;
+    const CENTRES_BYTES: bool = true;
+
+    #[inline]
+    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn with_features<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+        // SAFETY: `detect` found these features.
+        unsafe { with_features(kernel) }
+    }
+
+    /// As many as sum in 16 bits without overflow: a step adds at most `2 * (2^bits - 1) * 127`.
+    #[inline(always)]
+    fn dot_steps(bits: usize) -> usize {
+        1 << 7usize.saturating_sub(bits)
+    }
+
+    intrinsics! {
+        fn splat(value: f32) -> Floats { [_mm256_set1_ps(value); 2] }
+        fn load(values: &Lanes) -> Floats { both!(|i| _mm256_loadu_ps(values.as_ptr().add(8 * i))) }
+        fn lanes(a: Floats) -> Lanes { transmute::<Floats, Lanes>(a) }
+        fn load_f16(bytes: &[u8; 2 * LANES]) -> Floats {
+            both!(|i| _mm256_cvtph_ps(_mm_loadu_si128(bytes.as_ptr().add(16 * i).cast())))
+        }
+        fn to_f16(a: Floats) -> [u16; LANES] {
+            transmute::<[__m128i; 2], [u16; LANES]>(both!(|i| _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a[i])))
+        }
+
+        fn add(a: Floats, b: Floats) -> Floats { both!(|i| _mm256_add_ps(a[i], b[i])) }
+        fn sub(a: Floats, b: Floats) -> Floats { both!(|i| _mm256_sub_ps(a[i], b[i])) }
+        fn mul(a: Floats, b: Floats) -> Floats { both!(|i| _mm256_mul_ps(a[i], b[i])) }
+        fn div(a: Floats, b: Floats) -> Floats { both!(|i| _mm256_div_ps(a[i], b[i])) }
+        fn mul_add(a: Floats, b: Floats, c: Floats) -> Floats { both!(|i| _mm256_fmadd_ps(a[i], b[i], c[i])) }
+        fn max(a: Floats, b: Floats) -> Floats { both!(|i| _mm256_max_ps(a[i], b[i])) }
+        fn zero_below(x: Floats, bound: Floats, value: Floats) -> Floats {
+            both!(|i| _mm256_andnot_ps(_mm256_cmp_ps::<_CMP_LT_OQ>(x[i], bound[i]), value[i]))
+        }
+
+        fn splat_int(value: i32) -> Ints { [_mm256_set1_epi32(value); 2] }
+        fn load_ints(bytes: &[u8; 4 * LANES]) -> Ints {
+            both!(|i| _mm256_loadu_si256(bytes.as_ptr().add(32 * i).cast()))
+        }
+        fn load_i8(bytes: &[u8; LANES]) -> Ints {
+            both!(|i| _mm256_cvtepi8_epi32(_mm_loadl_epi64(bytes.as_ptr().add(8 * i).cast())))
+        }
+        fn to_floats(a: Ints) -> Floats { both!(|i| _mm256_cvtepi32_ps(a[i])) }
+        fn as_bits(a: Floats) -> Ints { both!(|i| _mm256_castps_si256(a[i])) }
+        fn as_floats(a: Ints) -> Floats { both!(|i| _mm256_castsi256_ps(a[i])) }
+        fn and(a: Ints, b: Ints) -> Ints { both!(|i| _mm256_and_si256(a[i], b[i])) }
+        fn or(a: Ints, b: Ints) -> Ints { both!(|i| _mm256_or_si256(a[i], b[i])) }
+        fn shift_left(a: Ints, bits: u32) -> Ints {
+            both!(|i| _mm256_sllv_epi32(a[i], _mm256_set1_epi32(bits.cast_signed())))
+        }
+        fn shift_right(a: Ints, bits: u32) -> Ints {
+            both!(|i| _mm256_srlv_epi32(a[i], _mm256_set1_epi32(bits.cast_signed())))
+        }
+
+        fn dot(bits: usize, sums: Ints, codes: &[Ints], steps: &[[i8; 4]]) -> Ints {
+            let mut pairs = [_mm256_setzero_si256(); 2];
+            for step in 0..codes.len() {
+                let activations = _mm256_set1_epi32(bytemuck::cast(steps[step]));
+                pairs = both!(|i| {
+                    let products = if bits == 8 {
+                        // 2 * 255 * 127 would saturate, so centre the codes and move their signs across.
+                        let signed = _mm256_xor_si256(codes[step][i], _mm256_set1_epi8(i8::MIN));
+                        _mm256_maddubs_epi16(_mm256_abs_epi8(signed), _mm256_sign_epi8(activations, signed))
+                    } else {
+                        _mm256_maddubs_epi16(codes[step][i], activations)
+                    };
+                    _mm256_add_epi16(pairs[i], products)
+                });
+            }
+            both!(|i| _mm256_add_epi32(sums[i], _mm256_madd_epi16(pairs[i], _mm256_set1_epi16(1))))
+        }
+
+        fn prefetch(address: *const u8) { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+    }
+}

@@ -1,0 +1,123 @@
+//! Sixteen lanes on every instruction set.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod scalar;
+
+#[cfg(target_arch = "aarch64")]
+pub(crate) use neon::Neon;
+pub(crate) use scalar::Scalar;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use {avx2::Avx2, avx512::Avx512};
+
+/// The lanes of a vector. Widths that the kernels sum over must be multiples of it.
+pub const LANES: usize = 16;
+
+/// One vector in memory.
+pub(crate) type Lanes = [f32; LANES];
+
+/// The operations that kernels are written in. Each gives the same bits in every implementation, and a
+/// value of the implementing type exists only if the CPU has its instructions.
+pub(crate) trait Simd: Copy + Send + Sync {
+    /// Sixteen `f32`.
+    type Floats: Copy;
+    /// Sixteen `i32`, or four bytes a lane.
+    type Ints: Copy;
+
+    /// How many vectors of sums fit in registers, beside their operands.
+    const ACCUMULATORS: usize;
+
+    /// Runs `kernel` where the compiler may use this instruction set.
+    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;
+
+    fn splat(self, value: f32) -> Self::Floats;
+    fn load(self, values: &Lanes) -> Self::Floats;
+    fn lanes(self, a: Self::Floats) -> Lanes;
+    fn load_f16(self, bytes: &[u8; 2 * LANES]) -> Self::Floats;
+    /// Rounds to the nearest `f16`, ties to even.
+    fn to_f16(self, a: Self::Floats) -> [u16; LANES];
+
+    fn add(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn sub(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn mul(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    fn div(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    /// `a * b + c`, rounded once.
+    fn mul_add(self, a: Self::Floats, b: Self::Floats, c: Self::Floats) -> Self::Floats;
+    /// `if a > b { a } else { b }`.
+    fn max(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+    /// `if x < bound { 0.0 } else { value }`.
+    fn zero_below(self, x: Self::Floats, bound: Self::Floats, value: Self::Floats) -> Self::Floats;
+
+    fn splat_int(self, value: i32) -> Self::Ints;
+    fn load_ints(self, bytes: &[u8; 4 * LANES]) -> Self::Ints;
+    /// Sign-extends each byte to a lane.
+    fn load_i8(self, bytes: &[u8; LANES]) -> Self::Ints;
+    fn to_floats(self, a: Self::Ints) -> Self::Floats;
+    fn as_bits(self, a: Self::Floats) -> Self::Ints;
+    fn as_floats(self, a: Self::Ints) -> Self::Floats;
+    fn and(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn or(self, a: Self::Ints, b: Self::Ints) -> Self::Ints;
+    fn shift_left(self, a: Self::Ints, bits: u32) -> Self::Ints;
+    /// Shifts zeros in.
+    fn shift_right(self, a: Self::Ints, bits: u32) -> Self::Ints;
+
+    /// Whether [`Simd::dot`] takes 128 off codes of 8 bits, rather than leaving that to its caller.
+    const CENTRES_BYTES: bool = false;
+
+    /// How many steps of `bits`-bit codes one call of [`Simd::dot`] takes at most.
+    fn dot_steps(_bits: usize) -> usize {
+        1
+    }
+
+    /// Adds to each lane the exact products of its four unsigned codes with a step's four activations,
+    /// which lie within ±127, for each step.
+    fn dot(self, bits: usize, sums: Self::Ints, codes: &[Self::Ints], steps: &[[i8; 4]]) -> Self::Ints;
+
+    /// Hints that a cache line will be read soon. The address may be anything.
+    fn prefetch(self, _address: *const u8) {}
+}
+
+/// The sum of a vector's lanes, by halving.
+#[inline(always)]
+pub(crate) fn sum_lanes(mut lanes: Lanes) -> f32 {
+    for half in [8, 4, 2, 1] {
+        for lane in 0..half {
+            lanes[lane] += lanes[lane + half];
+        }
+    }
+    lanes[0]
+}
+
+/// The largest lane of a vector that holds no NaN.
+#[inline(always)]
+pub(crate) fn max_lane(lanes: Lanes) -> f32 {
+    lanes.into_iter().fold(f32::NEG_INFINITY, |best, lane| if lane > best { lane } else { best })
+}
+
+/// Defines methods of [`Simd`] whose bodies use the instruction set's intrinsics.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! intrinsics {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
+        #[inline(always)]
+        #[allow(unused_unsafe)]
+        fn $name(self, $($argument: $type),*) $(-> $result)? {
+            // SAFETY: `self` exists only where the CPU has these instructions, and the only memory that a
+            // body reads is what its arguments borrow.
+            unsafe { $body }
+        }
+    )*};
+}
+
+/// Builds a vector that spans several registers, from an expression in the register's index.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! registers {
+    ([$($index:literal),*], |$i:ident| $value:expr) => {
+        [$({ let $i: usize = $index; $value }),*]
+    };
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use {intrinsics, registers};

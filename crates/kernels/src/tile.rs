@@ -1,0 +1,170 @@
+//! The floating-point product that serves weights, keys and values alike.
+//!
+//! `output[row][lane] = Σ input[row][k] · weight[k][lane]`, as one chain of fused multiply-adds in
+//! ascending `k`. A tile is as many rows and panels (vectors of lanes) as the registers hold.
+
+use crate::isa::{Backend, dispatch};
+use crate::simd::{LANES, Lanes, Simd};
+
+/// The most rows in a tile.
+pub(crate) const TILE_ROWS: usize = 6;
+
+/// How weights are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Element {
+    F32,
+    F16,
+    /// Two consecutive `k` share a lane, so that a shift and a mask widen both.
+    Bf16Pair,
+}
+
+impl Element {
+    /// The bytes of a lane.
+    pub const fn bytes(self) -> usize {
+        if matches!(self, Self::F16) { 2 } else { 4 }
+    }
+
+    /// How many values of `k` a lane holds, and so a step takes.
+    pub const fn depth(self) -> usize {
+        if matches!(self, Self::Bf16Pair) { 2 } else { 1 }
+    }
+}
+
+/// Where a product's operands are. Strides count the pointer's own unit.
+#[derive(Clone, Copy)]
+pub(crate) struct Product {
+    pub element: Element,
+    pub weights: *const u8,
+    pub panels: usize,
+    pub panel_stride: usize,
+    pub steps: usize,
+    pub step_stride: usize,
+    /// Memory that will be wanted next, laid out as `weights` is, and prefetched on the way.
+    pub ahead: *const u8,
+    pub rows: usize,
+    pub input: *const f32,
+    pub input_stride: usize,
+    pub output: *mut f32,
+    pub output_stride: usize,
+    /// Whether the chains go on from the values in `output`, rather than from zero.
+    pub resume: bool,
+}
+
+impl Product {
+    /// # Safety
+    /// The pointers are valid for the stated counts and strides, and nothing else uses the output.
+    pub unsafe fn run(&self, backend: Backend) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.element {
+                Element::F32 => dispatch!(backend, |s| self.tiles(s, Element::F32)),
+                Element::F16 => dispatch!(backend, |s| self.tiles(s, Element::F16)),
+                Element::Bf16Pair => dispatch!(backend, |s| self.tiles(s, Element::Bf16Pair)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn tiles<S: Simd>(&self, s: S, element: Element) {
+        let mut row = 0;
+        while row < self.rows {
+            // The last two tiles share their rows evenly, since a thin tile wastes the machine.
+            let left = self.rows - row;
+            let rows = if left > 2 * TILE_ROWS { TILE_ROWS } else { left.div_ceil(left.div_ceil(TILE_ROWS)) };
+            // SAFETY: these rows are among the product's.
+            unsafe {
+                match rows {
+                    1 => self.band::<S, 1>(s, element, row),
+                    2 => self.band::<S, 2>(s, element, row),
+                    3 => self.band::<S, 3>(s, element, row),
+                    4 => self.band::<S, 4>(s, element, row),
+                    5 => self.band::<S, 5>(s, element, row),
+                    _ => self.band::<S, TILE_ROWS>(s, element, row),
+                }
+            }
+            row += rows;
+        }
+    }
+
+    /// All panels for `ROWS` rows, in the widest tiles that fit.
+    #[inline(always)]
+    unsafe fn band<S: Simd, const ROWS: usize>(&self, s: S, element: Element, row: usize) {
+        let mut panel = 0;
+        while panel < self.panels {
+            let left = self.panels - panel;
+            // SAFETY: these panels are among the product's.
+            panel += unsafe {
+                if const { 4 * ROWS <= S::ACCUMULATORS } && left >= 4 {
+                    self.tile::<S, ROWS, 4>(s, element, row, panel)
+                } else if const { 2 * ROWS <= S::ACCUMULATORS } && left >= 2 {
+                    self.tile::<S, ROWS, 2>(s, element, row, panel)
+                } else {
+                    self.tile::<S, ROWS, 1>(s, element, row, panel)
+                }
+            };
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn tile<S: Simd, const ROWS: usize, const PANELS: usize>(
+        &self,
+        s: S,
+        element: Element,
+        row: usize,
+        panel: usize,
+    ) -> usize {
+        let Self { panel_stride, step_stride, input_stride, output_stride, .. } = *self;
+        // SAFETY: every access stays within the tile's rows and panels, and the product's steps.
+        unsafe {
+            let input = self.input.add(row * input_stride);
+            let output = self.output.add(row * output_stride + panel * LANES);
+            let mut sums = [[s.splat(0.0); PANELS]; ROWS];
+            if self.resume {
+                for r in 0..ROWS {
+                    for p in 0..PANELS {
+                        sums[r][p] = s.load(&*output.add(r * output_stride + p * LANES).cast());
+                    }
+                }
+            }
+            for step in 0..self.steps {
+                let offset = panel * panel_stride + step * step_stride;
+                for p in 0..PANELS {
+                    s.prefetch(self.ahead.wrapping_add(offset + p * panel_stride));
+                }
+                for part in 0..element.depth() {
+                    let mut weights = [s.splat(0.0); PANELS];
+                    for p in 0..PANELS {
+                        weights[p] = widen(s, element, self.weights.add(offset + p * panel_stride), part);
+                    }
+                    for r in 0..ROWS {
+                        let x = s.splat(*input.add(r * input_stride + step * element.depth() + part));
+                        for p in 0..PANELS {
+                            sums[r][p] = s.mul_add(x, weights[p], sums[r][p]);
+                        }
+                    }
+                }
+            }
+            for r in 0..ROWS {
+                for p in 0..PANELS {
+                    *output.add(r * output_stride + p * LANES).cast::<Lanes>() = s.lanes(sums[r][p]);
+                }
+            }
+        }
+        PANELS
+    }
+}
+
+/// # Safety
+/// `panel` points to [`LANES`] elements.
+#[inline(always)]
+unsafe fn widen<S: Simd>(s: S, element: Element, panel: *const u8, part: usize) -> S::Floats {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match element {
+            Element::F32 => s.as_floats(s.load_ints(&*panel.cast())),
+            Element::F16 => s.load_f16(&*panel.cast()),
+            Element::Bf16Pair if part == 0 => s.as_floats(s.shift_left(s.load_ints(&*panel.cast()), 16)),
+            Element::Bf16Pair => s.as_floats(s.and(s.load_ints(&*panel.cast()), s.splat_int(-1 << 16))),
+        }
+    }
+}
