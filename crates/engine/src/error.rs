@@ -71,6 +71,49 @@ impl Error {
     }
 }
 
+impl From<pellucid_checkpoint::Error> for Error {
+    fn from(error: pellucid_checkpoint::Error) -> Self {
+        let kind = if error.is_bad_input() { ErrorKind::Model } else { ErrorKind::Download };
+        Self::new(kind, error.to_string())
+    }
+}
+
+impl From<pellucid_text::Error> for Error {
+    fn from(error: pellucid_text::Error) -> Self {
+        match error {
+            pellucid_text::Error::Checkpoint(error) => error.into(),
+            pellucid_text::Error::Render(message) => Self::invalid("messages", message),
+            pellucid_text::Error::Stop(message) => Self::invalid("stop", message),
+            other => Self::new(ErrorKind::Model, other.to_string()),
+        }
+    }
+}
+
+impl From<crate::pending::ModelError> for Error {
+    fn from(error: crate::pending::ModelError) -> Self {
+        Self::new(ErrorKind::Model, error.to_string())
+    }
+}
+
+impl From<pellucid_sampler::SettingsError> for Error {
+    fn from(error: pellucid_sampler::SettingsError) -> Self {
+        Self::invalid(error.field, error.message)
+    }
+}
+
+impl From<pellucid_sampler::SampleError> for Error {
+    fn from(error: pellucid_sampler::SampleError) -> Self {
+        Self::failed(error.to_string())
+    }
+}
+
+/// For faults in mid-reply. While a request is prepared they are refusals, and name a field.
+impl From<pellucid_constraint::Error> for Error {
+    fn from(error: pellucid_constraint::Error) -> Self {
+        Self::failed(error.to_string())
+    }
+}
+
 /// A count as a message shows it: `9,114`.
 pub(crate) fn grouped(count: usize) -> String {
     let digits = count.to_string();

@@ -10,7 +10,8 @@ pub struct Token {
     pub id: u32,
     /// Its bytes as text, with U+FFFD where they hold only part of a character.
     pub text: String,
-    /// Its exact bytes. Those of consecutive tokens join to their text.
+    /// Its exact bytes. In a reply they are what the token added, so that they join to the text: none for
+    /// an end-of-sequence token, and less where a stop string or token healing cuts it.
     pub bytes: Vec<u8>,
 }
 

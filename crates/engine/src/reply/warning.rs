@@ -34,6 +34,8 @@ impl fmt::Display for Warning {
 pub enum WarningCode {
     /// The request has a field that means nothing here.
     UnknownField,
+    /// The prompt has a character that the model's vocabulary cannot spell.
+    UnknownCharacter,
     /// `top_k` and `top_p` are both set, and only the tighter one acts at each step.
     TopKWithTopP,
     /// The temperature is high and no filter cuts the tail.

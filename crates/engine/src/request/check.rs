@@ -84,6 +84,7 @@ impl Settings {
             ("prompt", prompt),
             ("logit_bias", self.sampler.logit_bias.keys().max()),
             ("stop_token_ids", self.stop_token_ids.iter().max()),
+            ("start_token_ids", self.start_token_ids.iter().max()),
             ("ban_token_ids", self.ban_token_ids.iter().max()),
         ];
         for (param, id) in largest {

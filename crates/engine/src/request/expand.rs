@@ -23,7 +23,7 @@ macro_rules! fields {
         }
 
         impl Settings {
-            pub(super) fn defaults() -> Self {
+            pub(crate) fn defaults() -> Self {
                 Self { sampler: Default::default(), $($($name: $default,)*)* server_bans: 0 }
             }
         }

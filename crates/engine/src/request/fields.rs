@@ -184,12 +184,16 @@ fields! {
     Prompt {
         /// Continues the prompt as plain text, without the chat template.
         raw [raw_prompt](bool): bool = false;
+        /// The reply's first tokens, to branch from an earlier reply under the same constraint and bans.
+        start_token_ids(impl IntoIterator<Item = u32> => Vec::from_iter): Vec<u32> = Vec::new();
         /// Chooses the prompt's last, partial token again.
         token_healing(bool): bool = false;
         /// The most tokens of prompt and reply together, up to the context that the model was loaded with.
         context(usize): usize = 0; // The model's, in `resolve`.
         /// What to do when the context is too small.
         context_overflow(ContextOverflow): ContextOverflow = ContextOverflow::Error;
+        /// How many of the first tokens `drop_oldest` keeps; by default, those of the system prompt.
+        context_keep(usize): Option<usize> = None;
         /// Variables for the chat template, such as `enable_thinking`.
         chat_template_kwargs(Map<String, Value>): Map<String, Value> = Map::new();
         /// Continues the last message rather than answering it.

@@ -1,0 +1,306 @@
+//! Loading a model, and the options that hold for every request.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use crate::pending::{Decoder, LoadOptions};
+use pellucid_checkpoint::{Checkpoint, Want};
+use pellucid_constraint::{BanList, BanSpec, Compiler};
+use pellucid_model::{Forward, PAGE_TOKENS, Shape};
+use sha2::{Digest, Sha256};
+
+use crate::engine::{Engine, ServerBans, Shared};
+use crate::error::grouped;
+use crate::models::{check_supported, resolve};
+use crate::request::ModelDefaults;
+use crate::runtime::{Limits, Runtime};
+use crate::{Error, Isa, KvType, Progress, Quantize, Result, Summary, Tokenizer};
+
+/// Raised by any change that gives another reply for the same logits, settings and seed.
+const DECODING_VERSION: u32 = 1;
+
+const PREFILL_CHUNK: usize = 512;
+const MIB: u64 = 1 << 20;
+/// The KV budget where the system does not say how much memory is free.
+const FALLBACK_KV_MEMORY: u64 = 2048 * MIB;
+/// Unless a budget is given, cached prefixes take at most this, so that a long job's memory stays flat.
+const IDLE_MEMORY: u64 = 512 * MIB;
+const IDLE_PAGES: usize = 512;
+
+/// How the engine guesses tokens ahead, to check several in one pass. It changes no result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Speculate {
+    /// One token a pass.
+    #[default]
+    Off,
+    /// Guesses from repeats of the prompt and the reply, and from what a constraint forces.
+    Lookup,
+}
+
+impl FromStr for Speculate {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "off" => Ok(Self::Off),
+            "lookup" => Ok(Self::Lookup),
+            _ => {
+                Err(Error::invalid("speculate", format!("speculate is `{name}`, but must be off or lookup")))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Speculate {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Off => "off",
+            Self::Lookup => "lookup",
+        })
+    }
+}
+
+type Reporter = Box<dyn FnMut(Progress<'_>) + Send>;
+
+/// Options for loading a model. Made by [`Engine::builder`].
+///
+/// Of these, only `quantize`, `kv`, `context` and `ban` can change a reply.
+#[must_use]
+pub struct EngineBuilder {
+    name: String,
+    model: LoadOptions,
+    context: Option<usize>,
+    prefill_chunk: usize,
+    kv_memory: Option<u64>,
+    max_queue: usize,
+    speculate: Speculate,
+    bans: Vec<String>,
+    progress: Reporter,
+}
+
+impl EngineBuilder {
+    pub(crate) fn new(name: String) -> Self {
+        Self {
+            name,
+            model: LoadOptions::default(),
+            context: None,
+            prefill_chunk: PREFILL_CHUNK,
+            kv_memory: None,
+            max_queue: usize::MAX,
+            speculate: Speculate::default(),
+            bans: Vec::new(),
+            progress: Box::new(|_| {}),
+        }
+    }
+
+    /// How many threads compute a pass. By default, as many as there are cores.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.model.threads = Some(threads);
+        self
+    }
+
+    /// The instruction set. By default, the best that this CPU has.
+    pub fn isa(mut self, isa: Isa) -> Self {
+        self.model.isa = Some(isa);
+        self
+    }
+
+    /// Quantizes the weights as they load. By default they keep their stored precision.
+    pub fn quantize(mut self, quantize: Quantize) -> Self {
+        self.model.quantize = Some(quantize);
+        self
+    }
+
+    /// The type that keys and values are kept in.
+    pub fn kv(mut self, kv: KvType) -> Self {
+        self.model.kv = kv;
+        self
+    }
+
+    /// The most tokens of prompt and reply together. By default, all that the model supports.
+    pub fn context(mut self, tokens: usize) -> Self {
+        self.context = Some(tokens);
+        self
+    }
+
+    /// The most prompt tokens in one pass, 512 by default. While replies are streaming, at most 64.
+    pub fn prefill_chunk(mut self, tokens: usize) -> Self {
+        self.prefill_chunk = tokens;
+        self
+    }
+
+    /// The most memory for keys and values, all of which cached prefixes may use. By default the budget is
+    /// half of the free memory, and cached prefixes take at most 512 MiB. Memory is taken as it is needed.
+    pub fn kv_memory(mut self, bytes: u64) -> Self {
+        self.kv_memory = Some(bytes);
+        self
+    }
+
+    /// How many requests may wait for their first pass; more are refused as busy. By default, any number.
+    pub fn max_queue(mut self, requests: usize) -> Self {
+        self.max_queue = requests;
+        self
+    }
+
+    /// Whether to guess tokens ahead.
+    pub fn speculate(mut self, speculate: Speculate) -> Self {
+        self.speculate = speculate;
+        self
+    }
+
+    /// Strings that no reply holds, in any case. A request can neither lift them nor list them, so
+    /// `trace`, `top_logprobs`, `echo` and [`Engine::next`] are refused, and no runner-up is named.
+    pub fn ban(mut self, strings: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.bans.extend(strings.into_iter().map(Into::into));
+        self
+    }
+
+    /// Is told how downloads are going.
+    pub fn progress(mut self, report: impl FnMut(Progress<'_>) + Send + 'static) -> Self {
+        self.progress = Box::new(report);
+        self
+    }
+
+    /// Loads the model, downloading it first if the cache lacks it.
+    ///
+    /// # Errors
+    /// If an option is out of range, or the model cannot be fetched, is damaged or is unsupported. That a
+    /// model is unsupported is found before its weights are downloaded.
+    pub fn load(mut self) -> Result<Engine> {
+        self.check()?;
+        check_supported(&resolve(&self.name, Want::Tokenizer, &mut self.progress)?)?;
+        let checkpoint = Checkpoint::open(resolve(&self.name, Want::Everything, &mut self.progress)?)?;
+        checkpoint.require_weights()?;
+        let (decoder, tokenizer) = std::thread::scope(|scope| {
+            let tokenizer = scope.spawn(|| Tokenizer::load(&self.name, &checkpoint));
+            (Decoder::load(&checkpoint, &self.model), tokenizer.join())
+        });
+        let (decoder, tokenizer) = (decoder?, tokenizer.map_err(|payload| Error::from_panic(&*payload))??);
+        let (digest, summary) = (decoder.digest(), decoder.summary().clone());
+        self.start(Box::new(decoder), digest, Some(summary), tokenizer)
+    }
+
+    /// Loads the tokenizer and the chat template alone. No weights are downloaded.
+    ///
+    /// # Errors
+    /// If the model cannot be fetched, or its tokenizer is damaged or unsupported.
+    pub fn load_tokenizer(mut self) -> Result<Tokenizer> {
+        let path = resolve(&self.name, Want::Tokenizer, &mut self.progress)?;
+        Tokenizer::load(&self.name, &Checkpoint::open_without_weights(path)?)
+    }
+
+    /// An engine around any model. `digest` stands for its weights in the fingerprint.
+    #[doc(hidden)]
+    pub fn with_model(self, model: impl Forward + 'static, digest: u128, text: Tokenizer) -> Result<Engine> {
+        self.check()?;
+        self.start(Box::new(model), digest, None, text)
+    }
+
+    fn check(&self) -> Result<()> {
+        let counts = [
+            ("threads", self.model.threads),
+            ("context", self.context),
+            ("prefill_chunk", Some(self.prefill_chunk)),
+            ("max_queue", Some(self.max_queue)),
+        ];
+        match counts.into_iter().find(|&(_, count)| count == Some(0)) {
+            Some((name, _)) => Err(Error::invalid(name, format!("{name} is 0, but must be at least 1"))),
+            None => Ok(()),
+        }
+    }
+
+    fn start(
+        self,
+        model: Box<dyn Forward>,
+        digest: u128,
+        summary: Option<Summary>,
+        tokenizer: Tokenizer,
+    ) -> Result<Engine> {
+        let shape = model.shape().clone();
+        let defaults = ModelDefaults {
+            context: self.context_within(&shape)?,
+            // Rows past the tokenizer are padding, and tokens past the rows cannot be run.
+            vocab: shape.vocab.min(tokenizer.vocab_size()),
+            server_bans: self.bans.len(),
+            ..tokenizer.defaults()
+        };
+        Ok(Engine::new(Shared {
+            runtime: Runtime::start(model, self.limits(&shape)?)?,
+            compiler: Compiler::new(Arc::clone(tokenizer.text()), tokenizer.end_ids()),
+            fingerprint: fingerprint(digest, &tokenizer),
+            server_bans: compile_bans(self.bans)?,
+            speculate: self.speculate,
+            recent_logits: Default::default(),
+            name: self.name,
+            tokenizer,
+            defaults,
+            shape,
+            summary,
+        }))
+    }
+
+    fn context_within(&self, shape: &Shape) -> Result<usize> {
+        match self.context {
+            Some(context) if context > shape.context => {
+                let (context, most) = (grouped(context), grouped(shape.context));
+                Err(Error::invalid(
+                    "context",
+                    format!("context is {context}, but this model supports {most}"),
+                ))
+            }
+            context => Ok(context.unwrap_or(shape.context)),
+        }
+    }
+
+    fn limits(&self, shape: &Shape) -> Result<Limits> {
+        let pages_in = |bytes: u64| (bytes / shape.page_bytes.max(1) as u64).min(u32::MAX.into()) as usize;
+        let (kv_pages, idle_pages) = match self.kv_memory {
+            Some(bytes) if pages_in(bytes) == 0 => {
+                let (bytes, page) = (grouped(bytes as usize), grouped(shape.page_bytes));
+                let message = format!("kv_memory is {bytes} bytes, but {PAGE_TOKENS} tokens need {page}");
+                return Err(Error::invalid("kv_memory", message));
+            }
+            Some(bytes) => (pages_in(bytes), pages_in(bytes)),
+            None => {
+                let bytes = crate::pending::available_memory().map_or(FALLBACK_KV_MEMORY, |free| free / 2);
+                (pages_in(bytes).max(1), pages_in(IDLE_MEMORY).min(IDLE_PAGES))
+            }
+        };
+        Ok(Limits { kv_pages, idle_pages, prefill_chunk: self.prefill_chunk, max_queue: self.max_queue })
+    }
+}
+
+impl fmt::Debug for EngineBuilder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("EngineBuilder").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+fn compile_bans(strings: Vec<String>) -> Result<Option<ServerBans>> {
+    if strings.is_empty() {
+        return Ok(None);
+    }
+    let digest = Sha256::digest(serde_json::json!(strings).to_string()).into();
+    let list = BanList::new(&BanSpec { strings, ..BanSpec::default() });
+    let list = Arc::new(list.map_err(|error| Error::invalid("ban", error.to_string()))?);
+    Ok(Some(ServerBans { list, digest }))
+}
+
+fn fingerprint(weights: u128, tokenizer: &Tokenizer) -> String {
+    let mut hash = Sha256::new();
+    hash.update(DECODING_VERSION.to_le_bytes());
+    hash.update(weights.to_le_bytes());
+    hash.update(tokenizer.text().digest());
+    // These come from beside the tokenizer's own files, and decide how a reply ends and is read.
+    tokenizer.end_ids().iter().for_each(|id| hash.update(id.to_le_bytes()));
+    if let Some(template) = tokenizer.template() {
+        hash.update([u8::from(template.thinks), template.tool_format.map_or(0, |format| 1 + format as u8)]);
+    }
+    format!("fp_{}", hex(&hash.finalize()[..8]))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

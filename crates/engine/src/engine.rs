@@ -1,0 +1,199 @@
+//! The handle that everything else starts from.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use pellucid_constraint::{BanList, Compiler};
+use pellucid_model::Shape;
+
+use crate::prompt::too_long;
+use crate::request::ModelDefaults;
+use crate::runtime::{Runtime, Watch, lock};
+use crate::tokenizer::check_ids;
+use crate::{
+    EngineBuilder, Error, Event, Handle, Reply, Request, Result, Speculate, Stats, Step, Stream, Summary,
+    Tokenizer, generate,
+};
+
+/// How many prompts [`Engine::next`] remembers the logits of.
+const RECENT_PROMPTS: usize = 8;
+
+/// A loaded model. Clones share it, and requests from any number of threads run in the same passes.
+///
+/// The model runs on a thread of its own, which sleeps when there is no work and ends with the last clone.
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
+    pub name: String,
+    pub fingerprint: String,
+    pub tokenizer: Tokenizer,
+    /// Its `vocab` and `context` are the ones in force; `shape` has the model's own.
+    pub defaults: ModelDefaults,
+    pub shape: Shape,
+    pub summary: Option<Summary>,
+    pub compiler: Compiler,
+    pub server_bans: Option<ServerBans>,
+    pub speculate: Speculate,
+    pub runtime: Runtime,
+    pub recent_logits: Mutex<VecDeque<RecentLogits>>,
+}
+
+pub(crate) struct ServerBans {
+    pub list: Arc<BanList>,
+    pub digest: [u8; 32],
+}
+
+pub(crate) struct RecentLogits {
+    tokens: Vec<u32>,
+    logits: Arc<[f32]>,
+}
+
+impl Engine {
+    /// Starts to load a model: a hub name (`owner/name`, `owner/name@revision`, `owner/name:Q4_K_M`),
+    /// a folder or a `.gguf` file.
+    pub fn builder(name: impl Into<String>) -> EngineBuilder {
+        EngineBuilder::new(name.into())
+    }
+
+    pub(crate) fn new(shared: Shared) -> Self {
+        Self { shared: Arc::new(shared) }
+    }
+
+    /// Runs a request and waits for its reply.
+    ///
+    /// # Errors
+    /// If the request is refused, or fails while it runs.
+    pub fn generate(&self, request: Request) -> Result<Reply> {
+        self.prepare(request)?.generate()
+    }
+
+    /// Starts a request, and returns its events as they come. Dropping the stream cancels it.
+    ///
+    /// # Errors
+    /// If the request is refused. A later failure is the stream's last item.
+    pub fn stream(&self, request: Request) -> Result<Stream> {
+        self.prepare(request)?.stream()
+    }
+
+    /// Starts a request whose events go to `sink`, so that no thread need wait for it.
+    /// See [`Prepared::submit`](crate::Prepared::submit).
+    ///
+    /// # Errors
+    /// If the request is refused, in which case `sink` is never called.
+    pub fn submit(
+        &self,
+        request: Request,
+        sink: impl FnMut(Result<Event>) + Send + 'static,
+    ) -> Result<Handle> {
+        self.prepare(request)?.submit(sink)
+    }
+
+    /// The first step of a request's reply, with `trace` candidates (10 if that is not set).
+    ///
+    /// The logits of the last few prompts are kept, so trying other settings needs no forward pass.
+    ///
+    /// # Errors
+    /// If the request is refused, if its bans leave no token to choose, or under engine-wide bans.
+    pub fn next(&self, request: Request) -> Result<Step> {
+        let prepared = self.prepare(crate::sampler::traced(request).n(1))?;
+        generate::first_step(&prepared.recipe, |tokens| self.recall_logits(tokens))
+    }
+
+    fn recall_logits(&self, tokens: &[u32]) -> Result<Arc<[f32]>> {
+        let recent = &self.shared.recent_logits;
+        if let Some(known) = lock(recent).iter().find(|known| known.tokens == tokens) {
+            return Ok(Arc::clone(&known.logits));
+        }
+        let logits = self.logits_after(tokens)?;
+        let mut recent = lock(recent);
+        recent.truncate(RECENT_PROMPTS - 1);
+        recent.push_front(RecentLogits { tokens: tokens.to_vec(), logits: Arc::clone(&logits) });
+        Ok(logits)
+    }
+
+    /// The logits of the token after `tokens`, without padding rows.
+    pub(crate) fn logits_after(&self, tokens: &[u32]) -> Result<Arc<[f32]>> {
+        self.check_tokens(tokens)?;
+        let vocab = self.shared.defaults.vocab;
+        let watch = Watch { tokens: tokens.to_vec(), logits_from: tokens.len() - 1, taps: None };
+        let (mut rows, _) = self.shared.runtime.observe(watch, move |_, row, _| Ok(row[..vocab].into()))?;
+        Ok(rows.swap_remove(0))
+    }
+
+    /// Refuses tokens that cannot be run as they are.
+    pub(crate) fn check_tokens(&self, tokens: &[u32]) -> Result<()> {
+        if tokens.is_empty() {
+            return Err(Error::invalid("prompt", "the text is empty\n  give at least one token"));
+        }
+        if tokens.len() > self.context() {
+            return Err(too_long("the text", tokens.len(), self.context(), "shorten it"));
+        }
+        check_ids("prompt", tokens, self.shared.defaults.vocab)?;
+        self.shared.runtime.check_room(tokens.len())
+    }
+
+    /// The ids of a raw prompt. See [`Tokenizer::tokenize`].
+    ///
+    /// # Errors
+    /// If the tokenizer gives an id that the model has no weights for.
+    pub fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
+        let ids = self.tokenizer().tokenize(text);
+        check_ids("prompt", &ids, self.shared.defaults.vocab)?;
+        Ok(ids)
+    }
+
+    /// The text of some tokens. See [`Tokenizer::detokenize`].
+    ///
+    /// # Errors
+    /// If an id is outside the vocabulary.
+    pub fn detokenize(&self, ids: &[u32]) -> Result<String> {
+        self.tokenizer().detokenize(ids)
+    }
+
+    /// The model's vocabulary and chat template.
+    pub fn tokenizer(&self) -> &Tokenizer {
+        &self.shared.tokenizer
+    }
+
+    /// The name that the model was loaded by.
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    /// Names all that decides a reply besides the request: the weights, tokenizer, quantization, KV type,
+    /// and the versions of the numerics and of decoding.
+    pub fn fingerprint(&self) -> &str {
+        &self.shared.fingerprint
+    }
+
+    /// The most tokens of prompt and reply together.
+    pub fn context(&self) -> usize {
+        self.shared.defaults.context
+    }
+
+    /// What was loaded, and how it runs. A stand-in for a neural model has none.
+    pub fn summary(&self) -> Option<&Summary> {
+        self.shared.summary.as_ref()
+    }
+
+    /// How many strings are banned from every reply.
+    pub fn server_bans(&self) -> usize {
+        self.shared.defaults.server_bans
+    }
+
+    /// A snapshot of the counters.
+    pub fn stats(&self) -> Stats {
+        self.shared.runtime.stats()
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut engine = formatter.debug_struct("Engine");
+        engine.field("name", &self.name()).field("fingerprint", &self.fingerprint()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,134 @@
+//! A request in the loop: one task a choice, each made of a few small parts.
+//!
+//! ```text
+//! Sequence   what the loop runs
+//! ├ Window       the tokens that the model sees, with any draft
+//! ├ Writer       logits to token: masks, draw, verdict, ending
+//! │ ├ Transcript   the reply so far, which a ban can still cut back
+//! │ └ Guard        the constraint and the bans
+//! └ Output       the part that is final, as deltas
+//! ```
+//!
+//! What all choices share and none changes is the [`Recipe`], with the [`Outline`] of a reply's sections. Their
+//! events meet in the [`Outlet`].
+
+mod confidence;
+mod draft;
+mod echo;
+mod healing;
+mod outlet;
+mod outline;
+mod output;
+mod sections;
+mod sequence;
+mod transcript;
+mod vote;
+pub(crate) mod warnings;
+mod window;
+mod writer;
+
+use std::sync::Arc;
+
+use pellucid_constraint::Guard;
+use pellucid_sampler::{Sampler, Scratch};
+use pellucid_text::StopStrings;
+
+use self::echo::EchoTask;
+pub(crate) use self::healing::Healing;
+use self::outlet::{Outlet, Sink};
+pub(crate) use self::outline::Outline;
+use self::sequence::Sequence;
+pub(crate) use self::vote::Ballot;
+use self::writer::Writer;
+use crate::runtime::{Runtime, Task};
+use crate::sampler::nothing_to_choose;
+use crate::{
+    ContextOverflow, Handle, Prompt, Result, Settings, Speculate, Step, StopCause, Tokenizer, Warning,
+};
+
+/// All that decides a reply, checked and compiled.
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    pub model: String,
+    pub fingerprint: String,
+    pub tokenizer: Tokenizer,
+    /// Logits past this are padding.
+    pub vocab: usize,
+    pub prompt: Prompt,
+    pub settings: Settings,
+    pub warnings: Vec<Warning>,
+    pub budget: Budget,
+    pub sampler: Sampler,
+    pub stops: StopStrings,
+    /// Under the bans and no constraint yet. Each choice takes a copy.
+    pub guard: Guard,
+    pub outline: Outline,
+    pub healing: Option<Healing>,
+    pub ballot: Option<Ballot>,
+    pub reports_confidence: bool,
+}
+
+impl Recipe {
+    /// The prompt, without a last token that is to be chosen again.
+    fn start(&self) -> &[u32] {
+        let ids = &self.prompt.token_ids;
+        &ids[..ids.len() - usize::from(self.healing.is_some())]
+    }
+}
+
+/// The most tokens that a choice may have, and what sets that limit.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Budget {
+    pub tokens: usize,
+    pub cause: StopCause,
+}
+
+impl Budget {
+    pub fn new(settings: &Settings, prompt: usize) -> Self {
+        // A sliding window is never full, but a reply that nobody has bounded must still end.
+        let room = match (settings.context_overflow, settings.max_tokens) {
+            (ContextOverflow::DropOldest, Some(_)) => usize::MAX,
+            (ContextOverflow::DropOldest, None) => settings.context,
+            (ContextOverflow::Error, _) => settings.context - prompt,
+        };
+        match settings.max_tokens {
+            Some(tokens) if tokens <= room => Self { tokens, cause: StopCause::MaxTokens },
+            _ => Self { tokens: room, cause: StopCause::ContextFull },
+        }
+    }
+}
+
+/// A request's tasks, and the handle that cancels them.
+pub(crate) fn tasks(
+    runtime: &Runtime,
+    recipe: &Arc<Recipe>,
+    speculate: Speculate,
+    sink: Sink,
+) -> Result<(Vec<Box<dyn Task>>, Handle)> {
+    let (outlet, handle) = Outlet::new(recipe, runtime.enqueue()?, sink);
+    let mut tasks: Vec<Box<dyn Task>> = Vec::new();
+    if recipe.settings.echo {
+        tasks.push(Box::new(EchoTask::new(recipe, &outlet)));
+    }
+    for choice in 0..recipe.settings.n {
+        tasks.push(Box::new(Sequence::new(recipe, choice, speculate, &outlet)?));
+    }
+    Ok((tasks, handle))
+}
+
+/// The first step of a traced reply, from logits that the caller finds.
+pub(crate) fn first_step(
+    recipe: &Arc<Recipe>,
+    logits_after: impl FnOnce(&[u32]) -> Result<Arc<[f32]>>,
+) -> Result<Step> {
+    let (mut writer, mut scratch) = (Writer::new(recipe, 0)?, Scratch::default());
+    let logits = logits_after(recipe.start())?;
+    loop {
+        let ending = writer.write(&logits, &mut scratch)?;
+        match writer.transcript.entries.first_mut().and_then(|first| first.sample.step.take()) {
+            Some(step) => return Ok(recipe.tokenizer.step(recipe.tokenizer.token(step.token), step)),
+            None if ending.is_some() => return Err(nothing_to_choose()),
+            None => {}
+        }
+    }
+}

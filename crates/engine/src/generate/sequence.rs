@@ -1,0 +1,126 @@
+//! One choice, as a task of the loop.
+
+use std::sync::Arc;
+
+use super::draft::{LONGEST_DRAFT, Lookup};
+use super::outlet::{Finished, Outlet};
+use super::outline::Section;
+use super::output::Output;
+use super::window::Window;
+use super::writer::{Ending, Writer};
+use super::{Recipe, warnings};
+use crate::runtime::{Flow, Need, Pass, Task};
+use crate::{Event, Result, Speculate};
+
+pub(super) struct Sequence {
+    window: Window,
+    lookup: Option<Lookup>,
+    writer: Writer,
+    output: Output,
+    outlet: Arc<Outlet>,
+    finished: Option<Finished>,
+}
+
+impl Sequence {
+    pub fn new(
+        recipe: &Arc<Recipe>,
+        choice: usize,
+        speculate: Speculate,
+        outlet: &Arc<Outlet>,
+    ) -> Result<Self> {
+        let mut sequence = Self {
+            window: Window::new(&recipe.settings, recipe.start()),
+            lookup: (speculate == Speculate::Lookup).then(Lookup::default),
+            writer: Writer::new(recipe, choice)?,
+            output: Output::new(recipe, choice),
+            outlet: Arc::clone(outlet),
+            finished: None,
+        };
+        sequence.draft();
+        Ok(sequence)
+    }
+
+    /// Samples at each row, for as long as the row follows the token that was really chosen.
+    fn write(&mut self, pass: Pass<'_>) -> Result<Option<Ending>> {
+        let (tried, start) = (pass.logits.len() - 1, self.writer.transcript.len());
+        let mut accepted = 0;
+        for logits in pass.logits {
+            if let Some(ending) = self.writer.write(logits, pass.scratch)? {
+                return Ok(Some(ending));
+            }
+            let written = self.writer.transcript.history().output().get(start + accepted);
+            if accepted == tried || written != Some(&self.window.draft()[accepted]) {
+                break;
+            }
+            accepted += 1;
+        }
+        if let Some(lookup) = &mut self.lookup {
+            lookup.learn(tried, accepted);
+        }
+        Ok(None)
+    }
+
+    fn draft(&mut self) {
+        let most = self.window.room().min(self.writer.left().saturating_sub(1)).min(LONGEST_DRAFT);
+        let given = &self.writer.recipe.settings.start_token_ids;
+        if let Some(given @ [_, ..]) = given.get(self.writer.transcript.len()..) {
+            self.window.tokens.extend(given.iter().take(most));
+        } else if let Some(lookup) = &self.lookup {
+            match self.writer.forced_tokens(most) {
+                forced if forced.is_empty() => lookup.extend(&mut self.window.tokens, most),
+                forced => self.window.tokens.extend(forced),
+            }
+        }
+        // A tokenizer can have ids that the model lacks.
+        let runnable = self.window.draft().iter().take_while(|&&id| (id as usize) < self.writer.recipe.vocab);
+        self.window.tokens.truncate(self.window.settled + runnable.count());
+    }
+
+    fn finish(&mut self, ending: Ending) -> Finished {
+        let transcript = &self.writer.transcript;
+        let dropped = self.window.dropped_at(transcript.history().tokens().len() - 1);
+        let close_tag = self.writer.recipe.outline.thought.as_ref().and_then(|thought| thought.close_token);
+        let thoughts = transcript.entries.iter().filter(|entry| entry.section == Section::Thought);
+        Finished {
+            reasoning_tokens: thoughts.filter(|entry| Some(entry.sample.token) != close_tag).count(),
+            warnings: warnings::of_choice(&self.writer, ending, dropped),
+            choice: self.output.finish(&self.writer, ending),
+        }
+    }
+}
+
+impl Task for Sequence {
+    fn need(&self) -> Need<'_> {
+        let last = self.window.settled - 1;
+        let drafted = self.window.draft().len();
+        Need { tokens: &self.window.tokens, drafted, fresh_from: last, logits_from: last, taps: None }
+    }
+
+    fn advance(&mut self, pass: Pass<'_>) -> Result<Flow> {
+        let has_logits = pass.logits.len() > 0;
+        self.outlet.note(&pass, has_logits);
+        if !has_logits {
+            return Ok(Flow::Continue);
+        }
+        let ending = self.write(pass)?;
+        if let Some(delta) = self.output.delta(&mut self.writer, ending.is_some()) {
+            self.outlet.send(Event::Delta(delta));
+        }
+        if let Some(ending) = ending {
+            self.finished = Some(self.finish(ending));
+            return Ok(Flow::Done);
+        }
+        self.window.follow(self.writer.transcript.history().tokens());
+        self.draft();
+        Ok(Flow::Continue)
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.outlet.is_cancelled()
+    }
+
+    fn end(self: Box<Self>, outcome: Result<()>) {
+        let Self { outlet, finished, .. } = *self;
+        outlet.end_task(outcome.map(|()| finished));
+    }
+}

@@ -1,0 +1,115 @@
+//! One choice's reply so far, and what watches its text. All of it can be cut back.
+
+use pellucid_sampler::{History, LoopDetector, Sample};
+use pellucid_text::{Phase, StopScanner, Thinking};
+
+use super::Recipe;
+use super::outline::Section;
+
+/// One token of the reply.
+pub(super) struct Entry {
+    pub sample: Sample,
+    /// Where it was written.
+    pub section: Section,
+    /// The length of the text with it.
+    end: usize,
+    /// How many bytes the stop strings had been looked for in, with it.
+    scanned: usize,
+}
+
+pub(super) struct Transcript {
+    /// The prompt, then the reply.
+    tokens: Vec<u32>,
+    pub entries: Vec<Entry>,
+    pub text: Vec<u8>,
+    pub loops: LoopDetector,
+    thinking: Option<Thinking>,
+    stops: StopScanner,
+}
+
+impl Transcript {
+    pub fn new(recipe: &Recipe) -> Self {
+        Self {
+            tokens: recipe.start().to_vec(),
+            entries: Vec::new(),
+            text: Vec::new(),
+            loops: LoopDetector::default(),
+            thinking: recipe.outline.thought.as_ref().map(|thought| Thinking::new(thought.opened_by_prompt)),
+            stops: recipe.stops.scanner(),
+        }
+    }
+
+    /// Tokens in the reply.
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn history(&self) -> History<'_> {
+        History::new(&self.tokens, self.tokens.len() - self.len())
+    }
+
+    /// What the token at `index` adds to the text, as far as the text still reaches.
+    pub fn bytes_of(&self, index: usize) -> &[u8] {
+        let clamp = |offset: usize| offset.min(self.text.len());
+        &self.text[clamp(self.text_before(index))..clamp(self.entries[index].end)]
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.thinking.as_ref().map_or(Phase::Answering, Thinking::phase)
+    }
+
+    /// The text after any thinking.
+    pub fn answer(&self) -> &[u8] {
+        self.thinking.as_ref().map_or(&self.text, |thinking| thinking.settled().1)
+    }
+
+    /// Adds a token. Stop strings are looked for in what it adds to the answer, if `may_stop`.
+    pub fn push(&mut self, sample: Sample, section: Section, bytes: &[u8], may_stop: bool) {
+        let answered = self.answer().len();
+        self.text.extend(bytes);
+        if let Some(thinking) = &mut self.thinking {
+            thinking.push(bytes);
+        }
+        let added = if section == Section::Form { bytes.len() } else { self.answer().len() - answered };
+        let added = &self.text[self.text.len() - if may_stop { added } else { 0 }..];
+        self.stops.push(added);
+        let scanned = self.scanned() + added.len();
+        self.tokens.push(sample.token);
+        self.loops.push(sample.token);
+        self.entries.push(Entry { sample, section, end: self.text.len(), scanned });
+    }
+
+    pub fn truncate(&mut self, keep: usize) {
+        self.tokens.truncate(self.tokens.len() - self.len() + keep);
+        self.text.truncate(self.text_before(keep));
+        self.entries.truncate(keep);
+        self.loops.truncate(keep);
+        self.stops.truncate(self.scanned());
+        if let Some(thinking) = &mut self.thinking {
+            thinking.truncate(self.text.len());
+        }
+    }
+
+    /// If a stop string has been found, how many bytes at the end go with it.
+    pub fn stop_cut(&self) -> Option<usize> {
+        self.stops.found().map(|_| self.stops.held())
+    }
+
+    /// How many of the first tokens no stop string can reach back into.
+    pub fn clear_of_stops(&self) -> usize {
+        let held = match self.entries.last().map(|entry| entry.section) {
+            Some(Section::Text) if self.phase() == Phase::Undecided => self.text.len(),
+            Some(Section::Call | Section::Markup(..)) => 0,
+            _ => self.stops.held(),
+        };
+        self.entries.partition_point(|entry| entry.end + held <= self.text.len())
+    }
+
+    fn text_before(&self, index: usize) -> usize {
+        self.entries[..index].last().map_or(0, |entry| entry.end)
+    }
+
+    fn scanned(&self) -> usize {
+        self.entries.last().map_or(0, |entry| entry.scanned)
+    }
+}

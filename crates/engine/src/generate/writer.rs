@@ -1,0 +1,265 @@
+//! From logits to the next token of one choice: mask, draw, have the guard judge it, see if that is the end.
+
+use std::sync::Arc;
+
+use pellucid_constraint::{Guard, Verdict};
+use pellucid_sampler::{DrawKey, Mask, MaskRule, Position, Sample, Scratch, Wanted};
+
+use super::Recipe;
+use super::outline::{Script, Section};
+use super::transcript::Transcript;
+use crate::{OnLoop, Result, StopCause};
+
+/// How a choice ended.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Ending {
+    pub cause: StopCause,
+    pub closed_early: bool,
+}
+
+/// Writes one choice. The moves from one section to the next are in `sections`.
+pub(super) struct Writer {
+    pub recipe: Arc<Recipe>,
+    pub choice: usize,
+    pub transcript: Transcript,
+    pub guard: Guard,
+    /// Where the next token falls.
+    pub section: Section,
+    /// Where a constrained answer began, and the guard as it was then. At that point the model may still
+    /// think or call a tool instead.
+    pub fork: Option<(usize, Guard)>,
+    /// How many of the first tokens are final.
+    pub released: usize,
+}
+
+impl Writer {
+    pub fn new(recipe: &Arc<Recipe>, choice: usize) -> Result<Self> {
+        let mut writer = Self {
+            recipe: Arc::clone(recipe),
+            choice,
+            transcript: Transcript::new(recipe),
+            guard: recipe.guard.clone(),
+            section: Section::Thought,
+            fork: None,
+            released: 0,
+        };
+        writer.begin()?;
+        Ok(writer)
+    }
+
+    /// Tokens that the reply may still take.
+    pub fn left(&self) -> usize {
+        self.recipe.budget.tokens - self.transcript.len()
+    }
+
+    /// Takes the logits after the transcript, and either adds a token or cuts the transcript back.
+    pub fn write(&mut self, logits: &[f32], scratch: &mut Scratch) -> Result<Option<Ending>> {
+        if self.left() == 0 {
+            return Ok(Some(self.end(self.recipe.budget.cause)));
+        }
+        let length = self.transcript.len();
+        let (verdict, cause) = loop {
+            let outcome = match self.draw(&logits[..self.recipe.vocab], scratch)? {
+                Some(sample) if self.opens_bare_call(sample.token)? => continue,
+                Some(sample) => self.offer(sample)?,
+                None => (self.guard.back_off()?, None),
+            };
+            if outcome.0 != (Verdict::Rewind { keep: length }) {
+                break outcome;
+            }
+        };
+        match verdict {
+            Verdict::Accepted => self.settle(cause),
+            refusal => Ok(self.obey(refusal)),
+        }
+    }
+
+    fn draw(&mut self, logits: &[f32], scratch: &mut Scratch) -> Result<Option<Sample>> {
+        let (left, attempt, index) = (self.left(), self.guard.attempt(), self.transcript.len());
+        let (mut named, ends) = (self.other_ways_on(), self.forbidden_ends());
+        let Recipe { settings, outline, healing, .. } = &*self.recipe;
+        let guard = self.guard.masks(left)?;
+
+        // The first mask is the one that confidence is taken under.
+        let (widened, mut masks) =
+            (guard.constraint.filter(|_| !named.is_empty()).map(|mask| with(mask, &named)), Vec::new());
+        let mut add = |name, rule| masks.push(Mask { name, rule });
+        if let Some(healing) =
+            healing.as_ref().filter(|_| index == 0 && !matches!(self.section, Section::Markup(..)))
+        {
+            named = healing.allowed(&guard);
+            add("token_healing", MaskRule::Only(&named));
+        } else {
+            if let Section::Markup(script, done) = self.section {
+                named.push(outline.script(script)[done]);
+                add(
+                    if script == Script::CloseThought { "thinking" } else { "tool_call" },
+                    MaskRule::Only(&named),
+                );
+            }
+            let constraint = widened.as_deref().or(guard.constraint);
+            for (name, mask) in [("constraint", constraint), ("bans", guard.bans), ("closing", guard.closing)]
+            {
+                mask.into_iter().for_each(|mask| add(name, MaskRule::Allowed(mask)));
+            }
+        }
+        if let Some((name, ids)) = &ends {
+            add(name, MaskRule::Forbidden(ids));
+        }
+        if let Some(given) = settings.start_token_ids.get(index..=index) {
+            add("start_token_ids", MaskRule::Only(given));
+        }
+
+        let counted = masks.first().is_some_and(|mask| matches!(mask.name, "constraint" | "token_healing"));
+        let wanted = Wanted {
+            logprobs: settings.logprobs.then_some(settings.top_logprobs),
+            confidence: self.recipe.reports_confidence.then_some(usize::from(counted)),
+            trace: Some(settings.trace).filter(|&candidates| candidates > 0),
+        };
+        let key = DrawKey { seed: settings.seed, choice: self.choice as u32, index: index as u64, attempt };
+        let position = Position { logits, history: self.transcript.history(), masks: &masks, key };
+        Ok(self.recipe.sampler.sample(&position, wanted, scratch)?)
+    }
+
+    /// The tokens that may not end the reply yet, and the name of the reason.
+    fn forbidden_ends(&self) -> Option<(&'static str, Vec<u32>)> {
+        let Recipe { settings, outline, tokenizer, .. } = &*self.recipe;
+        let ends = tokenizer.end_ids();
+        match self.section {
+            Section::Call | Section::Markup(..) => None,
+            _ if self.transcript.len() < settings.min_tokens => {
+                Some(("min_tokens", [ends, &settings.stop_token_ids].concat()))
+            }
+            Section::Thought if outline.is_constrained() => Some(("thinking", ends.to_vec())),
+            Section::Form if settings.ignore_eos => Some(("ignore_eos", ends.to_vec())),
+            _ => None,
+        }
+    }
+
+    /// Has the guard judge a token, and writes it down if it passes. Says too if it is one that ends a reply.
+    fn offer(&mut self, sample: Sample) -> Result<(Verdict, Option<StopCause>)> {
+        let (recipe, token, left) = (Arc::clone(&self.recipe), sample.token, self.left());
+        let cause = self.ended_by(token)?;
+        let silent = cause.is_some() || recipe.tokenizer.end_ids().contains(&token);
+        let whole = if silent { &[] } else { recipe.tokenizer.text().reply_bytes(token) };
+        let skip = self.not_of_the_reply(whole);
+        let bytes = &whole[skip..];
+
+        let mut section = self.section;
+        let verdict = if let Some(mut unconstrained) = self.guard_of_other_way(token) {
+            let verdict = unconstrained.offer_markup(token)?;
+            if verdict != Verdict::Accepted {
+                return Ok((self.guard.offer_markup(token)?, None));
+            }
+            (self.guard, self.fork, section) = (unconstrained, None, Section::Text);
+            verdict
+        } else if bytes.is_empty() || self.is_markup(token) {
+            self.guard.offer_markup(token)?
+        } else if let Some(healing) = &recipe.healing
+            && skip > 0
+            && matches!(section, Section::Form | Section::Call)
+        {
+            self.guard.offer(healing.rest_of(token).unwrap_or(token), left)?
+        } else {
+            self.guard.offer(token, left)?
+        };
+        if verdict == Verdict::Accepted {
+            let may_stop =
+                self.transcript.len() >= recipe.settings.min_tokens && !self.is_bound_for_json(section);
+            let bytes = self.up_to_boundary(section, bytes);
+            self.transcript.push(sample, section, bytes, may_stop);
+        }
+        Ok((verdict, cause))
+    }
+
+    fn ended_by(&mut self, token: u32) -> Result<Option<StopCause>> {
+        let Recipe { settings, outline, tokenizer, .. } = &*self.recipe;
+        let after_call = self.section == Section::Markup(Script::NextCall, 0);
+        if tokenizer.end_ids().contains(&token) && (!settings.ignore_eos || after_call) {
+            return Ok(Some(StopCause::Eos));
+        }
+        let stops = settings.stop_token_ids.contains(&token)
+            && match self.section {
+                Section::Text => true,
+                Section::Thought => !outline.is_constrained(),
+                Section::Form => !settings.requires_json() || self.guard.may_end()?,
+                Section::Call | Section::Markup(..) => false,
+            };
+        Ok(stops.then_some(StopCause::StopToken))
+    }
+
+    /// How many of the first token's bytes belong to the prompt, or are SentencePiece's space before a turn.
+    fn not_of_the_reply(&self, bytes: &[u8]) -> usize {
+        let Recipe { settings, healing, tokenizer, .. } = &*self.recipe;
+        let opens_turn = !settings.raw && !settings.continue_final_message && self.section == Section::Text;
+        match healing {
+            _ if self.transcript.len() > 0 || matches!(self.section, Section::Markup(..)) => 0,
+            Some(healing) => healing.prefix_len.min(bytes.len()),
+            None => {
+                usize::from(opens_turn && bytes.starts_with(b" ") && tokenizer.text().adds_space_prefix())
+            }
+        }
+    }
+
+    /// After an accepted token: ends the reply, or moves on and releases what has become final.
+    fn settle(&mut self, ended_by_token: Option<StopCause>) -> Result<Option<Ending>> {
+        let cut = self.transcript.stop_cut();
+        let cause = match ended_by_token.or(cut.map(|_| StopCause::StopString)) {
+            Some(cause) => Some(cause),
+            None => self.move_on()?,
+        };
+        let Some(cause) = cause else {
+            self.released = self.guard.release().min(self.transcript.clear_of_stops()).max(self.released);
+            return Ok(None);
+        };
+        match self.guard.finish(cut.unwrap_or(0))? {
+            Verdict::Accepted => {
+                self.transcript.text.truncate(self.transcript.text.len() - cut.unwrap_or(0));
+                Ok(Some(self.end(cause)))
+            }
+            refusal => Ok(self.obey(refusal)),
+        }
+    }
+
+    fn obey(&mut self, refusal: Verdict) -> Option<Ending> {
+        if let Verdict::Rewind { keep } | Verdict::DeadEnd { keep } = refusal
+            && let Some(first_to_go) = self.transcript.entries.get(keep)
+        {
+            self.section = first_to_go.section;
+            self.transcript.truncate(keep);
+        }
+        matches!(refusal, Verdict::DeadEnd { .. }).then(|| self.end(StopCause::DeadEnd))
+    }
+
+    fn end(&mut self, cause: StopCause) -> Ending {
+        self.released = self.transcript.len();
+        let closed_early = cause != StopCause::DeadEnd && self.guard.closed_early();
+        let cause = match closed_early {
+            true if self.must_leave_loop() => StopCause::Loop,
+            true => self.recipe.budget.cause,
+            false => cause,
+        };
+        Ending { cause, closed_early }
+    }
+
+    pub fn must_leave_loop(&self) -> bool {
+        self.recipe.settings.on_loop == OnLoop::Stop && self.transcript.loops.cycle().is_some()
+    }
+
+    /// Up to `most` tokens that the markup or the constraint will force.
+    pub fn forced_tokens(&mut self, most: usize) -> Vec<u32> {
+        match self.section {
+            Section::Markup(script, done) => {
+                self.recipe.outline.script(script)[done..].iter().copied().take(most).collect()
+            }
+            _ => self.guard.forced_tokens(most),
+        }
+    }
+}
+
+/// A bit set, with more tokens in it.
+fn with(mask: &[u32], tokens: &[u32]) -> Vec<u32> {
+    let mut mask = mask.to_vec();
+    tokens.iter().for_each(|&token| mask[token as usize / 32] |= 1 << (token % 32));
+    mask
+}

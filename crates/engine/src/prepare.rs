@@ -1,0 +1,241 @@
+//! All that happens to a request before the loop sees it, on the caller's thread.
+//!
+//! Checking, templating, tokenizing and compiling are done here, so a refusal comes before any event and a
+//! slow schema stalls nobody else.
+
+use std::fmt;
+use std::sync::{Arc, mpsc};
+
+use pellucid_constraint::{BanList, BanSpec, Guard};
+use pellucid_sampler::Sampler;
+use pellucid_text::StopStrings;
+use sha2::{Digest, Sha256};
+
+use crate::builder::hex;
+use crate::error::grouped;
+use crate::generate::{self, Ballot, Budget, Healing, Outline, Recipe, warnings};
+use crate::request::Resolved;
+use crate::tokenizer::check_ids;
+use crate::{
+    Engine, Error, ErrorKind, Event, Handle, Input, Prompt, Reply, Request, Result, Settings, StopCause,
+    Stream, Warning,
+};
+
+/// A request that has passed every check, with its prompt and the settings in force. It may be run any
+/// number of times, and gives the same reply each time.
+///
+/// To make the reply again later, keep the ids and the settings:
+/// `Request::tokens(ids).with_json(settings.to_json().into())`.
+#[derive(Clone)]
+pub struct Prepared {
+    engine: Engine,
+    pub(crate) recipe: Arc<Recipe>,
+    has_own_seed: bool,
+    has_custom_stages: bool,
+}
+
+impl Engine {
+    /// Does all that [`generate`](Self::generate) does before the first pass.
+    ///
+    /// # Errors
+    /// If the request is invalid, its constraint cannot be enforced, or it does not fit.
+    pub fn prepare(&self, request: Request) -> Result<Prepared> {
+        let (shared, tokenizer) = (&*self.shared, self.tokenizer());
+        let has_own_seed = request.field("seed").is_some();
+        let Resolved { input, mut settings, stages, mut warnings } = request.resolve(&shared.defaults)?;
+        check_nothing_reveals_bans(&settings)?;
+        let sampler = Sampler::new(&settings.sampler, tokenizer.vocabulary(), &stages)?;
+
+        let (prompt, dropped) = tokenizer.fit(&input, &mut settings)?;
+        let ids = &prompt.token_ids;
+        check_ids("prompt", ids, shared.defaults.vocab)?;
+        let budget = Budget::new(&settings, ids.len());
+        // With no `max_tokens` the reply may well end in time, so only the prompt is sure to be needed.
+        let longest = ids.len().saturating_add(settings.max_tokens.unwrap_or(0).saturating_sub(1));
+        shared.runtime.check_room(longest.min(settings.context))?;
+
+        let guard = self.guard(&settings)?;
+        let outline = Outline::new(shared, &settings, ids, &guard)?;
+        let healing = Healing::new(tokenizer, &settings, ids).filter(|_| !outline.starts_with_markup());
+        if let Some(needed) = outline.tokens_needed() {
+            check_ending_fits(needed + usize::from(healing.is_some()), budget)?;
+        }
+
+        warnings.extend(warnings::dropped_from_prompt(dropped));
+        warnings.extend(outline.warnings());
+        warnings.extend(texts(&input).find_map(|text| warnings::unknown_character(tokenizer, text)));
+        let recipe = Recipe {
+            model: shared.name.clone(),
+            fingerprint: shared.fingerprint.clone(),
+            tokenizer: tokenizer.clone(),
+            vocab: shared.defaults.vocab,
+            stops: StopStrings::new(&settings.stop)?,
+            ballot: Ballot::new(&settings)?,
+            reports_confidence: settings.logprobs || settings.trace > 0 || outline.is_constrained(),
+            prompt,
+            settings,
+            warnings,
+            budget,
+            sampler,
+            guard,
+            outline,
+            healing,
+        };
+        let has_custom_stages = !stages.is_empty();
+        Ok(Prepared { engine: self.clone(), recipe: Arc::new(recipe), has_own_seed, has_custom_stages })
+    }
+
+    /// A guard under the engine's bans and the request's.
+    fn guard(&self, settings: &Settings) -> Result<Guard> {
+        let refusal = |error: pellucid_constraint::Error| match error {
+            pellucid_constraint::Error::Ban { field, message } => Error::invalid(field, message),
+            other => Error::invalid("ban", other.to_string()),
+        };
+        let mut lists: Vec<_> = self.shared.server_bans.iter().map(|bans| Arc::clone(&bans.list)).collect();
+        if !(settings.ban.is_empty() && settings.ban_regex.is_empty() && settings.ban_token_ids.is_empty()) {
+            let own = BanList::new(&BanSpec {
+                strings: settings.ban.clone(),
+                regexes: settings.ban_regex.clone(),
+                token_ids: settings.ban_token_ids.clone(),
+                case_sensitive: settings.ban_case_sensitive,
+            });
+            lists.push(Arc::new(own.map_err(refusal)?));
+        }
+        self.shared.compiler.guard(&lists).map_err(refusal)
+    }
+}
+
+impl Prepared {
+    /// What the model is given, after any `drop_oldest`.
+    pub fn prompt(&self) -> &Prompt {
+        &self.recipe.prompt
+    }
+
+    /// The value in force for every field.
+    pub fn settings(&self) -> &Settings {
+        &self.recipe.settings
+    }
+
+    /// The seed that was given or drawn.
+    pub fn seed(&self) -> u64 {
+        self.settings().seed
+    }
+
+    /// The most tokens that each choice can have.
+    pub fn max_tokens(&self) -> usize {
+        self.recipe.budget.tokens
+    }
+
+    /// The warnings that are known before generating. The reply repeats them.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.recipe.warnings
+    }
+
+    /// Reports confidence even with no `logprobs`, `trace` or constraint. The settings and the key stay.
+    #[must_use]
+    pub fn with_confidence(mut self) -> Self {
+        Arc::make_mut(&mut self.recipe).reports_confidence = true;
+        self
+    }
+
+    /// Whether [`key`](Self::key) decides the reply, so that a stored one may stand in for it. That is not so
+    /// for a sampled request that left its seed to chance, or with custom stages, which no key can describe.
+    pub fn is_repeatable(&self) -> bool {
+        (self.has_own_seed || self.settings().is_greedy()) && !self.has_custom_stages
+    }
+
+    /// A SHA-256, in hex, of the prompt's ids, the settings, the engine's bans and the fingerprint. A seed that
+    /// was drawn for a greedy request decides nothing, and is left out.
+    pub fn key(&self) -> String {
+        // A field that a later release adds must not change the keys of requests that do not use it.
+        let (mut settings, defaults) = (self.settings().to_json(), Settings::defaults().to_json());
+        settings.retain(|name, value| defaults.get(name) != Some(value));
+        settings.sort_keys();
+        if !self.has_own_seed && self.settings().is_greedy() {
+            settings.shift_remove("seed");
+        }
+        let bans = self.engine.shared.server_bans.as_ref().map(|bans| hex(&bans.digest));
+        let all = serde_json::json!([self.recipe.fingerprint, self.prompt().token_ids, settings, bans]);
+        hex(&Sha256::digest(all.to_string()))
+    }
+
+    /// Runs the request and waits for its reply.
+    ///
+    /// # Errors
+    /// If the queue is full, or the request fails while it runs.
+    pub fn generate(&self) -> Result<Reply> {
+        self.stream()?.reply()
+    }
+
+    /// Starts the request, and returns its events as they come.
+    ///
+    /// # Errors
+    /// If the queue is full.
+    pub fn stream(&self) -> Result<Stream> {
+        let (sender, events) = mpsc::channel();
+        Ok(Stream::new(events, self.submit(move |event| drop(sender.send(event)))?))
+    }
+
+    /// Starts the request, and gives each event to `sink`. The last is [`Event::Done`] or an error, unless
+    /// the request is cancelled.
+    ///
+    /// `sink` runs on the engine's thread between two passes, so it must neither block nor wait for the
+    /// engine. Sending on an unbounded channel suits it.
+    ///
+    /// # Errors
+    /// If the queue is full, in which case `sink` is never called.
+    pub fn submit(&self, sink: impl FnMut(Result<Event>) + Send + 'static) -> Result<Handle> {
+        let shared = &self.engine.shared;
+        let (tasks, handle) =
+            generate::tasks(&shared.runtime, &self.recipe, shared.speculate, Box::new(sink))?;
+        shared.runtime.submit(tasks)?;
+        Ok(handle)
+    }
+}
+
+impl fmt::Debug for Prepared {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut prepared = formatter.debug_struct("Prepared");
+        prepared.field("prompt", self.prompt()).field("settings", self.settings()).finish_non_exhaustive()
+    }
+}
+
+fn texts(input: &Input) -> impl Iterator<Item = &str> {
+    let (text, messages) = match input {
+        Input::Text(text) => (Some(text), &[][..]),
+        Input::Messages(messages) => (None, messages.as_slice()),
+        Input::Tokens(_) => (None, &[][..]),
+    };
+    text.into_iter().chain(messages.iter().map(|message| &message.content)).map(String::as_str)
+}
+
+fn check_nothing_reveals_bans(settings: &Settings) -> Result<()> {
+    let revealing =
+        [("trace", settings.trace > 0), ("top_logprobs", settings.top_logprobs > 0), ("echo", settings.echo)];
+    match revealing.into_iter().find(|&(_, asked)| asked && settings.server_bans > 0) {
+        Some((field, _)) => Err(Error::invalid(
+            field,
+            format!("{field} is off here, because it could show text that is banned from every reply"),
+        )),
+        None => Ok(()),
+    }
+}
+
+fn check_ending_fits(needed: usize, budget: Budget) -> Result<()> {
+    if needed <= budget.tokens {
+        return Ok(());
+    }
+    let (needed, room) = (grouped(needed), grouped(budget.tokens));
+    let problem = format!("the shortest valid reply that was found needs {needed} tokens");
+    Err(match budget.cause {
+        StopCause::MaxTokens => Error::invalid(
+            "max_tokens",
+            format!("{problem}, but max_tokens is {room}\n  raise it, or ask the schema for less"),
+        ),
+        _ => Error::new(
+            ErrorKind::ContextLength,
+            format!("{problem}, but the context has room for {room}\n  shorten the prompt, or ask for less"),
+        )
+        .with_param("prompt"),
+    })
+}

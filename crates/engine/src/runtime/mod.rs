@@ -1,0 +1,108 @@
+//! The loop that owns the model, on a thread of its own: plan a pass, run it, advance each task.
+
+mod observe;
+mod pages;
+mod scheduler;
+mod stats;
+mod task;
+mod worker;
+
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use pellucid_model::{Forward, PAGE_TOKENS};
+
+pub(crate) use observe::Watch;
+pub(crate) use pages::{Pages, Table, common_prefix};
+pub(crate) use stats::QueueTicket;
+pub use stats::Stats;
+pub(crate) use task::{Flow, Need, Pass, Task};
+
+use self::scheduler::Scheduler;
+use self::worker::{Command, Worker};
+use crate::error::grouped;
+use crate::{Error, ErrorKind, Result};
+
+/// The sizes that the loop keeps to. None of them changes a result.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub kv_pages: usize,
+    pub idle_pages: usize,
+    pub prefill_chunk: usize,
+    pub max_queue: usize,
+}
+
+/// The way into the loop, which ends once this is dropped and its last task is over.
+pub(crate) struct Runtime {
+    commands: Sender<Command>,
+    stats: Arc<Mutex<Stats>>,
+    limits: Limits,
+}
+
+impl Runtime {
+    pub fn start(model: Box<dyn Forward>, limits: Limits) -> Result<Self> {
+        let (commands, inbox) = mpsc::channel();
+        let stats = Arc::new(Mutex::new(Stats { kv_pages_total: limits.kv_pages, ..Stats::default() }));
+        let scheduler = Scheduler::new(Pages::new(limits.kv_pages, limits.idle_pages), limits.prefill_chunk);
+        let worker = Worker::new(model, scheduler, Arc::clone(&stats));
+        std::thread::Builder::new()
+            .name("pellucid-engine".into())
+            .spawn(move || worker.serve(&inbox))
+            .map_err(|error| Error::failed(format!("cannot start the engine's thread: {error}")))?;
+        Ok(Self { commands, stats, limits })
+    }
+
+    pub fn stats(&self) -> Stats {
+        *lock(&self.stats)
+    }
+
+    /// Refuses a sequence that would not fit even with all the KV memory to itself.
+    pub fn check_room(&self, tokens: usize) -> Result<()> {
+        if tokens.div_ceil(PAGE_TOKENS) > self.limits.kv_pages {
+            return Err(no_room(tokens, self.limits.kv_pages));
+        }
+        Ok(())
+    }
+
+    /// Takes a place in the queue, or refuses if it is full.
+    pub fn enqueue(&self) -> Result<QueueTicket> {
+        QueueTicket::take(&self.stats, self.limits.max_queue)
+    }
+
+    /// Hands over tasks, which arrive together.
+    pub fn submit(&self, tasks: Vec<Box<dyn Task>>) -> Result<()> {
+        self.commands.send(Command::Run(tasks)).map_err(|_| stopped())
+    }
+
+    /// Runs a closure on the model between two passes, and waits for it. Every request waits too, so long
+    /// work belongs in several calls.
+    pub fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut dyn Forward, &mut Pages) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (sender, answer) = mpsc::channel();
+        let call = Command::Call(Box::new(move |model, pages| {
+            let _ = sender.send(worker::contain(|| Ok(work(model, pages))));
+        }));
+        self.commands.send(call).map_err(|_| stopped())?;
+        answer.recv().map_err(|_| stopped())?
+    }
+}
+
+fn no_room(tokens: usize, pages: usize) -> Error {
+    let (tokens, room) = (grouped(tokens), grouped(pages * PAGE_TOKENS));
+    let message = format!(
+        "the request needs room for {tokens} tokens, but the KV memory holds {room}\n  \
+         shorten the prompt, lower max_tokens, or raise --kv-memory"
+    );
+    Error::new(ErrorKind::ContextLength, message)
+}
+
+pub(crate) fn stopped() -> Error {
+    Error::failed("the engine's loop has stopped")
+}
+
+/// A panic in one request must not take a lock away from the others.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

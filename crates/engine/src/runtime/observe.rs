@@ -1,0 +1,81 @@
+//! Passes over given tokens, for whatever looks at the model without generating.
+
+use std::sync::mpsc::{self, Sender};
+
+use pellucid_model::{Tapped, Taps};
+use pellucid_sampler::Scratch;
+
+use super::{Flow, Need, Pass, QueueTicket, Runtime, Task, stopped};
+use crate::Result;
+
+/// What to compute, and what to look at.
+pub(crate) struct Watch {
+    /// At least one token, all in the vocabulary and within the context.
+    pub tokens: Vec<u32>,
+    /// The first position whose logits are wanted; `tokens.len()` for none.
+    pub logits_from: usize,
+    pub taps: Option<Taps>,
+}
+
+type Seen<T> = (Vec<T>, Vec<Tapped>);
+
+impl Runtime {
+    /// Runs `watch` beside the requests and waits for it. `read` gets each wanted position and its logits
+    /// as they are made, so a long text never holds more than a pass of them.
+    pub fn observe<T: Send + 'static>(
+        &self,
+        watch: Watch,
+        read: impl FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send + 'static,
+    ) -> Result<Seen<T>> {
+        let (sender, answer) = mpsc::channel();
+        let ticket = Some(self.enqueue()?);
+        let task = Observation { watch, read, done: 0, seen: Default::default(), ticket, sender };
+        self.submit(vec![Box::new(task)])?;
+        answer.recv().map_err(|_| stopped())?
+    }
+}
+
+struct Observation<T, F> {
+    watch: Watch,
+    read: F,
+    /// Positions before this one have been seen.
+    done: usize,
+    seen: Seen<T>,
+    ticket: Option<QueueTicket>,
+    sender: Sender<Result<Seen<T>>>,
+}
+
+impl<T: Send, F: FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send> Task for Observation<T, F> {
+    fn need(&self) -> Need<'_> {
+        let Watch { tokens, logits_from, taps } = &self.watch;
+        let first_tap = taps.as_ref().map_or(usize::MAX, |taps| taps.positions.start);
+        Need {
+            tokens,
+            drafted: 0,
+            fresh_from: first_tap.min(*logits_from).max(self.done).min(tokens.len() - 1),
+            logits_from: *logits_from,
+            taps: taps.as_ref(),
+        }
+    }
+
+    fn advance(&mut self, pass: Pass<'_>) -> Result<Flow> {
+        self.ticket = None;
+        self.done = self.done.max(pass.positions.end);
+        for row in pass.logits {
+            self.seen.0.push((self.read)(self.watch.logits_from, row, pass.scratch)?);
+            self.watch.logits_from += 1;
+        }
+        self.seen.1.extend(pass.tapped);
+        // A preempted task computes its past again, and must not report it twice.
+        if let Some(taps) = &mut self.watch.taps {
+            taps.positions.start = taps.positions.start.max(self.done).min(taps.positions.end);
+        }
+        Ok(if self.done == self.watch.tokens.len() { Flow::Done } else { Flow::Continue })
+    }
+
+    fn end(self: Box<Self>, outcome: Result<()>) {
+        let Self { seen, sender, ticket, .. } = *self;
+        drop(ticket);
+        let _ = sender.send(outcome.map(|()| seen));
+    }
+}

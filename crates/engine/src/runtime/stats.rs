@@ -1,0 +1,59 @@
+//! Counters, for metrics and for finding leaks.
+
+use std::sync::{Arc, Mutex};
+
+use serde::Serialize;
+
+use super::lock;
+use crate::error::grouped;
+use crate::{Error, ErrorKind, Result};
+
+/// What the engine is doing now, and has done since it was loaded. A request's pages are already back
+/// here when its last event arrives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Requests that no pass has reached yet. This is what `max_queue` bounds.
+    pub queued: usize,
+    /// Sequences that hold no pages: new ones and preempted ones. Each choice is a sequence.
+    pub waiting: usize,
+    /// Sequences that hold pages.
+    pub running: usize,
+    /// KV pages that sequences hold.
+    pub kv_pages_used: usize,
+    /// KV pages that nobody holds, kept for their prefix.
+    pub kv_pages_cached: usize,
+    /// KV pages that the budget allows.
+    pub kv_pages_total: usize,
+    /// Forward passes so far.
+    pub passes: u64,
+    /// Positions that those passes computed.
+    pub computed_tokens: u64,
+    /// The part of `computed_tokens` that was speculation.
+    pub drafted_tokens: u64,
+    /// Times that a sequence gave up its pages, to be resumed later.
+    pub preemptions: u64,
+}
+
+/// A place in the queue, given up when dropped.
+#[derive(Debug)]
+pub(crate) struct QueueTicket(Arc<Mutex<Stats>>);
+
+impl QueueTicket {
+    pub(super) fn take(stats: &Arc<Mutex<Stats>>, limit: usize) -> Result<Self> {
+        let queued = &mut lock(stats).queued;
+        if *queued >= limit {
+            let limit = grouped(limit);
+            let message = format!("the queue is full, at {limit}\n  try again shortly, or raise --max-queue");
+            return Err(Error::new(ErrorKind::Busy, message));
+        }
+        *queued += 1;
+        Ok(Self(Arc::clone(stats)))
+    }
+}
+
+impl Drop for QueueTicket {
+    fn drop(&mut self) {
+        lock(&self.0).queued -= 1;
+    }
+}

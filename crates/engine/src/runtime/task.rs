@@ -1,0 +1,73 @@
+//! What the loop runs. A task only says which tokens it stands on and which logits it wants.
+//!
+//! Rewinds, drafts and dropped context are all just a change in those tokens: the scheduler keeps the keys
+//! and values that still agree, and computes the rest.
+
+use std::slice::ChunksExact;
+use std::time::Instant;
+
+use pellucid_model::{Tapped, Taps};
+use pellucid_sampler::Scratch;
+
+use crate::Result;
+
+/// What a task wants of the model next.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Need<'a> {
+    /// The whole sequence, from position 0.
+    pub tokens: &'a [u32],
+    /// How many of the last tokens are guesses, to be computed only if the pass has room.
+    pub drafted: usize,
+    /// The first position that may not come from the cache. At most `logits_from`, and before any draft.
+    pub fresh_from: usize,
+    /// The first position whose logits are wanted.
+    pub logits_from: usize,
+    pub taps: Option<&'a Taps>,
+}
+
+impl<'a> Need<'a> {
+    /// How many tokens must be computed.
+    pub fn required(&self) -> usize {
+        self.tokens.len() - self.drafted
+    }
+
+    /// The tokens whose keys and values may be reused.
+    pub fn reusable(&self) -> &'a [u32] {
+        &self.tokens[..self.fresh_from]
+    }
+}
+
+/// A task's share of a finished pass.
+#[derive(Debug)]
+pub(crate) struct Pass<'a> {
+    /// The positions that were computed.
+    pub positions: std::ops::Range<usize>,
+    /// A row for each of the last positions, as far as they were wanted.
+    pub logits: ChunksExact<'a, f32>,
+    pub tapped: Vec<Tapped>,
+    pub began: Instant,
+    /// The sampler's buffers, which all tasks share.
+    pub scratch: &'a mut Scratch,
+}
+
+/// Whether a task wants more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flow {
+    Continue,
+    Done,
+}
+
+pub(crate) trait Task: Send {
+    fn need(&self) -> Need<'_>;
+
+    /// Takes the results of a pass. An error or a panic ends this task alone.
+    fn advance(&mut self, pass: Pass<'_>) -> Result<Flow>;
+
+    /// Whether nobody is waiting for the result any more.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
+
+    /// Called once, after the task's pages have been given back.
+    fn end(self: Box<Self>, outcome: Result<()>);
+}
