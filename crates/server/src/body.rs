@@ -1,0 +1,108 @@
+//! A request's body: bounded in size and in time, and read as JSON whatever its content type.
+
+use std::sync::Arc;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequest, Request};
+use axum::http::StatusCode;
+use futures_util::StreamExt;
+use pellucid::Error;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::app::App;
+use crate::error::{ApiError, ApiResult};
+
+const MAX_BODY_BYTES: usize = 8 << 20;
+pub(crate) const MAX_BODY_BYTES_IN_FLIGHT: usize = 32 * MAX_BODY_BYTES;
+
+/// A body that has arrived whole. Parsing it is left for a blocking thread.
+pub(crate) struct JsonBody {
+    bytes: Vec<u8>,
+    _budget: OwnedSemaphorePermit,
+}
+
+impl JsonBody {
+    pub fn parse(self) -> ApiResult<Fields> {
+        let refuse = |message| ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", message);
+        // `curl -d @FILE` sends a file as an editor saved it.
+        let json = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes);
+        match serde_json::from_slice(json) {
+            Ok(Value::Object(object)) => Ok(Fields(object)),
+            Ok(_) => Err(refuse("the body must be a JSON object".to_owned())),
+            Err(_) if str::from_utf8(json).is_err() || json.iter().take(2).any(|&byte| byte == 0) => {
+                Err(refuse("the body is not UTF-8\n  encode the JSON as UTF-8".to_owned()))
+            }
+            Err(error) => Err(refuse(format!("the body is not valid JSON: {error}"))),
+        }
+    }
+}
+
+/// The members of a body. A route takes its own, and hands the rest on as a request.
+pub(crate) struct Fields(pub Map<String, Value>);
+
+impl Fields {
+    /// Removes a member and reads it. Null means absent.
+    pub fn take<T: DeserializeOwned>(&mut self, name: &str) -> ApiResult<Option<T>> {
+        let value = self.0.shift_remove(name).unwrap_or_default();
+        serde_json::from_value(value)
+            .map_err(|error| Error::invalid(name, format!("`{name}` cannot be read: {error}")).into())
+    }
+
+    /// A request whose `prompt` is plain text, unless `chat` is true or `raw` is false.
+    pub fn into_plain_request(mut self) -> ApiResult<pellucid::Request> {
+        let chat =
+            self.take("chat")?.unwrap_or(false) || self.0.get("messages").is_some_and(|it| !it.is_null());
+        self.0.shift_remove("model");
+        Ok(pellucid::Request::default().raw_prompt(!chat).with_json(self.0.into())?)
+    }
+}
+
+impl FromRequest<Arc<App>> for JsonBody {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> ApiResult<Self> {
+        tokio::time::timeout(app.idle_timeout, read(request.into_body(), app)).await.map_err(|_| {
+            let message = format!("the body did not arrive within {:?}", app.idle_timeout);
+            ApiError::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", message)
+        })?
+    }
+}
+
+async fn read(body: Body, app: &App) -> ApiResult<JsonBody> {
+    check_size(body.size_hint().lower())?;
+    let reserve = |bytes: usize| {
+        Arc::clone(&app.body_bytes).try_acquire_many_owned(bytes as u32).map_err(|_| {
+            let limit = MAX_BODY_BYTES_IN_FLIGHT >> 20;
+            let message =
+                format!("the server is already reading {limit} MiB of requests\n  try again shortly");
+            ApiError::new(StatusCode::TOO_MANY_REQUESTS, "server_busy", message)
+        })
+    };
+    let (mut bytes, mut budget) = (Vec::new(), reserve(0)?);
+    let mut pieces = body.into_data_stream();
+    while let Some(piece) = pieces.next().await {
+        let piece = piece.map_err(|error| {
+            ApiError::new(
+                StatusCode::BAD_REQUEST,
+                "invalid_body",
+                format!("the body could not be read: {error}"),
+            )
+        })?;
+        check_size((bytes.len() + piece.len()) as u64)?;
+        budget.merge(reserve(piece.len())?);
+        bytes.extend_from_slice(&piece);
+    }
+    Ok(JsonBody { bytes, _budget: budget })
+}
+
+fn check_size(bytes: u64) -> ApiResult<()> {
+    if bytes <= MAX_BODY_BYTES as u64 {
+        return Ok(());
+    }
+    let limit = MAX_BODY_BYTES >> 20;
+    let message =
+        format!("the body has at least {bytes} bytes, but the limit is {limit} MiB\n  send less at once");
+    Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message))
+}

@@ -1,0 +1,70 @@
+//! Errors: those that stop the server, and those that answer one request.
+
+use std::io;
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use pellucid_openai::ErrorResponse;
+
+/// Why the server could not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ServeError {
+    /// A value of the [`Config`](crate::Config) makes no sense.
+    #[error("{0}")]
+    Config(String),
+    /// The address is taken, or is not one of this machine's.
+    #[error("cannot listen on {address}: {cause}\n  choose another --host or --port")]
+    Listen {
+        /// The host and the port.
+        address: String,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The system would not give threads or signals.
+    #[error("cannot start the server: {0}")]
+    Start(#[from] io::Error),
+}
+
+pub(crate) type ApiResult<T> = Result<T, ApiError>;
+
+/// An answer in the form of OpenAI's error object.
+#[derive(Debug)]
+pub(crate) struct ApiError(pub ErrorResponse);
+
+/// Travels with an error's response to the log, which must not see the message: that may quote a prompt.
+#[derive(Clone, Copy)]
+pub(crate) struct ErrorCode(pub &'static str);
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self(ErrorResponse::new(status.as_u16(), code, message))
+    }
+
+    pub fn internal() -> Self {
+        let message = "the request was ended by a fault in the server; no other request is harmed";
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "request_failed", message)
+    }
+}
+
+impl From<pellucid::Error> for ApiError {
+    fn from(error: pellucid::Error) -> Self {
+        Self(ErrorResponse::from(&error))
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.0.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut response = (status, Json(&self.0)).into_response();
+        response.extensions_mut().insert(ErrorCode(self.0.code()));
+        let advice = match status {
+            StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            _ => None,
+        };
+        response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}

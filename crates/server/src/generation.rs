@@ -1,0 +1,89 @@
+//! A call's requests on their way through the engine. Dropping it cancels them.
+
+use std::sync::Arc;
+
+use pellucid::{Event, Handle, Reply, Request};
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tracing::Span;
+
+use crate::app::App;
+use crate::error::{ApiError, ApiResult};
+
+pub(crate) struct Generation {
+    app: Arc<App>,
+    events: UnboundedReceiver<(usize, pellucid::Result<Event>)>,
+    /// Requests whose last event has not been read.
+    unfinished: usize,
+    span: Span,
+    _handles: Vec<Handle>,
+}
+
+impl Generation {
+    /// Checks every request, and only then queues them all. This blocks while grammars compile.
+    pub fn start(app: Arc<App>, requests: Vec<Request>) -> ApiResult<Self> {
+        let prepared = requests.into_iter().map(|request| app.engine.prepare(request));
+        let prepared = prepared.collect::<pellucid::Result<Vec<_>>>()?;
+
+        let (sender, events) = mpsc::unbounded_channel();
+        let mut handles = Vec::new();
+        for (index, request) in prepared.into_iter().enumerate() {
+            let sender = sender.clone();
+            // A send fails only once the generation is dropped, which has cancelled the request too.
+            handles.push(request.submit(move |event| drop(sender.send((index, event))))?);
+        }
+        Ok(Self { app, events, unfinished: handles.len(), span: Span::current(), _handles: handles })
+    }
+
+    /// The next event and the index of its request. Nothing follows an error.
+    pub async fn next(&mut self) -> Option<ApiResult<(usize, Event)>> {
+        if self.unfinished == 0 {
+            return None;
+        }
+        let error = match self.events.recv().await {
+            Some((index, Ok(event))) => return Some(Ok((index, self.pass_on(event)))),
+            Some((_, Err(error))) => error.into(),
+            None => ApiError::internal(),
+        };
+        self.unfinished = 0;
+        tracing::warn!(parent: &self.span, error = error.0.code(), "generation failed");
+        Some(Err(error))
+    }
+
+    /// Waits for every reply, and gives them in the order of the requests.
+    pub async fn replies(mut self) -> ApiResult<Vec<Reply>> {
+        let mut replies = vec![Reply::default(); self.unfinished];
+        while let Some(event) = self.next().await {
+            if let (index, Event::Done(reply)) = event? {
+                replies[index] = *reply;
+            }
+        }
+        Ok(replies)
+    }
+
+    fn pass_on(&mut self, mut event: Event) -> Event {
+        if let Event::Done(reply) = &mut event {
+            self.unfinished -= 1;
+            reply.model.clone_from(&self.app.name);
+            self.app.metrics.count_reply(reply);
+            tracing::info!(
+                parent: &self.span,
+                prompt_tokens = reply.usage.prompt_tokens,
+                cached_tokens = reply.usage.cached_tokens,
+                completion_tokens = reply.usage.completion_tokens,
+                first_token_ms = reply.timings.first_token_ms.round(),
+                finish_reason = reply.choices.first().map(|choice| choice.finish_reason.as_str()),
+                "generated"
+            );
+        }
+        event
+    }
+}
+
+impl Drop for Generation {
+    fn drop(&mut self) {
+        if self.unfinished > 0 {
+            self.app.metrics.count_cancelled();
+            tracing::info!(parent: &self.span, "cancelled: the client left");
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The server's life: listen, accept, and drain on a signal.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use pellucid::Engine;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+use crate::access::Access;
+use crate::app::App;
+use crate::connection::Connection;
+use crate::{Config, ServeError, routes};
+
+/// Further clients wait in the system's backlog.
+const MAX_CONNECTIONS: usize = 4096;
+const MAX_HEADER_BYTES: usize = 64 << 10;
+const DRAIN_LIMIT: Duration = Duration::from_secs(300);
+/// The cores are for the model.
+const RUNTIME_THREADS: usize = 2;
+
+/// Serves until SIGTERM or Ctrl-C, and then until the requests under way are answered.
+///
+/// `ready` is given the server's URL as soon as it accepts connections.
+///
+/// # Errors
+/// If the configuration makes no sense, or its address cannot be listened on.
+pub fn serve(engine: Engine, config: &Config, ready: impl FnOnce(&str)) -> Result<(), ServeError> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(RUNTIME_THREADS)
+        .thread_name("pellucid-http")
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(run(engine, config, ready));
+    runtime.shutdown_background();
+    result
+}
+
+async fn run(engine: Engine, config: &Config, ready: impl FnOnce(&str)) -> Result<(), ServeError> {
+    let listener = TcpListener::bind((config.host.trim_matches(['[', ']']), config.port))
+        .await
+        .map_err(|cause| ServeError::Listen { address: format!("{}:{}", config.host, config.port), cause })?;
+    let address = listener.local_addr()?;
+    let on_loopback = address.ip().to_canonical().is_loopback();
+    let access = Access::new(config, on_loopback)?;
+    if !on_loopback && config.api_key.is_none() {
+        tracing::warn!(
+            "NO API KEY: anyone who can reach {address} can use this model; set --api-key or PELLUCID_API_KEY"
+        );
+    }
+    let app = Arc::new(App::new(engine, config));
+    let mut signals = Signals::new()?;
+    let url = url_of(address);
+    tracing::info!(model = app.name, fingerprint = app.engine.fingerprint(), "listening on {url}");
+    ready(&url);
+
+    let connections = GracefulShutdown::new();
+    tokio::select! {
+        () = accept(listener, routes::router(app, access), config.idle_timeout, &connections) => {}
+        () = signals.next() => {}
+    }
+    tracing::info!(connections = connections.count(), "draining; a second signal stops at once");
+    tokio::select! {
+        () = connections.shutdown() => tracing::info!("stopped"),
+        () = signals.next() => tracing::warn!("stopped with requests unanswered"),
+        () = tokio::time::sleep(DRAIN_LIMIT) => tracing::warn!("stopped with requests unanswered after {DRAIN_LIMIT:?}"),
+    }
+    Ok(())
+}
+
+async fn accept(
+    listener: TcpListener,
+    router: Router,
+    idle_timeout: Duration,
+    connections: &GracefulShutdown,
+) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(idle_timeout).max_buf_size(MAX_HEADER_BYTES);
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                let socket = TokioIo::new(Connection::new(stream, idle_timeout));
+                let connection = http.serve_connection(socket, TowerToHyperService::new(router.clone()));
+                let connection = connections.watch(connection);
+                tokio::spawn(async move {
+                    if let Err(error) = connection.await {
+                        tracing::debug!(%error, "connection lost");
+                    }
+                    drop(slot);
+                });
+            }
+            Err(error) => {
+                // Most often the process is out of descriptors, until some connection closes.
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+/// Where a browser on this machine finds the server.
+fn url_of(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
+    }
+    format!("http://{address}")
+}
+
+/// Ctrl-C and SIGTERM, caught from the moment that this is made.
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}

@@ -1,0 +1,81 @@
+//! OpenAI's chat and text completions, whole and streamed.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+use pellucid::FieldGroup;
+use pellucid_openai::{Call, Chunker, Endpoint};
+use serde_json::json;
+
+use super::{JSON, Route};
+use crate::app::App;
+use crate::body::JsonBody;
+use crate::error::ApiResult;
+use crate::generation::Generation;
+use crate::openapi::{self, object, reference};
+
+pub(super) fn routes() -> Vec<Route> {
+    let route = |endpoint: Endpoint| {
+        let mut own = json!({
+            "model": {"type": "string", "description": "Any name: the one loaded model answers."},
+            "stream": {"type": "boolean"},
+            "stream_options": object(json!({"include_usage": {"type": "boolean"}})),
+        });
+        let summary = match endpoint {
+            Endpoint::Chat => "Answers a conversation",
+            Endpoint::Completions => {
+                own["prompt"] =
+                    json!({"type": ["string", "array"], "description": "Text, ids, or a list of either."});
+                own["messages"] = false.into();
+                own["logprobs"] =
+                    json!({"type": ["integer", "boolean"], "description": "How many of the likeliest."});
+                "Continues plain text"
+            }
+        };
+        let body = openapi::request(|group| endpoint == Endpoint::Chat || group != FieldGroup::Tools, own);
+        Route::post(endpoint.path(), summary, body, move |State(app), body| complete(endpoint, app, body))
+            .answers([(JSON, reference("Completion")), ("text/event-stream", reference("Chunk"))])
+    };
+    Endpoint::ALL.map(route).into()
+}
+
+async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResult<Response> {
+    let lane = app.preparation.clone();
+    let start = move || {
+        let call = Call::parse(endpoint, body.parse()?.0.into())?;
+        let chunker = call.stream.then(|| Chunker::new(&call, &app.name, app.engine.fingerprint()));
+        Ok((Generation::start(app, call.requests)?, chunker))
+    };
+    match lane.clone().run(start).await? {
+        (generation, Some(chunker)) => Ok(streamed(generation, chunker)),
+        (generation, None) => {
+            let replies = generation.replies().await?;
+            lane.run(move || Ok(Json(pellucid_openai::Response::of_call(endpoint, &replies)).into_response()))
+                .await
+        }
+    }
+}
+
+/// Once the status line has gone, an error can only be one more event, which OpenAI's SDK raises.
+fn streamed(generation: Generation, chunker: Chunker) -> Response {
+    let batches = stream::unfold((generation, chunker), |(mut generation, mut chunker)| async move {
+        let batch = match generation.next().await? {
+            Ok((prompt, event)) => chunker.push(prompt, event).iter().map(data).collect(),
+            Err(error) => vec![data(&error.0)],
+        };
+        Some((stream::iter(batch), (generation, chunker)))
+    });
+    let events = batches.flatten().chain(stream::iter([Event::default().data("[DONE]")]));
+    // Comments keep proxies from closing a stream that is still in the queue or in prefill.
+    let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default());
+    ([("x-accel-buffering", "no")], events).into_response()
+}
+
+fn data(value: &impl serde::Serialize) -> Event {
+    Event::default().json_data(value).expect("the wire types have only strings for keys")
+}

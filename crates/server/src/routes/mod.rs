@@ -1,0 +1,119 @@
+//! The table of routes. A file here lists its own in a function `routes`, which [`all`] gathers.
+
+mod completions;
+mod inspect;
+mod status;
+mod tokenize;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::handler::Handler;
+use axum::http::{Method, StatusCode};
+use axum::middleware::from_fn_with_state;
+use axum::response::IntoResponse;
+use axum::routing::{MethodRouter, any, get, post};
+use serde_json::{Value, json};
+use tower_http::catch_panic::CatchPanicLayer;
+
+use crate::access::{self, Access};
+use crate::app::App;
+use crate::error::ApiError;
+use crate::{bans, log};
+
+pub(crate) const JSON: &str = "application/json";
+
+pub(crate) fn all() -> Vec<Route> {
+    [completions::routes(), tokenize::routes(), inspect::routes(), status::routes()]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// Who may call a route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Audience {
+    /// No key is needed.
+    Anyone,
+    /// The explorer's files: no key is needed, they are off under the operator's bans, and are no API.
+    Browser,
+    /// The key is needed, if the server has one.
+    Caller,
+    /// The same, and off under the operator's bans.
+    Inspector,
+}
+
+/// A route, with what `/openapi.json` says of it.
+pub(crate) struct Route {
+    pub path: &'static str,
+    pub summary: &'static str,
+    pub audience: Audience,
+    /// The schema of a POST's body. A GET has none.
+    pub body: Option<Value>,
+    /// The media types of a 200, each with its schema.
+    pub answers: Vec<(&'static str, Value)>,
+    handler: MethodRouter<Arc<App>>,
+}
+
+impl Route {
+    pub fn get<T: 'static>(
+        path: &'static str,
+        summary: &'static str,
+        handler: impl Handler<T, Arc<App>>,
+    ) -> Self {
+        let answers = vec![(JSON, json!({"type": "object"}))];
+        Self { path, summary, audience: Audience::Caller, body: None, answers, handler: get(handler) }
+    }
+
+    pub fn post<T: 'static>(
+        path: &'static str,
+        summary: &'static str,
+        body: Value,
+        handler: impl Handler<T, Arc<App>>,
+    ) -> Self {
+        Self { body: Some(body), handler: post(handler.clone()), ..Self::get(path, summary, handler) }
+    }
+
+    pub fn audience(self, audience: Audience) -> Self {
+        Self { audience, ..self }
+    }
+
+    pub fn answers(self, answers: impl Into<Vec<(&'static str, Value)>>) -> Self {
+        Self { answers: answers.into(), ..self }
+    }
+}
+
+pub(crate) fn router(app: Arc<App>, access: Access) -> Router {
+    let access = Arc::new(access);
+    let require_key = from_fn_with_state(Arc::clone(&access), access::require_key);
+    let refuse_inspection = from_fn_with_state(Arc::clone(&app), bans::refuse_inspection);
+    let mut router = Router::new().fallback_service(any(not_found).layer(require_key.clone()));
+    for route in all() {
+        let mut handler = route.handler.fallback(wrong_method);
+        if matches!(route.audience, Audience::Inspector | Audience::Browser) {
+            handler = handler.layer(refuse_inspection.clone());
+        }
+        if matches!(route.audience, Audience::Inspector | Audience::Caller) {
+            handler = handler.layer(require_key.clone());
+        }
+        router = router.route(route.path, handler);
+    }
+    // A request meets these from the last to the first.
+    router
+        .layer(CatchPanicLayer::custom(|_| ApiError::internal().into_response()))
+        .layer(access.cors())
+        .layer(from_fn_with_state(access, access::refuse_foreign_sites))
+        .layer(from_fn_with_state(Arc::clone(&app), log::record))
+        .with_state(app)
+}
+
+async fn not_found() -> ApiError {
+    let message =
+        "there is no such route\n  a client's base URL ends in /v1, and /openapi.json lists the routes";
+    ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
+}
+
+async fn wrong_method(method: Method) -> ApiError {
+    let message = format!("this route does not take {method}\n  the header `Allow` says what it takes");
+    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
+}

@@ -1,0 +1,69 @@
+//! Text to ids and back, in vLLM's shapes.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use pellucid::{Engine, Error, FieldGroup, Input};
+use serde_json::{Value, json};
+
+use super::Route;
+use crate::app::{App, answer};
+use crate::body::Fields;
+use crate::error::ApiResult;
+use crate::openapi::{self, list, object};
+
+pub(super) fn routes() -> Vec<Route> {
+    let own = json!({
+        "add_special_tokens": {"type": "boolean", "description": "False leaves BOS out of a `prompt`."},
+        "return_token_strs": {"type": "boolean"},
+    });
+    let text = openapi::request(|group| matches!(group, FieldGroup::Prompt | FieldGroup::Tools), own);
+    vec![
+        route("/tokenize", "Gives the ids of a text, or of messages with their template", text, tokenize),
+        route(
+            "/detokenize",
+            "Gives the text of some ids",
+            object(json!({"tokens": list("integer")})),
+            detokenize,
+        ),
+    ]
+}
+
+fn route(
+    path: &'static str,
+    summary: &'static str,
+    schema: Value,
+    work: fn(&Engine, Fields) -> ApiResult<Value>,
+) -> Route {
+    Route::post(path, summary, schema, move |State(app): State<Arc<App>>, body| {
+        answer(app.preparation.clone(), body, move |fields| work(&app.engine, fields))
+    })
+}
+
+fn tokenize(engine: &Engine, mut fields: Fields) -> ApiResult<Value> {
+    let with_bos = fields.take("add_special_tokens")?.unwrap_or(true);
+    let with_texts = fields.take("return_token_strs")?.unwrap_or(false);
+    let opens_turn = fields.take("add_generation_prompt")?.unwrap_or(true);
+    let request = fields.into_plain_request()?;
+    let is_set = |field| request.field(field) == Some(Value::Bool(true));
+
+    let tokenizer = engine.tokenizer();
+    let ids = match request.input() {
+        Some(Input::Text(text)) if is_set("raw") && with_bos => tokenizer.tokenize(text),
+        Some(Input::Text(text)) if is_set("raw") => tokenizer.tokenize_fragment(text),
+        _ if !opens_turn && !is_set("continue_final_message") => {
+            let message = "`add_generation_prompt` can be false only with `continue_final_message`\n  \
+                           messages are counted as a request would give them to the model";
+            return Err(Error::invalid("add_generation_prompt", message).into());
+        }
+        _ => tokenizer.prompt(&request)?.token_ids,
+    };
+    let texts = with_texts.then(|| ids.iter().map(|&id| tokenizer.token(id).text).collect::<Vec<_>>());
+    Ok(json!({"count": ids.len(), "max_model_len": engine.context(), "tokens": ids, "token_strs": texts}))
+}
+
+fn detokenize(engine: &Engine, mut fields: Fields) -> ApiResult<Value> {
+    let ids: Vec<u32> =
+        fields.take("tokens")?.ok_or_else(|| Error::invalid("tokens", "`tokens` is required"))?;
+    Ok(json!({"prompt": engine.detokenize(&ids)?}))
+}
