@@ -1,0 +1,93 @@
+"""Many requests at once: the same answers, a bounded queue, hang-ups and shutdown."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
+import pytest
+from harness import CHAT, COMPLETIONS, ENDLESS, HELLO, Server, lasting, wait_until
+from workload import mixed_requests
+
+# 32 pages of the tiny model: 2,048 tokens.
+SMALL_KV = ["--kv-memory", "512K", "--context", "1024"]
+
+
+def test_replies_are_the_same_alone_and_under_preemption():
+    requests = list(mixed_requests(200))
+    with Server("--context", "1024") as server:
+        alone = [lasting(server.post(path, **body)) for path, body in requests]
+        assert server.metric("preemptions_total") == 0
+    with Server(*SMALL_KV) as server, ThreadPoolExecutor(32) as pool:
+        crowded = list(pool.map(lambda request: lasting(server.post(request[0], **request[1])), requests))
+        assert server.metric("preemptions_total") > 0
+        assert server.metric("cached_tokens_total") > 0
+        server.wait_until_idle()
+    for one, other in zip(alone, crowded, strict=True):
+        assert one == other
+
+
+def test_n_is_not_capped_by_what_fits_at_once():
+    with Server(*SMALL_KV) as server:
+        reply = server.post(CHAT, messages=HELLO, n=300, max_tokens=4, ignore_eos=True)
+    assert [choice["index"] for choice in reply["choices"]] == list(range(300))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_hang_up_ends_the_work(tiny, stream):
+    cancelled = tiny.metric("cancelled_requests_total")
+    with tiny.send(CHAT, messages=HELLO, stream=stream, **ENDLESS):
+        tiny.wait_for_metric("sequences_running", 1)
+    tiny.wait_until_idle()
+    assert tiny.metric("cancelled_requests_total") == cancelled + 1
+
+
+def test_a_hang_up_in_prefill_leaves_the_rest_of_the_prompt_undone():
+    with Server("--prefill-chunk", "1") as server:
+        with server.send(COMPLETIONS, prompt=[[first] * 4000 for first in range(10, 30)]):
+            wait_until(lambda: server.metric("computed_tokens_total") > 0, "prefill begins")
+        server.wait_until_idle()
+        assert server.metric("computed_tokens_total") < 20 * 4000
+
+
+def test_a_full_queue_gets_429_until_someone_leaves_it():
+    with Server(*SMALL_KV, "--max-queue", "1") as server, server.send(CHAT, messages=HELLO, n=64, **ENDLESS):
+        wait_until(lambda: server.metric("preemptions_total") > 0, "the KV memory is full")
+        with server.send(COMPLETIONS, prompt=[7] * 900):
+            server.wait_for_metric("requests_queued", 1)
+            with pytest.raises(openai.RateLimitError) as error:
+                server.openai.completions.create(model="x", prompt="a")
+            assert error.value.response.headers["retry-after"] == "1"
+        server.wait_for_metric("requests_queued", 0)
+
+
+def test_a_client_that_stops_reading_holds_up_nobody(tiny):
+    done = tiny.metric("first_token_seconds_count")
+    # Tens of megabytes, far more than a socket buffers.
+    with tiny.send(CHAT, messages=HELLO, stream=True, trace=400, max_tokens=600, ignore_eos=True):
+        wait_until(lambda: tiny.metric("computed_tokens_total") > 0, "it runs")
+        assert tiny.post(CHAT, messages=HELLO, max_tokens=700, ignore_eos=True)["choices"]
+        tiny.wait_until_idle()
+        assert tiny.metric("first_token_seconds_count") == done + 1
+
+
+def test_sigterm_lets_a_running_stream_finish():
+    with Server() as server:
+        fields = {"max_tokens": 3000, "stream_options": {"include_usage": True}, "extra_body": {"ignore_eos": True}}
+        stream = server.openai.chat.completions.create(model="x", messages=HELLO, stream=True, **fields)
+        next(stream)
+        server.process.send_signal(signal.SIGTERM)
+        *_, last = stream
+        assert last.usage.completion_tokens == 3000
+        assert server.process.wait(60) == 0
+
+
+def test_a_draining_server_takes_no_new_client_and_a_second_signal_ends_it():
+    with Server() as server, server.send(CHAT, messages=HELLO, **ENDLESS):
+        server.wait_for_metric("sequences_running", 1)
+        server.process.send_signal(signal.SIGTERM)
+        wait_until(lambda: "draining" in server.log(), "it drains")
+        with pytest.raises(ConnectionRefusedError):
+            server.send(COMPLETIONS, prompt="a")
+        assert server.process.poll() is None
+        server.process.send_signal(signal.SIGTERM)
+        server.process.wait(60)

@@ -1,0 +1,129 @@
+"""Starts the real `pellucid` binary for a test. PELLUCID_BIN names it."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+import openai
+from prometheus_client.openmetrics.parser import text_string_to_metric_families
+
+ROOT = Path(__file__).resolve().parent.parent
+BINARY = Path(os.environ.get("PELLUCID_BIN", ROOT / "target/debug/pellucid")).resolve()
+TINY = str(ROOT / "fixtures/models/tiny-chat")
+GPT2 = "openai-community/gpt2"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+CHAT = "/v1/chat/completions"
+COMPLETIONS = "/v1/completions"
+HELLO = [{"role": "user", "content": "Hello"}]
+# Fields for a reply that goes on until its client leaves.
+ENDLESS = {"max_tokens": 10**9, "ignore_eos": True, "context_overflow": "drop_oldest", "context": 256}
+
+# Clients must reach loopback directly, and LangChain must not report its runs anywhere.
+os.environ["NO_PROXY"] = os.environ["no_proxy"] = ",".join(["127.0.0.1", os.environ.get("NO_PROXY", "")])
+os.environ["LANGSMITH_TRACING"] = os.environ["LANGCHAIN_TRACING_V2"] = "false"
+
+
+def wait_until(condition, what, seconds=60):
+    """Polls until `condition` gives something true. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.01)
+    return result
+
+
+def lasting(response):
+    """A response without the parts that may differ between two runs of one request."""
+    extras = {key: value for key, value in response["pellucid"].items() if key != "timings"}
+    usage = {key: value for key, value in response["usage"].items() if key != "prompt_tokens_details"}
+    return {**response, "id": None, "created": None, "usage": usage, "pellucid": extras}
+
+
+class Server:
+    """`pellucid serve` on a free port of loopback, as a context manager."""
+
+    def __init__(self, *flags, model=TINY, key=None):
+        self.key = key
+        self._folder = tempfile.TemporaryDirectory()
+        self._log = Path(self._folder.name) / "log"
+        env = {name: value for name, value in os.environ.items() if not name.startswith("PELLUCID_")}
+        if key:
+            env["PELLUCID_API_KEY"] = key
+        threads = ["--threads", "1"] if model == TINY else []
+        command = [BINARY, "serve", "-m", model, "--port", "0", *threads, *map(str, flags)]
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
+
+    def __enter__(self):
+        def listening():
+            assert self.process.poll() is None, self.log()
+            return re.search(r"listening on (http://127\.0\.0\.1:(\d+))", self.log())
+
+        try:
+            # The first run may have to download the model.
+            found = wait_until(listening, "the server listens", seconds=600)
+        except BaseException:
+            self.process.kill()
+            raise
+        self.url, self.port = found[1], int(found[2])
+        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
+        self.openai = openai.OpenAI(base_url=f"{self.url}/v1", api_key=self.key or "none", max_retries=0)
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.openai.close()
+        self.process.kill()
+        self.process.wait()
+        self._folder.cleanup()
+
+    def log(self):
+        return self._log.read_text()
+
+    def post(self, path, **body):
+        """The JSON of a request that must succeed."""
+        response = self.http.post(path, json=body)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def chunks(self, path, **body):
+        """The chunks of a stream that must succeed."""
+        response = self.http.post(path, json={**body, "stream": True})
+        assert response.status_code == 200, response.text
+        *data, done = [line[6:] for line in response.text.split("\n") if line.startswith("data: ")]
+        assert done == "[DONE]"
+        return [json.loads(item) for item in data]
+
+    def send(self, path, **body):
+        """Sends a request on a socket of its own and reads nothing, so that a test can hang up or stall."""
+        payload = json.dumps(body).encode()
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(payload)}\r\n\r\n"
+        return self.send_bytes(head.encode() + payload)
+
+    def send_bytes(self, data):
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=120)
+        connection.sendall(data)
+        return connection
+
+    def metric(self, name, **labels):
+        """The sum of the samples of `pellucid_NAME` that have these labels."""
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        samples = [sample for family in families for sample in family.samples]
+        named = [sample for sample in samples if sample.name == f"pellucid_{name}"]
+        assert named or labels, f"there is no metric {name}"
+        return sum(sample.value for sample in named if labels.items() <= sample.labels.items())
+
+    def wait_for_metric(self, name, value):
+        wait_until(lambda: self.metric(name) == value, f"{name} is {value}")
+
+    def wait_until_idle(self):
+        for name in ["requests_queued", "sequences_waiting", "sequences_running", "kv_pages_used"]:
+            self.wait_for_metric(name, 0)
