@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-/// How many positions' keys and values one page holds.
-pub const PAGE_TOKENS: usize = 64;
+pub use pellucid_kernels::PAGE_TOKENS;
 
 /// Names a KV page. The engine hands out small, dense ids; a page takes memory from its first write.
 pub type PageId = u32;

@@ -1,5 +1,22 @@
 //! The decoder, its model families and KV pages. Internal to pellucid: use the `pellucid` crate.
+//!
+//! There is one forward pass, in `decoder.rs`. A model family is no more than a function that turns a
+//! checkpoint's configuration into a description of it, and a weight format is a property of each matrix.
+//! So every family runs in every format, and what a tap shows is what ran.
 
 mod boundary;
+mod config;
+mod decoder;
+mod error;
+mod families;
+mod feed_forward;
+mod load;
+mod rope;
+mod taps;
+mod weights;
 
 pub use boundary::{Forward, Output, PAGE_TOKENS, PageId, Shape, Span, Tapped, Taps};
+pub use decoder::Decoder;
+pub use error::ModelError;
+pub use load::{LoadOptions, Summary, available_memory, check_supported, measure_limits};
+pub use pellucid_kernels::{Isa, KvType, Limits, Quantize, UnknownName};

@@ -85,9 +85,10 @@ impl Matrix {
             let mut stored = buffers[thread].lock().unwrap_or_else(PoisonError::into_inner);
             stored.resize(rows.len() * format.bytes(columns), 0);
             match read(rows, &mut stored) {
-                // SAFETY: the slab exists, and belongs to this task alone.
                 Ok(()) => {
-                    pack_slab(format, columns, &stored, unsafe { packed.part(slab * slab_bytes, slab_bytes) })
+                    // SAFETY: the slab exists, and belongs to this task alone.
+                    let slab = unsafe { packed.part(slab * slab_bytes, slab_bytes) };
+                    pack_slab(format, columns, &stored, slab);
                 }
                 Err(error) => *failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(error),
             }

@@ -1,0 +1,81 @@
+//! Llama 2 and 3, and SmolLM2: RMS norms, rotary positions, grouped queries and a gated feed-forward block.
+
+use super::{activation, apply_window, inverse_root};
+use crate::config::{Config, Keys, LayerConfig, Parts};
+use crate::error::{ModelError, Result};
+use crate::rope::Rope;
+
+/// What a family assumes where its configuration is silent.
+#[derive(Clone, Copy)]
+pub(super) struct Defaults {
+    pub vocab: Option<usize>,
+    pub context: usize,
+    pub heads: Option<usize>,
+    pub kv_heads: Option<usize>,
+    pub head_dim: Option<usize>,
+    pub norm_epsilon: f64,
+    pub rope_theta: f64,
+    pub tied: bool,
+}
+
+pub(super) const DEFAULTS: Defaults = Defaults {
+    vocab: None,
+    context: 2048,
+    heads: None,
+    kv_heads: None,
+    head_dim: None,
+    norm_epsilon: 1e-6,
+    rope_theta: 10_000.0,
+    tied: false,
+};
+
+pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
+    // GGUF files Mixtral and Mistral under Llama.
+    if keys.index("num_local_experts")?.is_some_and(|experts| experts > 0) {
+        return Err(ModelError::unsupported(
+            "a Llama with experts (Mixtral)",
+            "the supported mixture is Qwen3's",
+        ));
+    }
+    let mut config = like_llama(keys, DEFAULTS)?;
+    apply_window(&mut config, keys, None, |_| true)?;
+    config.parts.interleaved_in_gguf = true;
+    Ok(config)
+}
+
+pub(super) fn like_llama(keys: Keys<'_>, defaults: Defaults) -> Result<Config> {
+    let size_or =
+        |key, default: Option<usize>| keys.size(key)?.or(default).map_or_else(|| keys.required_size(key), Ok);
+    let (hidden, heads) =
+        (keys.required_size("hidden_size")?, size_or("num_attention_heads", defaults.heads)?);
+    let head_dim = Config::head_dim(keys.size("head_dim")?.or(defaults.head_dim), hidden, heads)?;
+    let rope = Rope::read(keys, head_dim, defaults.rope_theta)?;
+    let context = keys.size("max_position_embeddings")?.unwrap_or(defaults.context);
+    let layer = LayerConfig {
+        rope: Some(0),
+        window: None,
+        attention_scale: inverse_root(head_dim as f64),
+        experts: None,
+    };
+    Ok(Config {
+        family: "llama",
+        vocab: size_or("vocab_size", defaults.vocab)?,
+        context: context.max(rope.stretched_context.unwrap_or(0)),
+        hidden,
+        heads,
+        kv_heads: keys.size("num_key_value_heads")?.or(defaults.kv_heads).unwrap_or(heads),
+        head_dim,
+        intermediate: keys.required_size("intermediate_size")?,
+        norm_epsilon: keys.positive("rms_norm_eps")?.unwrap_or(defaults.norm_epsilon) as f32,
+        activation: activation(keys.text("hidden_act")?.unwrap_or("silu"))?,
+        embedding_scale: 1.0,
+        ropes: vec![rope],
+        layers: vec![layer; Config::layer_count(keys, "num_hidden_layers")?],
+        parts: Parts {
+            tied: keys.flag("tie_word_embeddings")?.unwrap_or(defaults.tied),
+            attention_bias: keys.flag("attention_bias")?.unwrap_or(false),
+            mlp_bias: keys.flag("mlp_bias")?.unwrap_or(false),
+            ..Parts::default()
+        },
+    })
+}

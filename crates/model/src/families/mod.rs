@@ -1,0 +1,107 @@
+//! Model families. Each turns a configuration into a [`Config`], mostly by saying how it differs from Llama.
+
+mod gemma3;
+mod gpt2;
+mod llama;
+mod mistral;
+mod phi3;
+mod qwen;
+mod smollm3;
+
+use pellucid_kernels::Activation;
+use serde_json::{Map, Value};
+
+use crate::config::{Config, Keys};
+use crate::error::{ModelError, Result};
+
+pub(crate) struct Family {
+    /// Its name in `config.json`.
+    pub model_type: &'static str,
+    /// Its name in GGUF, if it has one of its own.
+    gguf: Option<&'static str>,
+    describe: fn(Keys<'_>) -> Result<Config>,
+    /// Fills in what GGUF does not record, and llama.cpp takes for granted.
+    pub complete_gguf: fn(&mut Map<String, Value>),
+}
+
+impl Family {
+    const fn new(
+        model_type: &'static str,
+        gguf: Option<&'static str>,
+        describe: fn(Keys<'_>) -> Result<Config>,
+    ) -> Self {
+        Self { model_type, gguf, describe, complete_gguf: |_| {} }
+    }
+}
+
+const FAMILIES: &[Family] = &[
+    Family::new("llama", Some("llama"), llama::describe),
+    Family::new("mistral", None, mistral::describe),
+    Family::new("qwen2", Some("qwen2"), qwen::describe_2),
+    Family::new("qwen3", Some("qwen3"), qwen::describe_3),
+    Family::new("qwen3_moe", Some("qwen3moe"), qwen::describe_3_moe),
+    Family {
+        complete_gguf: gemma3::complete_gguf,
+        ..Family::new("gemma3_text", Some("gemma3"), gemma3::describe)
+    },
+    Family::new("gemma3", None, gemma3::describe_text_of_multimodal),
+    Family::new("phi3", Some("phi3"), phi3::describe),
+    Family::new("smollm3", Some("smollm3"), smollm3::describe),
+    Family::new("gpt2", Some("gpt2"), gpt2::describe),
+];
+
+pub(crate) fn describe(keys: Keys<'_>) -> Result<Config> {
+    let model_type =
+        keys.text("model_type")?.ok_or_else(|| ModelError::Config("`model_type` is missing".into()))?;
+    let family = find(model_type, |family| Some(family.model_type))?;
+    Ok(Config { family: family.model_type, ..(family.describe)(keys)? })
+}
+
+pub(crate) fn of_gguf(architecture: &str) -> Result<&'static Family> {
+    find(architecture, |family| family.gguf)
+}
+
+fn find(name: &str, name_of: fn(&Family) -> Option<&'static str>) -> Result<&'static Family> {
+    FAMILIES.iter().find(|family| name_of(family) == Some(name)).ok_or_else(|| {
+        let known: Vec<_> = FAMILIES.iter().filter_map(name_of).collect();
+        ModelError::unsupported(
+            format!("the architecture {name:?}"),
+            format!("these are: {}", known.join(", ")),
+        )
+    })
+}
+
+fn activation(name: &str) -> Result<Activation> {
+    match name {
+        "silu" | "swish" => Ok(Activation::Silu),
+        "gelu_new" | "gelu_pytorch_tanh" | "gelu_fast" => Ok(Activation::GeluTanh),
+        _ => Err(ModelError::unsupported(
+            format!("the activation {name:?}"),
+            "these are: silu, and GELU by tanh",
+        )),
+    }
+}
+
+fn inverse_root(value: f64) -> f32 {
+    (1.0 / value.sqrt()) as f32
+}
+
+/// Gives `sliding_window` to the layers that `layer_types` names; without that list, to those that `slides`.
+fn apply_window(
+    config: &mut Config,
+    keys: Keys<'_>,
+    default: Option<usize>,
+    slides: impl Fn(usize) -> bool,
+) -> Result<()> {
+    let window = keys.size("sliding_window")?.or(default.filter(|_| !keys.is_null("sliding_window")));
+    let listed = keys.per_layer("layer_types", config.layers.len(), |kind| match kind.as_str()? {
+        "sliding_attention" => Some(true),
+        "full_attention" => Some(false),
+        _ => None,
+    })?;
+    for (index, layer) in config.layers.iter_mut().enumerate() {
+        layer.window =
+            window.filter(|_| listed.as_ref().map_or_else(|| slides(index), |listed| listed[index]));
+    }
+    Ok(())
+}

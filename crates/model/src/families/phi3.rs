@@ -1,0 +1,18 @@
+//! Phi-3 (4K): Llama with a sliding window, stored with fused matrices.
+
+use super::apply_window;
+use super::llama::{DEFAULTS, Defaults, like_llama};
+use crate::config::{Config, Keys};
+use crate::error::Result;
+use crate::rope::depends_on_length;
+
+pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
+    // Early Phi-3 configurations call LongRoPE "yarn".
+    if keys.object("rope_scaling")?.is_some_and(|scaling| scaling.0.contains_key("long_factor")) {
+        return Err(depends_on_length("longrope"));
+    }
+    let mut config = like_llama(keys, Defaults { context: 4096, norm_epsilon: 1e-5, ..DEFAULTS })?;
+    apply_window(&mut config, keys, None, |_| true)?;
+    config.parts.fused = true;
+    Ok(config)
+}

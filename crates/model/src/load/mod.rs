@@ -1,0 +1,173 @@
+//! From a checkpoint to a [`Decoder`].
+//!
+//! Loading goes over the tensors twice. The first pass only checks and measures them, so that a model
+//! that is inconsistent, or too large, is refused before any of it is read.
+
+mod assemble;
+mod names;
+mod tensors;
+
+use std::num::NonZero;
+
+use assemble::Assembler;
+use pellucid_checkpoint::Checkpoint;
+use pellucid_kernels::{Cpu, Isa, KvCache, KvShape, KvType, Limits, Quantize};
+use sysinfo::System;
+use tensors::Tensors;
+
+use crate::boundary::Shape;
+use crate::config::Config;
+use crate::decoder::Decoder;
+use crate::error::{ModelError, Result};
+
+/// Raised by any change that moves a logit's bits, together with the committed hashes.
+const NUMERICS_VERSION: u32 = 1;
+const MOST_THREADS: usize = 1024;
+/// Beyond this, a small model's parallel steps have too few tasks to go round.
+const MOST_DEFAULT_THREADS: usize = 32;
+
+/// How to load a model.
+#[derive(Clone, Debug, Default)]
+pub struct LoadOptions {
+    /// By default, one for each core that the process may use, up to 32.
+    pub threads: Option<usize>,
+    /// By default, the fastest that the CPU has.
+    pub isa: Option<Isa>,
+    /// By default, weights keep their stored precision.
+    pub quantize: Option<Quantize>,
+    /// The precision of keys and values.
+    pub kv: KvType,
+}
+
+/// What was loaded, and how it runs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The architecture, by its `model_type` in transformers.
+    pub family: &'static str,
+    /// All learned values.
+    pub parameters: u64,
+    /// The learned values in the layers that one token is multiplied by; the head is not among them.
+    pub active_parameters: u64,
+    /// The memory that the weights take.
+    pub weight_bytes: u64,
+    /// The weights that are read to decode one token, the head included.
+    pub active_bytes: u64,
+    /// The memory that one token's keys and values take.
+    pub kv_bytes_per_token: u64,
+    /// The precision of keys and values.
+    pub kv: KvType,
+    /// The instruction set in use.
+    pub isa: Isa,
+    /// The threads in use.
+    pub threads: usize,
+}
+
+/// Checks a model's configuration, which needs none of its weights.
+pub fn check_supported(checkpoint: &Checkpoint) -> Result<()> {
+    Config::read(checkpoint).map(drop)
+}
+
+/// The memory that the process could still take without swapping, within its container's limit, if known.
+pub fn available_memory() -> Option<u64> {
+    let mut system = System::new();
+    system.refresh_memory();
+    // A container's own figure for free memory counts its file cache as taken.
+    let in_container = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    Some(system.available_memory().min(in_container.unwrap_or(u64::MAX))).filter(|&bytes| bytes > 0)
+}
+
+/// Measures the machine's bandwidth and arithmetic, with the instruction set and threads of a loaded model.
+pub fn measure_limits(summary: &Summary) -> Result<Limits> {
+    Ok(start_cpu(Some(summary.isa), Some(summary.threads))?.measure_limits())
+}
+
+impl Decoder {
+    /// Reads and packs a model's weights, on all threads.
+    pub fn load(checkpoint: &Checkpoint, options: &LoadOptions) -> Result<Self> {
+        Self::load_within(checkpoint, options, available_memory())
+    }
+
+    /// Like [`Decoder::load`], given how much memory there is.
+    pub fn load_within(checkpoint: &Checkpoint, options: &LoadOptions, memory: Option<u64>) -> Result<Self> {
+        let mut config = Config::read(checkpoint)?;
+        checkpoint.require_weights()?;
+        let cpu = start_cpu(options.isa, options.threads)?;
+        apply_stored_rope_factors(&mut config, Tensors::new(checkpoint, &cpu, true))?;
+        let (layers, heads, head_dim) = (config.layers.len(), config.kv_heads, config.head_dim);
+        let kv_shape = KvShape { layers, heads, head_dim, kv_type: options.kv };
+
+        let mut survey = Assembler::new(Tensors::new(checkpoint, &cpu, true), &config, options.quantize);
+        survey.weights()?;
+        check_room(survey.tensors.size.bytes + kv_shape.page_bytes() as u64, memory, &survey, options)?;
+
+        let mut assembler = Assembler::new(Tensors::new(checkpoint, &cpu, false), &config, options.quantize);
+        let weights = assembler.weights()?;
+        let Assembler { tensors: Tensors { size, mut hash, .. }, active, head, .. } = assembler;
+        hash.update(&config.identity());
+        hash.update(format!("{} {NUMERICS_VERSION}", options.kv).as_bytes());
+
+        let page_bytes = kv_shape.page_bytes();
+        let summary = Summary {
+            family: config.family,
+            parameters: size.values,
+            active_parameters: active.values,
+            weight_bytes: size.bytes,
+            active_bytes: active.bytes + head.bytes,
+            kv_bytes_per_token: (page_bytes / crate::PAGE_TOKENS) as u64,
+            kv: options.kv,
+            isa: cpu.isa(),
+            threads: cpu.threads(),
+        };
+        let Config { vocab, context, heads, hidden, .. } = config;
+        let shape = Shape { vocab, context, layers, heads, hidden, page_bytes };
+        let (cache, digest) = (KvCache::new(kv_shape), hash.digest128());
+        Ok(Self { config, weights, cache, cpu, scratch: Default::default(), shape, summary, digest })
+    }
+
+    /// A hash of all that decides a logit: the weights as loaded, the configuration, the KV type and the
+    /// version of the arithmetic.
+    pub fn digest(&self) -> u128 {
+        self.digest
+    }
+
+    /// What was loaded, and how it runs.
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+}
+
+fn start_cpu(isa: Option<Isa>, threads: Option<usize>) -> Result<Cpu> {
+    let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_DEFAULT_THREADS);
+    let threads = threads.unwrap_or_else(cores);
+    let threads = NonZero::new(threads).filter(|threads| threads.get() <= MOST_THREADS).ok_or_else(|| {
+        ModelError::Options(format!("threads is {threads}, but must be from 1 to {MOST_THREADS}"))
+    })?;
+    Cpu::new(isa.unwrap_or_else(Isa::best), threads).map_err(|error| ModelError::Options(error.to_string()))
+}
+
+/// GGUF records Llama 3's scaling as a divisor for each frequency.
+fn apply_stored_rope_factors(config: &mut Config, mut tensors: Tensors<'_>) -> Result<()> {
+    const NAME: &str = "rope_freqs.weight";
+    if let Some(rope) = config.ropes.first_mut().filter(|_| tensors.has(NAME)) {
+        let factors = tensors.vector(NAME, rope.frequencies.len())?;
+        rope.frequencies.iter_mut().zip(factors).for_each(|(frequency, factor)| *frequency /= factor);
+    }
+    Ok(())
+}
+
+fn check_room(
+    needed: u64,
+    memory: Option<u64>,
+    survey: &Assembler<'_, '_>,
+    options: &LoadOptions,
+) -> Result<()> {
+    let Some(available) = memory.filter(|&available| needed > available) else { return Ok(()) };
+    let is_floating_point = survey.active.bytes >= 2 * survey.active.values;
+    let remedy = match options.quantize {
+        Some(Quantize::Q8_0) => "pass --quantize q4_0, or choose a smaller model",
+        None if is_floating_point => "pass --quantize q8_0 or q4_0, for about 1.1 or 0.6 bytes a parameter",
+        _ => "it is already quantized, so --quantize cannot help: choose a smaller file or model",
+    };
+    Err(ModelError::TooLarge { needed, available, remedy })
+}

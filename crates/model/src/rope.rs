@@ -1,0 +1,129 @@
+//! Rotary position embeddings: their frequencies, with any scaling, and a batch's angles.
+
+use std::f64::consts::TAU;
+
+use pellucid_kernels::Rows;
+
+use crate::config::Keys;
+use crate::error::{ModelError, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rope {
+    /// Radians a position, for each pair of dimensions that turns.
+    pub frequencies: Vec<f32>,
+    /// Multiplies the cosines and sines.
+    pub magnitude: f32,
+    /// The context that the scaling stretches the model to, if it says.
+    pub stretched_context: Option<usize>,
+}
+
+impl Rope {
+    /// Reads `rope_parameters`, as transformers 5 writes them, or version 4's `rope_theta` and `rope_scaling`.
+    pub fn read(keys: Keys<'_>, head_dim: usize, default_theta: f64) -> Result<Self> {
+        let parameters = keys.object("rope_scaling")?.or(keys.object("rope_parameters")?);
+        let either = |key| -> Result<_> {
+            let inner = |keys: Option<Keys<'_>>| keys.map_or(Ok(None), |keys| keys.positive(key));
+            Ok(inner(parameters)?.or(inner(keys.object("rope_parameters")?)?).or(keys.positive(key)?))
+        };
+        let stated = either("partial_rotary_factor")?.map(|share| (head_dim as f64 * share) as usize);
+        let dims = stated.or(keys.size("rotary_dim")?).unwrap_or(head_dim);
+        if dims == 0 || dims > head_dim || !dims.is_multiple_of(2) {
+            return Err(ModelError::Config(format!(
+                "RoPE cannot turn {dims} of a head's {head_dim} dimensions"
+            )));
+        }
+        Self::scaled(either("rope_theta")?.unwrap_or(default_theta), dims, parameters, keys)
+    }
+
+    /// Turns `dims` dimensions, with the scaling that `parameters` names, in the model of `keys`.
+    pub fn scaled(theta: f64, dims: usize, parameters: Option<Keys<'_>>, keys: Keys<'_>) -> Result<Self> {
+        // In `f32` and in this order, as the models were trained.
+        let frequency =
+            |pair: usize| 1.0 / libm::pow(theta, f64::from((2 * pair) as f32 / dims as f32)) as f32;
+        let frequencies = (0..dims / 2).map(frequency).collect();
+        let mut rope = Self { frequencies, magnitude: 1.0, stretched_context: None };
+        let Some(parameters) = parameters else { return Ok(rope) };
+
+        let original_context = || -> Result<f64> {
+            const KEY: &str = "original_max_position_embeddings";
+            let stated = parameters.size(KEY)?.or(keys.size(KEY)?);
+            Ok(stated.map_or_else(|| keys.required_size("max_position_embeddings"), Ok)? as f64)
+        };
+        match parameters.text("rope_type")?.or(parameters.text("type")?).unwrap_or("default") {
+            "default" | "none" => {}
+            "linear" => rope.slow_down(parameters.required_positive("factor")?, |_, _| 1.0),
+            "llama3" => rope.scale_as_llama3(parameters, original_context()?)?,
+            "yarn" => rope.scale_as_yarn(parameters, original_context()?, theta)?,
+            kind @ ("dynamic" | "longrope" | "su") => return Err(depends_on_length(kind)),
+            kind => {
+                let remedy = "the supported scalings are linear, llama3 and yarn";
+                return Err(ModelError::unsupported(format!("the RoPE scaling {kind:?}"), remedy));
+            }
+        }
+        Ok(rope)
+    }
+
+    /// Divides each frequency by `factor`, to the extent from 0 to 1 that `share` gives for it and its pair.
+    fn slow_down(&mut self, factor: f64, share: impl Fn(f64, f64) -> f64) {
+        for (pair, frequency) in self.frequencies.iter_mut().enumerate() {
+            let original = f64::from(*frequency);
+            let share = share(original, pair as f64).clamp(0.0, 1.0);
+            *frequency = (original * (1.0 - share) + original / factor * share) as f32;
+        }
+    }
+
+    /// Slows the pairs that turn only a few times in the original context.
+    fn scale_as_llama3(&mut self, parameters: Keys<'_>, context: f64) -> Result<()> {
+        let few = parameters.required_positive("low_freq_factor")?;
+        let many = parameters.required_positive("high_freq_factor")?;
+        if many < few {
+            return Err(ModelError::Config("`high_freq_factor` is below `low_freq_factor`".into()));
+        }
+        let factor = parameters.required_positive("factor")?;
+        self.slow_down(factor, |frequency, _| (many - context * frequency / TAU) / (many - few));
+        Ok(())
+    }
+
+    /// Like Llama 3's, but ramped over the pairs' indices, and with sharper attention.
+    fn scale_as_yarn(&mut self, parameters: Keys<'_>, context: f64, theta: f64) -> Result<()> {
+        let (factor, pairs) = (parameters.required_positive("factor")?, self.frequencies.len() as f64);
+        let pair_that_turns = |times: f64| pairs * libm::log(context / (times * TAU)) / libm::log(theta);
+        let mut first = pair_that_turns(parameters.positive("beta_fast")?.unwrap_or(32.0));
+        let mut last = pair_that_turns(parameters.positive("beta_slow")?.unwrap_or(1.0));
+        if parameters.flag("truncate")?.unwrap_or(true) {
+            (first, last) = (first.floor(), last.ceil());
+        }
+        let (first, last) = (first.max(0.0), last.min(2.0 * pairs - 1.0));
+        self.slow_down(factor, |_, pair| (pair - first) / if last == first { 0.001 } else { last - first });
+
+        let sharpening = |strength: f64| 1.0 + 0.1 * strength * libm::log(factor.max(1.0));
+        let derived = match (parameters.positive("mscale")?, parameters.positive("mscale_all_dim")?) {
+            (Some(rotary), Some(all)) => sharpening(rotary) / sharpening(all),
+            _ => sharpening(1.0),
+        };
+        self.magnitude = parameters.positive("attention_factor")?.unwrap_or(derived) as f32;
+        self.stretched_context = Some((context * factor).min(f64::from(1 << 24)) as usize);
+        Ok(())
+    }
+
+    /// Writes the cosines and then the sines for each position.
+    pub fn angles(&self, positions: &[usize], angles: &mut Rows) {
+        let pairs = self.frequencies.len();
+        angles.reshape(positions.len(), 2 * pairs);
+        for (row, &position) in positions.iter().enumerate() {
+            let row = angles.row_mut(row);
+            for (pair, frequency) in self.frequencies.iter().enumerate() {
+                let (sin, cos) = libm::sincosf(position as f32 * frequency);
+                (row[pair], row[pairs + pair]) = (cos * self.magnitude, sin * self.magnitude);
+            }
+        }
+    }
+}
+
+pub(crate) fn depends_on_length(kind: &str) -> ModelError {
+    ModelError::unsupported(
+        format!("the RoPE scaling {kind:?}"),
+        "it changes with the sequence's length, so replies could not be reproduced; \
+         choose a variant without it (for Phi-3, a 4K one)",
+    )
+}

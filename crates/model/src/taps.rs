@@ -1,0 +1,74 @@
+//! Copies what a batch's spans ask to see out of the forward pass.
+
+use std::sync::{Mutex, PoisonError};
+
+use pellucid_kernels::{Observer, Rows, Run};
+
+use crate::boundary::{Span, Tapped, Taps};
+
+/// The watched rows of a batch, as `runs` lays it out.
+pub(crate) struct Watch<'a> {
+    /// For each row: its span, its position, and its taps if it is watched. Empty when none is.
+    rows: Vec<(usize, usize, Option<&'a Taps>)>,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(batch: &[Span<'a>], runs: &[Run<'_>]) -> Self {
+        let mut rows = Vec::new();
+        if batch.iter().any(|span| span.taps.is_some()) {
+            for (index, (span, run)) in batch.iter().zip(runs).enumerate() {
+                let taps_at = |position| span.taps.filter(|taps| taps.positions.contains(&position));
+                rows.extend(run.positions.clone().map(|position| (index, position, taps_at(position))));
+            }
+        }
+        Self { rows }
+    }
+
+    pub fn hidden(&self, depth: usize, residual: &Rows, tapped: &mut Vec<(usize, Tapped)>) {
+        for (row, &(span, position, taps)) in self.rows.iter().enumerate() {
+            if taps.is_some_and(|taps| taps.hidden_depths.contains(&depth)) {
+                tapped.push((span, Tapped::Hidden { position, depth, vector: residual.row(row).to_vec() }));
+            }
+        }
+    }
+
+    /// Runs `attend` with an observer if one is needed, and collects what that saw.
+    pub fn attention(
+        &self,
+        layer: usize,
+        tapped: &mut Vec<(usize, Tapped)>,
+        attend: impl FnOnce(Option<&dyn Observer>),
+    ) {
+        if self.rows.is_empty() {
+            return attend(None);
+        }
+        let observer = LayerObserver { watch: self, layer, seen: Mutex::default() };
+        attend(Some(&observer));
+        let mut seen = observer.seen.into_inner().unwrap_or_else(PoisonError::into_inner);
+        // Threads report in any order.
+        seen.sort_by_key(|&(row, head, _)| (row, head));
+        tapped.extend(seen.into_iter().map(|(row, head, weights)| {
+            let (span, position, _) = self.rows[row];
+            (span, Tapped::Attention { position, layer, head, weights })
+        }));
+    }
+}
+
+struct LayerObserver<'a> {
+    watch: &'a Watch<'a>,
+    layer: usize,
+    seen: Mutex<Vec<(usize, usize, Vec<f32>)>>,
+}
+
+impl Observer for LayerObserver<'_> {
+    fn wants(&self, row: usize, head: usize) -> bool {
+        let (_, _, taps) = self.watch.rows[row];
+        taps.is_some_and(|taps| {
+            taps.attention_layers.contains(&self.layer) && taps.attention_heads.contains(&head)
+        })
+    }
+
+    fn observe(&self, row: usize, head: usize, weights: Vec<f32>) {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner).push((row, head, weights));
+    }
+}

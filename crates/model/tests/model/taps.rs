@@ -1,0 +1,44 @@
+//! Taps report what was asked for, from the pass that made the logits.
+
+use pellucid_model::{Forward, Output, Span, Tapped, Taps};
+
+use crate::support::*;
+
+#[test]
+fn taps_give_the_asked_rows_of_the_real_pass() {
+    let mut model = load(&folder("mistral"), &exact());
+    let (tokens, pages, mut output) = (tokens(100, 0), pages_for(100, 0), Output::default());
+    let logits = all_logits(&mut model, &tokens);
+    let taps = Taps {
+        positions: 90..92,
+        attention_layers: vec![1],
+        attention_heads: vec![2],
+        hidden_depths: vec![0, 2],
+    };
+    model.forward(
+        &[Span { tokens: &tokens, start: 0, pages: &pages, logit_rows: 1, taps: Some(&taps) }],
+        &mut output,
+    );
+
+    let vocab = model.shape().vocab;
+    assert_eq!(output.logits, logits[99 * vocab..]);
+    assert_eq!(output.tapped.len(), 6);
+    for (_, tapped) in output.tapped {
+        match tapped {
+            Tapped::Hidden { position, depth: 0, vector } => {
+                let mut embedding = vec![0.0; vector.len()];
+                model.embedding(tokens[position], &mut embedding);
+                assert_eq!(vector, embedding);
+            }
+            Tapped::Hidden { position, vector, .. } => {
+                assert_eq!(model.unembed(&vector), logits[position * vocab..][..vocab]);
+            }
+            Tapped::Attention { position, layer, head, weights } => {
+                assert_eq!((layer, head, weights.len()), (1, 2, position + 1));
+                let (behind_window, within) = weights.split_at(position + 1 - 64);
+                assert!(behind_window.iter().all(|&weight| weight == 0.0) && within[0] > 0.0);
+                assert!((within.iter().sum::<f32>() - 1.0).abs() < 1e-5);
+            }
+        }
+    }
+}
