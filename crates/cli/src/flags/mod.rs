@@ -1,0 +1,13 @@
+//! The flags that several commands share. A command flattens the groups that apply to it.
+
+mod model;
+mod price;
+mod prompt;
+mod request;
+mod wording;
+
+pub use model::{DEFAULT_MODEL, ModelFlags, ModelName, builder};
+pub use price::PriceFlags;
+pub use prompt::{PromptFlags, read_input};
+pub use request::{Offer, RequestFlags, json_of_texts, read_ban_file, read_json};
+pub use wording::{as_flags, flag_name};

@@ -1,0 +1,71 @@
+//! Text from an argument, a file or standard input.
+
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::outcome::bad_input;
+
+/// The same limit as for a file.
+const MAX_STDIN_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct PromptFlags {
+    /// The text; without it, it comes from --file or standard input
+    #[arg(allow_negative_numbers = true)]
+    text: Option<String>,
+    /// Read the text from a file (- is standard input)
+    #[arg(short, long, conflicts_with = "text")]
+    file: Option<PathBuf>,
+}
+
+impl PromptFlags {
+    /// Whether the command line itself names a text.
+    pub fn is_given(&self) -> bool {
+        self.text.is_some() || self.file.is_some()
+    }
+
+    /// The text in full, for commands that measure it.
+    pub fn text(&self) -> Result<String> {
+        match (&self.text, &self.file) {
+            (Some(text), _) => Ok(text.clone()),
+            (_, Some(path)) => read_input(path),
+            _ if std::io::stdin().is_terminal() => Err(bad_input(format!("no text was given\n  {WAYS}"))),
+            _ => read_stdin(),
+        }
+    }
+
+    /// The text for a model to answer or continue. The line end that editors and `echo` add is left out,
+    /// because the model would go on from there.
+    pub fn prompt(&self) -> Result<String> {
+        let mut text = self.text()?;
+        if self.text.is_some() {
+            return Ok(text);
+        }
+        if text.ends_with('\n') {
+            text.pop();
+        }
+        match &self.file {
+            _ if !text.is_empty() => Ok(text),
+            Some(path) if path != "-" => Err(bad_input(format!("{} is empty", path.display()))),
+            _ => Err(bad_input(format!("standard input is empty\n  {WAYS}"))),
+        }
+    }
+}
+
+const WAYS: &str = "give the text as an argument, with --file, or through a pipe";
+
+/// Reads a text file in any common encoding, or standard input for `-`.
+pub fn read_input(path: &Path) -> Result<String> {
+    if path == "-" { read_stdin() } else { pellucid::read_text(path).map_err(bad_input) }
+}
+
+fn read_stdin() -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = std::io::stdin().take(MAX_STDIN_BYTES + 1).read_to_end(&mut bytes);
+    if read.context("cannot read standard input")? as u64 > MAX_STDIN_BYTES {
+        return Err(bad_input("standard input is larger than the limit of 1 GiB for text\n  split it"));
+    }
+    pellucid::decode_text(&bytes).map_err(bad_input)
+}

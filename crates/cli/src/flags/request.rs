@@ -1,0 +1,182 @@
+//! A flag for each request field, made from the engine's own table so that the two cannot drift apart.
+
+use std::fmt::Debug;
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use pellucid::{Field, FieldGroup, FieldKind, Request};
+use serde_json::{Map, Value, json};
+
+use super::{as_flags, flag_name, read_input};
+use crate::outcome::bad_input;
+
+/// The fields that a command has flags for.
+pub trait Offer: Debug {
+    fn offers(field: &Field) -> bool;
+}
+
+#[derive(Clone, Debug)]
+pub struct EveryField;
+
+impl Offer for EveryField {
+    fn offers(_: &Field) -> bool {
+        true
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct RequestFlags<O = EveryField> {
+    fields: Map<String, Value>,
+    settings: Option<PathBuf>,
+    schema_file: Option<PathBuf>,
+    grammar_file: Option<PathBuf>,
+    ban_file: Vec<PathBuf>,
+    offer: PhantomData<O>,
+}
+
+impl<O> RequestFlags<O> {
+    /// `--settings` with the flags over it. It has a prompt only if the settings do.
+    pub fn request(&self) -> Result<Request> {
+        let mut request = Request::default();
+        if let Some(path) = &self.settings {
+            let in_file = |error| bad_input(format!("{}: {error}", path.display()));
+            request = Request::from_json(read_json(path)?).map_err(in_file)?;
+        }
+        let mut fields = self.fields.clone();
+        if let Some(path) = &self.schema_file {
+            fields.insert("json_schema".into(), read_schema(path)?);
+        }
+        if let Some(path) = &self.grammar_file {
+            fields.insert("grammar".into(), read_input(path)?.into());
+        }
+        for path in &self.ban_file {
+            if let Value::Array(bans) = fields.entry("ban").or_insert(json!([])) {
+                bans.extend(read_ban_file(path)?.into_iter().map(Value::from));
+            }
+        }
+        Ok(request.with_json(fields.into())?)
+    }
+}
+
+pub fn read_json(path: &Path) -> Result<Value> {
+    let invalid = |error| bad_input(format!("{} is not valid JSON: {error}", path.display()));
+    serde_json::from_str(&read_input(path)?).map_err(invalid)
+}
+
+fn read_schema(path: &Path) -> Result<Value> {
+    match read_json(path)? {
+        schema @ (Value::Object(_) | Value::Bool(_)) => Ok(schema),
+        _ => Err(bad_input(format!("{} must hold a JSON Schema, which is an object", path.display()))),
+    }
+}
+
+/// A string a line. Space around one is dropped, since an unseen trailing space would let the word through.
+pub fn read_ban_file(path: &Path) -> Result<Vec<String>> {
+    let text = read_input(path)?;
+    let bans: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect();
+    if bans.is_empty() {
+        return Err(bad_input(format!("{} holds nothing to ban\n  write one string a line", path.display())));
+    }
+    Ok(bans)
+}
+
+/// The JSON for what was typed as a field's value, or as the items of its list.
+pub fn json_of_texts<'a>(field: &Field, texts: impl Iterator<Item = &'a str>) -> Value {
+    match field.kind {
+        FieldKind::Texts => texts.map(|text| field.value_of_text(text)).collect(),
+        FieldKind::TokenIds => texts.flat_map(|ids| ids.split(',')).map(|id| field.value_of_text(id)).collect(),
+        _ => texts.last().map_or(Value::Null, |text| field.value_of_text(text)),
+    }
+}
+
+/// `--context` is among the model's flags.
+fn offered<O: Offer>() -> impl Iterator<Item = &'static Field> {
+    Field::ALL.iter().filter(|field| field.name != "context" && O::offers(field))
+}
+
+fn flag(field: &'static Field) -> Arg {
+    let help = as_flags(field.help.trim().trim_end_matches('.'), None);
+    let flag = Arg::new(field.name).long(flag_name(field.name)).help_heading(heading(field.group));
+    let flag = if field.name == "max_tokens" { flag.alias("max-completion-tokens") } else { flag };
+    let valued = |flag: Arg, name| flag.value_name(name).allow_hyphen_values(true).help(&help);
+    let listed = |flag, name| valued(flag, name).action(ArgAction::Append).help(format!("{help} [repeatable]"));
+    match field.kind {
+        // `--vote=false` overrides a settings file.
+        FieldKind::Bool => valued(flag, "BOOL")
+            .allow_hyphen_values(false)
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true"),
+        FieldKind::Integer => valued(flag, "N"),
+        FieldKind::Number => valued(flag, "X"),
+        FieldKind::Text => valued(flag, "TEXT"),
+        FieldKind::Keyword(names) => valued(flag, "NAME").value_parser(PossibleValuesParser::new(names)),
+        FieldKind::Texts => listed(flag, "TEXT"),
+        FieldKind::TokenIds => listed(flag, "IDS"),
+        _ => valued(flag, "JSON"),
+    }
+}
+
+fn heading(group: FieldGroup) -> &'static str {
+    match group {
+        FieldGroup::Sampling => "Sampling",
+        FieldGroup::Choices => "Choices",
+        FieldGroup::Stopping => "Stopping",
+        FieldGroup::Constraints => "Constraints (at most one)",
+        FieldGroup::Bans => "Bans",
+        FieldGroup::Tools => "Tools",
+        FieldGroup::Prompt => "Prompt",
+        _ => "Reporting",
+    }
+}
+
+impl<O: Offer> clap::Args for RequestFlags<O> {
+    fn augment_args(command: Command) -> Command {
+        let file = |id: &'static str, help: &'static str| {
+            Arg::new(id).long(flag_name(id)).value_name("FILE").value_parser(value_parser!(PathBuf)).help(help)
+        };
+        let constraint = |id, help, field| {
+            file(id, help).help_heading(heading(FieldGroup::Constraints)).conflicts_with(field)
+        };
+        command
+            .arg(file("settings", "Read request fields from a JSON file; flags override it"))
+            .args(offered::<O>().map(flag))
+            .arg(constraint("schema_file", "Makes the reply valid under this JSON Schema", "response_format"))
+            .arg(constraint("grammar_file", "Makes the reply follow this Lark or GBNF grammar", "grammar"))
+            .arg(
+                file("ban_file", "Strings to ban, one a line [repeatable]")
+                    .action(ArgAction::Append)
+                    .help_heading(heading(FieldGroup::Bans)),
+            )
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl<O: Offer> clap::FromArgMatches for RequestFlags<O> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = offered::<O>().filter_map(|field| {
+            let texts = matches.get_many::<String>(field.name)?.map(String::as_str);
+            Some((field.name.to_owned(), json_of_texts(field, texts)))
+        });
+        let path = |id| matches.get_one::<PathBuf>(id).cloned();
+        Ok(Self {
+            fields: given.collect(),
+            settings: path("settings"),
+            schema_file: path("schema_file"),
+            grammar_file: path("grammar_file"),
+            ban_file: matches.get_many("ban_file").into_iter().flatten().cloned().collect(),
+            offer: PhantomData,
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! How a command ends: its exit status, and the wording of its errors.
+
+use std::fmt;
+
+use pellucid::ErrorKind;
+
+use crate::flags::as_flags;
+use crate::terminal::{self, ClosedPipe};
+
+/// What a command returns.
+pub type Outcome = anyhow::Result<Status>;
+
+/// The exit statuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Status {
+    Done = 0,
+    Failed = 1,
+    BadInput = 2,
+    /// It finished, but the result should not be used unread.
+    Attention = 3,
+}
+
+impl Status {
+    pub fn attention_if(needed: bool) -> Self {
+        if needed { Self::Attention } else { Self::Done }
+    }
+}
+
+/// A fault in what the user gave, which exits with 2. The way out goes on a second, indented line.
+pub fn bad_input(message: impl fmt::Display) -> anyhow::Error {
+    BadInput(message.to_string()).into()
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct BadInput(String);
+
+/// Prints an error, and gives the status that it stands for.
+pub fn report(error: &anyhow::Error) -> Status {
+    if error.is::<ClosedPipe>() {
+        return Status::Done;
+    }
+    let mut status = Status::Failed;
+    let mut causes = Vec::new();
+    for cause in error.chain() {
+        let engine = cause.downcast_ref::<pellucid::Error>();
+        let kind = engine.map(pellucid::Error::kind);
+        let refused = matches!(kind, Some(ErrorKind::Invalid | ErrorKind::ContextLength));
+        if refused || kind == Some(ErrorKind::Model) || cause.is::<BadInput>() {
+            status = Status::BadInput;
+        }
+        causes.push(match engine {
+            Some(error) if refused => as_flags(&error.to_string(), error.param()),
+            _ => cause.to_string(),
+        });
+    }
+    terminal::error(causes.join(": "));
+    status
+}

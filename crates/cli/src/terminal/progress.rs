@@ -1,0 +1,47 @@
+//! Signs of life on standard error.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use pellucid::Progress;
+
+use super::{Out, Styled, note, numbers};
+
+/// A bar for each file on a terminal, and a line for each elsewhere.
+pub fn download_progress() -> impl FnMut(Progress<'_>) + Send + 'static {
+    let mut current: Option<(String, ProgressBar)> = None;
+    move |Progress { file, done, total, .. }| {
+        current.take_if(|(name, _)| name != file);
+        let (_, bar) = current.get_or_insert_with(|| (file.to_owned(), file_bar(file, done, total)));
+        bar.set_length(total);
+        bar.set_position(done);
+        if done == total && !bar.is_finished() {
+            bar.finish_and_clear();
+            note(format!("downloaded {file} ({})", numbers::bytes(total)));
+        }
+    }
+}
+
+fn file_bar(file: &str, done: u64, total: u64) -> ProgressBar {
+    /// Anything smaller is over before a line about it could be read.
+    const WORTH_ANNOUNCING: u64 = 10_000_000;
+    const LAYOUT: &str =
+        "{msg} {wide_bar:.cyan/dim} {decimal_bytes}/{decimal_total_bytes}  {decimal_bytes_per_sec}  {eta} left";
+    if !Out::stderr().is_terminal() && total.saturating_sub(done) > WORTH_ANNOUNCING {
+        note(format!("downloading {file} ({})", numbers::bytes(total)));
+    }
+    let style = ProgressStyle::with_template(LAYOUT).expect("it is valid").progress_chars("━╸─");
+    let name = Styled::from(file).on_one_line().render(true, false);
+    let bar = ProgressBar::new(total).with_style(style).with_message(name).with_position(done);
+    // What an earlier run fetched says nothing of the speed.
+    bar.reset_eta();
+    bar.with_finish(ProgressFinish::AndClear)
+}
+
+/// Turns on a terminal until it is dropped. Nothing else may write meanwhile.
+pub fn spinner(message: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner:.cyan} {msg:.dim} {elapsed:.dim}").expect("it is valid");
+    let spinner = ProgressBar::new_spinner().with_style(style).with_message(message);
+    spinner.enable_steady_tick(Duration::from_millis(120));
+    spinner.with_finish(ProgressFinish::AndClear)
+}
