@@ -9,6 +9,7 @@ mod commands;
 mod flags;
 mod outcome;
 mod terminal;
+mod views;
 
 use std::ffi::OsString;
 

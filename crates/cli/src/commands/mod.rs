@@ -1,15 +1,25 @@
 //! The subcommands, in the order that `--help` lists them.
 
+mod chat;
 mod completions;
 mod man;
 mod models;
+mod next;
 mod pull;
+mod run;
+mod score;
+mod tokens;
 
 use crate::outcome::Outcome;
 
 #[derive(Debug, clap::Subcommand)]
 #[expect(clippy::large_enum_variant, reason = "one is made in a program's life")]
 pub enum Command {
+    Run(run::Args),
+    Chat(chat::Args),
+    Tokens(tokens::Args),
+    Next(next::Args),
+    Score(score::Args),
     Pull(pull::Args),
     Models(models::Args),
     ShellCompletions(completions::Args),
@@ -20,6 +30,11 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Outcome {
         match self {
+            Self::Run(args) => run::run(args),
+            Self::Chat(args) => chat::run(args),
+            Self::Tokens(args) => tokens::run(args),
+            Self::Next(args) => next::run(args),
+            Self::Score(args) => score::run(args),
             Self::Pull(args) => pull::run(args),
             Self::Models(args) => models::run(args),
             Self::ShellCompletions(args) => completions::run(args),

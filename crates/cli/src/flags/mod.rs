@@ -6,7 +6,7 @@ mod prompt;
 mod request;
 mod wording;
 
-pub use model::{DEFAULT_MODEL, ModelFlags, ModelName, builder};
+pub use model::{DEFAULT_MODEL, ModelFlags, ModelName, builder, or_default_model, require_chat_template};
 pub use price::PriceFlags;
 pub use prompt::{PromptFlags, read_input};
 pub use request::{Offer, RequestFlags, json_of_texts, read_ban_file, read_json};

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use pellucid::{Engine, EngineBuilder, Isa, KvType, Quantize, Speculate};
 
+use crate::outcome::bad_input;
 use crate::terminal::download_progress;
 
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
@@ -12,6 +13,15 @@ pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 /// A builder that shows its downloads.
 pub fn builder(name: &str) -> EngineBuilder {
     Engine::builder(name).progress(download_progress())
+}
+
+/// Refuses a model that cannot hold a conversation, on behalf of the flag or command that needs one.
+pub fn require_chat_template(engine: &Engine, needed_by: &str) -> anyhow::Result<()> {
+    if engine.tokenizer().has_chat_template() {
+        return Ok(());
+    }
+    let way_out = "choose an instruction-tuned model, or let this one continue plain text with `pellucid run`";
+    Err(bad_input(format!("{needed_by} needs a chat template, but {} has none\n  {way_out}", engine.name())))
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -23,11 +33,15 @@ pub struct ModelName {
 }
 
 impl ModelName {
-    /// `PELLUCID_MODEL=` unsets the variable, as it does for other tools.
     pub fn as_str(&self) -> &str {
-        let unset = self.model.is_empty() && std::env::var_os("PELLUCID_MODEL").is_some_and(|it| it.is_empty());
-        if unset { DEFAULT_MODEL } else { &self.model }
+        or_default_model(&self.model)
     }
+}
+
+/// `PELLUCID_MODEL=` unsets the variable, as it does for other tools.
+pub fn or_default_model(name: &str) -> &str {
+    let unset = name.is_empty() && std::env::var_os("PELLUCID_MODEL").is_some_and(|value| value.is_empty());
+    if unset { DEFAULT_MODEL } else { name }
 }
 
 #[derive(Clone, Debug, clap::Args)]

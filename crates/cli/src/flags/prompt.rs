@@ -4,6 +4,7 @@ use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use pellucid::{Input, Request};
 
 use crate::outcome::bad_input;
 
@@ -21,9 +22,12 @@ pub struct PromptFlags {
 }
 
 impl PromptFlags {
-    /// Whether the command line itself names a text.
-    pub fn is_given(&self) -> bool {
-        self.text.is_some() || self.file.is_some()
+    /// Gives a request its prompt. One that came with `--settings` stays unless the command line names another.
+    pub fn complete(&self, request: Request) -> Result<Request> {
+        if request.input().is_some() && self.text.is_none() && self.file.is_none() {
+            return Ok(request);
+        }
+        Ok(request.with_input(Input::Text(self.prompt()?)))
     }
 
     /// The text in full, for commands that measure it.

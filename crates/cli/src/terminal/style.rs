@@ -9,6 +9,7 @@ pub const DIM: Style = Style::new().dimmed();
 pub const ACCENT: Style = AnsiColor::Cyan.on_default();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
+pub const REMOVED: Style = AnsiColor::Magenta.on_default();
 pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 
 pub const HELP: Styles = Styles::styled().header(BOLD).usage(BOLD).literal(ACCENT).placeholder(DIM);

@@ -6,7 +6,7 @@ use anstyle::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Runs of text, each with a style.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Styled(Vec<(Style, String)>);
 
 pub fn styled(style: Style, text: impl Into<String>) -> Styled {

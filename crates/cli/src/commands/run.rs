@@ -1,0 +1,110 @@
+//! `pellucid run`.
+
+use anyhow::Result;
+use pellucid::{Engine, Input, Message, Prepared, Preset, Reply, Request};
+
+use crate::flags::{ModelFlags, PriceFlags, PromptFlags, RequestFlags};
+use crate::outcome::{Outcome, Status, bad_input};
+use crate::terminal::style::DIM;
+use crate::terminal::{Out, numbers, remark, styled, warn};
+use crate::views::{self, ColorBy, ReplyPrinter};
+
+const EXAMPLES: &str = "\
+Examples:
+  pellucid run \"Why is the sky blue?\"
+  pellucid run --raw \"Once upon a time\" --max-tokens 20 --trace 3
+  pellucid run -f email.txt --schema-file invoice.json
+  pellucid run \"Is 91 prime?\" --choice yes --choice no --n 9 --vote";
+
+/// Stream one reply to a prompt
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    prompt: PromptFlags,
+    /// The system message
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    system: Option<String>,
+    /// First show exactly what the model is given, with its real control tokens marked
+    #[arg(long)]
+    show_prompt: bool,
+    /// Colour each token by how unsure the model was
+    #[arg(long, value_name = "MEASURE", conflicts_with = "json")]
+    color_by: Option<ColorBy>,
+    /// Exit with 3 if a reply is cut short
+    #[arg(long)]
+    strict: bool,
+    /// Print the response that the HTTP API would give
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    request: RequestFlags,
+    #[command(flatten)]
+    prices: PriceFlags,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let mut request = args.request()?.fallback_preset(Preset::Chat);
+    let wants_trace = request.field("trace").is_some_and(|trace| trace != 0);
+    let color_by = args.color_by.filter(|_| Out::stdout().has_color());
+    if color_by.is_some() && !wants_trace {
+        request = request.trace(1);
+    } else if color_by.is_none() && args.color_by.is_some() {
+        warn("--color-by does nothing where colour is off; --trace 1 prints the same figures");
+    }
+
+    let engine = args.model.load()?;
+    args.check_system(&engine)?;
+    let prepared = engine.prepare(request.clone())?;
+    views::mention_fallback(&request, &prepared.settings().to_json());
+    if args.show_prompt {
+        show_prompt(&prepared);
+    }
+
+    let reply = if args.json { prepared.generate()? } else { stream(prepared, color_by)? };
+    if args.json {
+        Out::stdout().json(&pellucid_openai::Response::new(&reply))?;
+    } else {
+        views::print_details(&reply, wants_trace)?;
+    }
+    color_by.map(ColorBy::legend).into_iter().for_each(remark);
+    views::summarize(&reply, args.prices);
+    Ok(Status::attention_if(views::needs_attention(&reply, args.strict)))
+}
+
+impl Args {
+    fn request(&self) -> Result<Request> {
+        let request = self.prompt.complete(self.request.request()?)?;
+        let Some(system) = &self.system else { return Ok(request) };
+        let turns = match request.input() {
+            _ if request.field("raw").is_some_and(|raw| raw == true) => None,
+            Some(Input::Text(text)) => Some(vec![Message::user(text)]),
+            Some(Input::Messages(messages)) => Some(messages.clone()),
+            _ => None,
+        };
+        let turns = turns.ok_or_else(|| {
+            bad_input("--system is part of a conversation, but this prompt is raw\n  leave out one of the two")
+        })?;
+        Ok(request.with_input(Input::Messages([vec![Message::system(system)], turns].concat())))
+    }
+
+    fn check_system(&self, engine: &Engine) -> Result<()> {
+        if self.system.is_some() { crate::flags::require_chat_template(engine, "--system") } else { Ok(()) }
+    }
+}
+
+fn show_prompt(prepared: &Prepared) {
+    let prompt = prepared.prompt();
+    let text = views::marked_prompt(prompt, Out::stderr().has_color());
+    let end = if text.ends_with('\n') { "" } else { "\n" };
+    remark(styled(DIM, format!("── prompt, {} ──", numbers::counted(prompt.token_ids.len(), "token"))));
+    remark(text.with(DIM, format!("{end}── end of prompt ──")));
+}
+
+fn stream(prepared: Prepared, color_by: Option<ColorBy>) -> Result<Reply> {
+    let mut printer = ReplyPrinter::new(prepared.settings().n, color_by);
+    let reply = printer.follow(prepared.stream()?, || false)?;
+    Ok(reply.expect("nothing interrupts it"))
+}

@@ -1,0 +1,15 @@
+//! How replies and steps are drawn, for the commands that share them.
+
+mod distribution;
+mod heat;
+mod prompt;
+mod reply;
+mod steps;
+mod summary;
+
+pub use distribution::distribution;
+pub use heat::ColorBy;
+pub use prompt::marked_prompt;
+pub use reply::ReplyPrinter;
+pub use steps::{print_details, steps_table};
+pub use summary::{mention_fallback, needs_attention, summarize};
