@@ -46,7 +46,10 @@ struct OneStep;
 impl Offer for OneStep {
     fn offers(field: &Field) -> bool {
         matches!(field.group, FieldGroup::Sampling | FieldGroup::Constraints | FieldGroup::Bans)
-            || matches!(field.name, "seed" | "trace" | "token_healing" | "chat_template_kwargs" | "context_overflow")
+            || matches!(
+                field.name,
+                "seed" | "trace" | "token_healing" | "chat_template_kwargs" | "context_overflow"
+            )
     }
 }
 

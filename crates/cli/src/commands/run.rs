@@ -63,7 +63,7 @@ pub fn run(args: Args) -> Outcome {
         show_prompt(&prepared);
     }
 
-    let reply = if args.json { prepared.generate()? } else { stream(prepared, color_by)? };
+    let reply = if args.json { prepared.generate()? } else { stream(&prepared, color_by)? };
     if args.json {
         Out::stdout().json(&pellucid_openai::Response::new(&reply))?;
     } else {
@@ -85,7 +85,9 @@ impl Args {
             _ => None,
         };
         let turns = turns.ok_or_else(|| {
-            bad_input("--system is part of a conversation, but this prompt is raw\n  leave out one of the two")
+            bad_input(
+                "--system is part of a conversation, but this prompt is raw\n  leave out one of the two",
+            )
         })?;
         Ok(request.with_input(Input::Messages([vec![Message::system(system)], turns].concat())))
     }
@@ -103,7 +105,7 @@ fn show_prompt(prepared: &Prepared) {
     remark(text.with(DIM, format!("{end}── end of prompt ──")));
 }
 
-fn stream(prepared: Prepared, color_by: Option<ColorBy>) -> Result<Reply> {
+fn stream(prepared: &Prepared, color_by: Option<ColorBy>) -> Result<Reply> {
     let mut printer = ReplyPrinter::new(prepared.settings().n, color_by);
     let reply = printer.follow(prepared.stream()?, || false)?;
     Ok(reply.expect("nothing interrupts it"))

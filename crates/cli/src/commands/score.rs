@@ -67,7 +67,8 @@ fn table(score: &Score, tokenizer: &Tokenizer, bars: bool) -> Table {
         let name = quoted_bytes(&tokenizer.token(token.id).bytes);
         let mut row = vec![name.into(), styled(DIM, token.id.to_string())];
         if let (Some(logprob), Some(rank), Some(entropy)) = (token.logprob, token.rank, token.entropy_bits) {
-            let figures = [format!("{logprob:.4}"), percent(logprob.exp()), grouped(rank), format!("{entropy:.2}")];
+            let figures =
+                [format!("{logprob:.4}"), percent(logprob.exp()), grouped(rank), format!("{entropy:.2}")];
             row.extend(figures.map(Styled::from));
             let bits = -logprob / std::f64::consts::LN_2;
             row.extend(bars.then(|| styled(ACCENT, bar(bits / FULL_BAR as f64, FULL_BAR))));

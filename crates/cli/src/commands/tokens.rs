@@ -55,7 +55,8 @@ pub fn run(args: Args) -> Outcome {
     for model in args.model.iter().map(|name| flags::or_default_model(name)) {
         let tokens = tokenize(model, &text)?;
         let count = tokens.len();
-        let (cost_in, cost_out) = (prices.price_in.and(prices.cost(count, 0)), prices.price_out.and(prices.cost(0, count)));
+        let (cost_in, cost_out) =
+            (prices.price_in.and(prices.cost(count, 0)), prices.price_out.and(prices.cost(0, count)));
         splits.push(Split { model, count, cost_in, cost_out, tokens });
     }
 
@@ -76,7 +77,11 @@ pub fn run(args: Args) -> Outcome {
     let limit = args.limit.unwrap_or(usize::MAX);
     let over: Vec<_> = splits.iter().filter(|split| split.count > limit).collect();
     for Split { model, count, .. } in &over {
-        error(format!("the text has {} in {model}, but --limit is {}", counted(*count, "token"), grouped(limit)));
+        error(format!(
+            "the text has {} in {model}, but --limit is {}",
+            counted(*count, "token"),
+            grouped(limit)
+        ));
     }
     Ok(Status::attention_if(!over.is_empty()))
 }
@@ -127,10 +132,13 @@ fn ribbon(tokens: &[Token], width: usize) -> Styled {
 
 fn totals(splits: &[Split<'_>], characters: usize, prices: PriceFlags) -> Table {
     let costs = [prices.price_in.and(Some(">cost as input")), prices.price_out.and(Some(">cost as output"))];
-    let mut table = Table::new(["model", ">tokens", ">characters a token"].into_iter().chain(costs.into_iter().flatten()));
+    let mut table = Table::new(
+        ["model", ">tokens", ">characters a token"].into_iter().chain(costs.into_iter().flatten()),
+    );
     for split in splits {
         let density = (split.count > 0).then(|| format!("{:.2}", characters as f64 / split.count as f64));
-        let cells = [split.model.into(), styled(BOLD, grouped(split.count)), density.unwrap_or_default().into()];
+        let cells =
+            [split.model.into(), styled(BOLD, grouped(split.count)), density.unwrap_or_default().into()];
         let costs = [split.cost_in, split.cost_out].into_iter().flatten().map(|amount| cost(amount).into());
         table.row(cells.into_iter().chain(costs));
     }

@@ -20,7 +20,8 @@ pub fn require_chat_template(engine: &Engine, needed_by: &str) -> anyhow::Result
     if engine.tokenizer().has_chat_template() {
         return Ok(());
     }
-    let way_out = "choose an instruction-tuned model, or let this one continue plain text with `pellucid run`";
+    let way_out =
+        "choose an instruction-tuned model, or let this one continue plain text with `pellucid run`";
     Err(bad_input(format!("{needed_by} needs a chat template, but {} has none\n  {way_out}", engine.name())))
 }
 
@@ -80,7 +81,7 @@ const SPEED: &str = "Speed (none of these changes a result)";
 /// Parses with `FromStr`, and lists the names in the help and in completions.
 fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
-    T: FromStr<Err: std::error::Error + Send + Sync + 'static> + Clone + Send + Sync + 'static,
+    T: FromStr<Err: Into<Box<dyn std::error::Error + Send + Sync>>> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
 }
@@ -92,7 +93,11 @@ impl ModelFlags {
 
     /// For a command with options of its own to add.
     pub fn builder(&self) -> EngineBuilder {
-        fn set<T>(to: EngineBuilder, value: Option<T>, how: fn(EngineBuilder, T) -> EngineBuilder) -> EngineBuilder {
+        fn set<T>(
+            to: EngineBuilder,
+            value: Option<T>,
+            how: fn(EngineBuilder, T) -> EngineBuilder,
+        ) -> EngineBuilder {
             value.into_iter().fold(to, how)
         }
         let mut engine = builder(self.name());

@@ -76,7 +76,8 @@ fn read_schema(path: &Path) -> Result<Value> {
 /// A string a line. Space around one is dropped, since an unseen trailing space would let the word through.
 pub fn read_ban_file(path: &Path) -> Result<Vec<String>> {
     let text = read_input(path)?;
-    let bans: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect();
+    let bans: Vec<_> =
+        text.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect();
     if bans.is_empty() {
         return Err(bad_input(format!("{} holds nothing to ban\n  write one string a line", path.display())));
     }
@@ -87,7 +88,9 @@ pub fn read_ban_file(path: &Path) -> Result<Vec<String>> {
 pub fn json_of_texts<'a>(field: &Field, texts: impl Iterator<Item = &'a str>) -> Value {
     match field.kind {
         FieldKind::Texts => texts.map(|text| field.value_of_text(text)).collect(),
-        FieldKind::TokenIds => texts.flat_map(|ids| ids.split(',')).map(|id| field.value_of_text(id)).collect(),
+        FieldKind::TokenIds => {
+            texts.flat_map(|ids| ids.split(',')).map(|id| field.value_of_text(id)).collect()
+        }
         _ => texts.last().map_or(Value::Null, |text| field.value_of_text(text)),
     }
 }
@@ -102,7 +105,8 @@ fn flag(field: &'static Field) -> Arg {
     let flag = Arg::new(field.name).long(flag_name(field.name)).help_heading(heading(field.group));
     let flag = if field.name == "max_tokens" { flag.alias("max-completion-tokens") } else { flag };
     let valued = |flag: Arg, name| flag.value_name(name).allow_hyphen_values(true).help(&help);
-    let listed = |flag, name| valued(flag, name).action(ArgAction::Append).help(format!("{help} [repeatable]"));
+    let listed =
+        |flag, name| valued(flag, name).action(ArgAction::Append).help(format!("{help} [repeatable]"));
     match field.kind {
         // `--vote=false` overrides a settings file.
         FieldKind::Bool => valued(flag, "BOOL")
@@ -136,7 +140,11 @@ fn heading(group: FieldGroup) -> &'static str {
 impl<O: Offer> clap::Args for RequestFlags<O> {
     fn augment_args(command: Command) -> Command {
         let file = |id: &'static str, help: &'static str| {
-            Arg::new(id).long(flag_name(id)).value_name("FILE").value_parser(value_parser!(PathBuf)).help(help)
+            Arg::new(id)
+                .long(flag_name(id))
+                .value_name("FILE")
+                .value_parser(value_parser!(PathBuf))
+                .help(help)
         };
         let constraint = |id, help, field| {
             file(id, help).help_heading(heading(FieldGroup::Constraints)).conflicts_with(field)

@@ -50,7 +50,8 @@ impl Out {
         let terminal = IsTerminal::is_terminal(&stream);
         let color = AutoStream::choice(&stream) != ColorChoice::Never;
         // Without colour, anstream would strip escape codes that are part of the text.
-        let stream: Box<dyn Write> = if color { Box::new(AutoStream::always(stream)) } else { Box::new(stream) };
+        let stream: Box<dyn Write> =
+            if color { Box::new(AutoStream::always(stream)) } else { Box::new(stream) };
         Self { stream, terminal, color }
     }
 

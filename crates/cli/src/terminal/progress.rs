@@ -25,8 +25,7 @@ pub fn download_progress() -> impl FnMut(Progress<'_>) + Send + 'static {
 fn file_bar(file: &str, done: u64, total: u64) -> ProgressBar {
     /// Anything smaller is over before a line about it could be read.
     const WORTH_ANNOUNCING: u64 = 10_000_000;
-    const LAYOUT: &str =
-        "{msg} {wide_bar:.cyan/dim} {decimal_bytes}/{decimal_total_bytes}  {decimal_bytes_per_sec}  {eta} left";
+    const LAYOUT: &str = "{msg} {wide_bar:.cyan/dim} {decimal_bytes}/{decimal_total_bytes}  {decimal_bytes_per_sec}  {eta} left";
     if !Out::stderr().is_terminal() && total.saturating_sub(done) > WORTH_ANNOUNCING {
         note(format!("downloading {file} ({})", numbers::bytes(total)));
     }
@@ -40,7 +39,8 @@ fn file_bar(file: &str, done: u64, total: u64) -> ProgressBar {
 
 /// Turns on a terminal until it is dropped. Nothing else may write meanwhile.
 pub fn spinner(message: &'static str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner:.cyan} {msg:.dim} {elapsed:.dim}").expect("it is valid");
+    let style =
+        ProgressStyle::with_template("{spinner:.cyan} {msg:.dim} {elapsed:.dim}").expect("it is valid");
     let spinner = ProgressBar::new_spinner().with_style(style).with_message(message);
     spinner.enable_steady_tick(Duration::from_millis(120));
     spinner.with_finish(ProgressFinish::AndClear)

@@ -13,7 +13,8 @@ pub struct Table {
 impl Table {
     /// A heading that starts with `>` aligns its column to the right, as numbers want.
     pub fn new(headings: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        let read = |heading: &str| (heading.starts_with('>'), super::styled(DIM, heading.trim_start_matches('>')));
+        let read =
+            |heading: &str| (heading.starts_with('>'), super::styled(DIM, heading.trim_start_matches('>')));
         let (right_aligned, headings): (_, Vec<_>) = headings.into_iter().map(|it| read(it.as_ref())).unzip();
         let mut table = Self { right_aligned, rows: Vec::new() };
         if headings.iter().any(|heading| !heading.is_empty()) {

@@ -26,7 +26,8 @@ fn candidates(step: &Step, vocab: usize, name: &impl Fn(u32) -> String, out: &Ou
     // Both bars share one scale, on which the longest fills its room.
     let probabilities = step.candidates.iter().flat_map(|it| [it.model_probability, it.final_probability]);
     let scale = probabilities.fold(f64::MIN_POSITIVE, f64::max);
-    let drawn = |style, p: f64| styled(style, if out.is_terminal() { bar(p / scale, room) } else { String::new() });
+    let drawn =
+        |style, p: f64| styled(style, if out.is_terminal() { bar(p / scale, room) } else { String::new() });
 
     let mut table = Table::new(["", "token", ">id", ">logit", ">model", "", ">final", ""]);
     for (candidate, name) in step.candidates.iter().zip(names) {

@@ -16,17 +16,23 @@ impl ColorBy {
     fn level(self, step: &Step) -> usize {
         match self {
             Self::Probability => [0.8, 0.5, 0.2, 0.05].iter().filter(|&&p| step.logprob.exp() < p).count(),
-            Self::Entropy => [1.0, 2.0, 4.0, 6.0].iter().filter(|&&bits| step.model.entropy_bits >= bits).count(),
+            Self::Entropy => {
+                [1.0, 2.0, 4.0, 6.0].iter().filter(|&&bits| step.model.entropy_bits >= bits).count()
+            }
         }
     }
 
     pub fn legend(self) -> Styled {
         let (title, labels) = match self {
-            Self::Probability => ("probability", ["80% or more", "under 80%", "under 50%", "under 20%", "under 5%"]),
+            Self::Probability => {
+                ("probability", ["80% or more", "under 80%", "under 50%", "under 20%", "under 5%"])
+            }
             Self::Entropy => ("entropy in bits", ["under 1", "1 to 2", "2 to 4", "4 to 6", "6 or more"]),
         };
         let entries = HEAT.into_iter().zip(labels);
-        entries.fold(styled(DIM, format!("{title}:")), |line, (style, label)| line.with(style, format!(" {label} ")))
+        entries.fold(styled(DIM, format!("{title}:")), |line, (style, label)| {
+            line.with(style, format!(" {label} "))
+        })
     }
 }
 

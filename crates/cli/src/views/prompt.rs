@@ -11,7 +11,11 @@ pub fn marked_prompt(prompt: &Prompt, color: bool) -> Styled {
     for range in &prompt.control_ranges {
         shown.push(PLAIN, &prompt.text[at..range.start]);
         let token = &prompt.text[range.clone()];
-        if color { shown.push(marked(153), token) } else { shown.push(PLAIN, format!("⟦{token}⟧")) }
+        if color {
+            shown.push(marked(153), token)
+        } else {
+            shown.push(PLAIN, format!("⟦{token}⟧"))
+        }
         at = range.end;
     }
     shown.plain(&prompt.text[at..])

@@ -36,7 +36,8 @@ pub fn print_details(reply: &Reply, trace: bool) -> Result<()> {
 pub fn steps_table(steps: &[Step], shown: impl Iterator<Item = usize>, with_lead_in: bool) -> Table {
     const LEAD_IN_TOKENS: usize = 3;
     let after = if with_lead_in { ">after" } else { "" };
-    let mut table = Table::new([">step", after, "token", ">model", ">final", ">bits", ">kept", "other candidates"]);
+    let mut table =
+        Table::new([">step", after, "token", ">model", ">final", ">bits", ">kept", "other candidates"]);
     for index in shown {
         let step = &steps[index];
         let before = steps[index.saturating_sub(LEAD_IN_TOKENS)..index].iter();
@@ -91,7 +92,9 @@ fn vote_table(vote: &Vote, choices: usize) -> Table {
     for &(answer, votes) in &counts {
         let place = if vote.tied { "tied" } else { "winner" };
         let (style, place) = if Some(votes) == most { (BOLD, place) } else { (PLAIN, "") };
-        table.row([votes.to_string(), share(votes), place.into(), quoted(answer)].map(|cell| styled(style, cell)));
+        table.row(
+            [votes.to_string(), share(votes), place.into(), quoted(answer)].map(|cell| styled(style, cell)),
+        );
     }
     let silent = choices - counts.iter().map(|&(_, votes)| votes).sum::<usize>();
     if silent > 0 {

@@ -16,7 +16,8 @@ pub fn summarize(reply: &Reply, prices: PriceFlags) {
         confidence(choice).into_iter().for_each(note);
     }
     let (usage, timings) = (reply.usage, reply.timings);
-    let of_which = |count, what| if count > 0 { format!(" ({} {what})", grouped(count)) } else { String::new() };
+    let of_which =
+        |count, what| if count > 0 { format!(" ({} {what})", grouped(count)) } else { String::new() };
     let parts = [
         Some(format!(
             "{} in{}, {} out{}",
@@ -25,9 +26,12 @@ pub fn summarize(reply: &Reply, prices: PriceFlags) {
             grouped(usage.completion_tokens),
             of_which(usage.reasoning_tokens, "thinking"),
         )),
-        (usage.completion_tokens > 0).then(|| format!("first token in {}", milliseconds(timings.first_token_ms))),
+        (usage.completion_tokens > 0)
+            .then(|| format!("first token in {}", milliseconds(timings.first_token_ms))),
         (timings.decode_tokens_per_s > 0.0).then(|| format!("{:.1} tokens/s", timings.decode_tokens_per_s)),
-        prices.cost(usage.prompt_tokens, usage.completion_tokens).map(|amount| format!("cost {}", cost(amount))),
+        prices
+            .cost(usage.prompt_tokens, usage.completion_tokens)
+            .map(|amount| format!("cost {}", cost(amount))),
         Some(format!("seed {}", reply.seed)),
     ];
     note(parts.into_iter().flatten().collect::<Vec<_>>().join(" · "));
@@ -39,7 +43,9 @@ pub fn mention_fallback(request: &Request, settings: &serde_json::Map<String, Va
         && request.field("preset").is_none()
     {
         let (temperature, top_p) = (&settings["temperature"], &settings["top_p"]);
-        note(format!("using --preset {preset} (temperature {temperature}, top-p {top_p}), as no sampler field is set"));
+        note(format!(
+            "using --preset {preset} (temperature {temperature}, top-p {top_p}), as no sampler field is set"
+        ));
     }
 }
 

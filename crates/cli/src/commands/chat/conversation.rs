@@ -32,7 +32,12 @@ pub struct Conversation<'a> {
 
 impl<'a> Conversation<'a> {
     /// It goes on from any `messages` in the settings.
-    pub fn start(engine: Engine, settings: Request, args: &'a Args, interrupt: Arc<AtomicBool>) -> Result<Self> {
+    pub fn start(
+        engine: Engine,
+        settings: Request,
+        args: &'a Args,
+        interrupt: Arc<AtomicBool>,
+    ) -> Result<Self> {
         let mut messages: Vec<_> = args.system.iter().map(Message::system).collect();
         if let Some(Input::Messages(earlier)) = settings.input() {
             messages.extend_from_slice(earlier);
@@ -46,7 +51,9 @@ impl<'a> Conversation<'a> {
 
     pub fn take(&mut self, line: Line<'_>) -> Outcome {
         match line {
-            Line::Say(text) => return self.answer([self.messages.as_slice(), &[Message::user(text)]].concat(), 0),
+            Line::Say(text) => {
+                return self.answer([self.messages.as_slice(), &[Message::user(text)]].concat(), 0);
+            }
             Line::Retry => return self.retry(),
             Line::Set(name, value) => self.set(name, value)?,
             Line::Settings => self.list_settings()?,
@@ -130,7 +137,11 @@ impl<'a> Conversation<'a> {
         let after = self.check(&settings).map_err(bad_input)?.settings().to_json();
         // Setting one sampler field drops the fallback preset, which moves others.
         let moved = |key: &String| key == name || (key != "seed" && before.get(key) != after.get(key));
-        for key in before.keys().chain(after.keys().filter(|key| !before.contains_key(*key))).filter(|key| moved(key)) {
+        for key in before
+            .keys()
+            .chain(after.keys().filter(|key| !before.contains_key(*key)))
+            .filter(|key| moved(key))
+        {
             let drawn = key == "seed" && settings.field("seed").is_none();
             match after.get(key).filter(|value| !value.is_null() && !drawn) {
                 Some(value) => note(format!("{key} is {value}")),
@@ -162,7 +173,11 @@ impl<'a> Conversation<'a> {
         steps.sort_by(|(_, a), (_, b)| a.logprob.total_cmp(&b.logprob));
         steps.truncate(count);
         steps.sort_by_key(|&(index, _)| index);
-        Out::stdout().write(views::steps_table(&self.last_steps, steps.into_iter().map(|(index, _)| index), true))
+        Out::stdout().write(views::steps_table(
+            &self.last_steps,
+            steps.into_iter().map(|(index, _)| index),
+            true,
+        ))
     }
 }
 

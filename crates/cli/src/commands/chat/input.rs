@@ -33,7 +33,8 @@ impl Lines {
         let mut lines = Self { editor: None, piped: VecDeque::new(), interrupt: Arc::default() };
         if io::stdin().is_terminal() {
             // The prompt stays on the terminal when the replies go to a file.
-            let config = Config::builder().behavior(Behavior::PreferTerm).completion_type(CompletionType::List);
+            let config =
+                Config::builder().behavior(Behavior::PreferTerm).completion_type(CompletionType::List);
             let config = config.auto_add_history(true).build();
             let history = MemHistory::with_config(&config);
             lines.editor.insert(Editor::with_history(config, history)?).set_helper(Some(Completions));
@@ -91,7 +92,8 @@ impl Lines {
 }
 
 fn read_typed(editor: &mut Editor<Completions, MemHistory>, prompt: &str) -> rustyline::Result<String> {
-    let colored = if Out::stdout().has_color() { format!("{ACCENT}{prompt}{ACCENT:#}") } else { prompt.into() };
+    let colored =
+        if Out::stdout().has_color() { format!("{ACCENT}{prompt}{ACCENT:#}") } else { prompt.into() };
     editor.readline(&(prompt, &colored))
 }
 
@@ -109,7 +111,12 @@ struct Completions;
 impl Completer for Completions {
     type Candidate = String;
 
-    fn complete(&self, line: &str, at: usize, _: &rustyline::Context<'_>) -> rustyline::Result<(usize, Vec<String>)> {
+    fn complete(
+        &self,
+        line: &str,
+        at: usize,
+        _: &rustyline::Context<'_>,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
         let (names, typed): (Vec<_>, _) = match line[..at].split_once(' ') {
             None if line.starts_with('/') => (COMMANDS.iter().map(|&(name, ..)| name).collect(), &line[..at]),
             Some(("/set" | "/unset", typed)) => (fields().map(|field| field.name).collect(), typed),

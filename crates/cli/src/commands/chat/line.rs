@@ -48,7 +48,9 @@ impl<'a> Line<'a> {
             ("unset", name) if !name.is_empty() => Self::Set(field(name)?.name, Value::Null),
             ("retry", "") => Self::Retry,
             ("why", "") => Self::Why(WHY_STEPS),
-            ("why", count) if count.parse::<usize>().is_ok_and(|count| count > 0) => Self::Why(count.parse()?),
+            ("why", count) if count.parse::<usize>().is_ok_and(|count| count > 0) => {
+                Self::Why(count.parse()?)
+            }
             ("clear", "") => Self::Clear,
             ("help" | "?", _) => Self::Help,
             ("quit" | "exit" | "bye", "") => Self::Quit,
@@ -56,7 +58,9 @@ impl<'a> Line<'a> {
                 return Err(bad_input(match COMMANDS.iter().find(|(known, ..)| known[1..] == *name) {
                     Some((known, "", _)) => format!("{known} takes nothing after it"),
                     Some((known, arguments, _)) => format!("write {known} {arguments}"),
-                    None => format!("/{name} is not a command\n  /help lists them; start with // to send a slash"),
+                    None => {
+                        format!("/{name} is not a command\n  /help lists them; start with // to send a slash")
+                    }
                 }));
             }
         })
@@ -68,10 +72,16 @@ impl<'a> Line<'a> {
         let list = matches!(field.kind, FieldKind::Texts | FieldKind::TokenIds);
         let value = match value {
             "" if field.kind == FieldKind::Bool => true.into(),
-            "" => return Err(bad_input(format!("{0} needs a value\n  /unset {0} returns it to its default", field.name))),
+            "" => {
+                return Err(bad_input(format!(
+                    "{0} needs a value\n  /unset {0} returns it to its default",
+                    field.name
+                )));
+            }
             // JSON gives several items, or one with a line end in it.
-            _ if list && value.starts_with(['[', '"']) => serde_json::from_str(value)
-                .map_err(|error| bad_input(format!("the value of {} is not valid JSON: {error}", field.name)))?,
+            _ if list && value.starts_with(['[', '"']) => serde_json::from_str(value).map_err(|error| {
+                bad_input(format!("the value of {} is not valid JSON: {error}", field.name))
+            })?,
             _ => json_of_texts(field, std::iter::once(value)),
         };
         Ok(Self::Set(field.name, value))
@@ -86,7 +96,10 @@ pub fn fields() -> impl Iterator<Item = &'static Field> {
 fn field(typed: &str) -> Result<&'static Field> {
     let name = typed.trim_start_matches('-').replace('-', "_");
     fields().find(|field| field.name == name).ok_or_else(|| {
-        bad_input(format!("{} is not a field of a conversation\n  `pellucid chat --help` lists them", quoted(typed)))
+        bad_input(format!(
+            "{} is not a field of a conversation\n  `pellucid chat --help` lists them",
+            quoted(typed)
+        ))
     })
 }
 
