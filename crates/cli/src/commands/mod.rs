@@ -8,6 +8,7 @@ mod next;
 mod pull;
 mod run;
 mod score;
+mod serve;
 mod tokens;
 
 use crate::outcome::Outcome;
@@ -17,6 +18,7 @@ use crate::outcome::Outcome;
 pub enum Command {
     Run(run::Args),
     Chat(chat::Args),
+    Serve(serve::Args),
     Tokens(tokens::Args),
     Next(next::Args),
     Score(score::Args),
@@ -32,6 +34,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args),
             Self::Chat(args) => chat::run(args),
+            Self::Serve(args) => serve::run(args),
             Self::Tokens(args) => tokens::run(args),
             Self::Next(args) => next::run(args),
             Self::Score(args) => score::run(args),

@@ -1,0 +1,140 @@
+//! `pellucid serve`.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use pellucid_server::{Config, ServeError};
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::flags::{ModelFlags, read_ban_file};
+use crate::outcome::{Outcome, Status, bad_input};
+use crate::terminal::warn;
+
+/// Serve OpenAI's API, and the explorer at /
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The address to listen on
+    #[arg(long, default_value_t = Config::default().host)]
+    host: String,
+    /// The port to listen on; 0 takes any free one
+    #[arg(long, default_value_t = Config::default().port)]
+    port: u16,
+    /// Open the explorer in a browser
+    #[arg(long, conflicts_with = "ban_file")]
+    open: bool,
+    /// The bearer token that callers must send
+    #[arg(long, value_name = "KEY", env = "PELLUCID_API_KEY", hide_env_values = true)]
+    api_key: Option<String>,
+    /// Let pages from this origin call the API, or from any with * [repeatable]
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
+    /// The model's name in responses [default: the value of --model]
+    #[arg(long, value_name = "NAME")]
+    served_name: Option<String>,
+    /// Strings that no reply may hold, one a line; requests can neither lift nor list them [repeatable]
+    #[arg(long, value_name = "FILE")]
+    ban_file: Vec<PathBuf>,
+    /// The most memory for keys and values, such as 512M or 4G [default: half of what is free]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    kv_memory: Option<u64>,
+    /// How many requests may wait for their first pass; more get a 429
+    #[arg(long, value_name = "N", default_value_t = 1024)]
+    max_queue: usize,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let mut builder = args.model.builder().max_queue(args.max_queue);
+    for path in &args.ban_file {
+        builder = builder.ban(read_ban_file(path)?);
+    }
+    if let Some(bytes) = args.kv_memory {
+        builder = builder.kv_memory(bytes);
+    }
+    let config = Config {
+        host: args.host,
+        port: args.port,
+        api_key: args.api_key,
+        served_name: args.served_name,
+        allow_origins: args.allow_origin,
+        ..Config::default()
+    };
+    start_logging()?;
+    let ready = |url: &str| {
+        if args.open {
+            open_browser(url);
+        }
+    };
+    match pellucid_server::serve(builder.load()?, &config, ready) {
+        Ok(()) => Ok(Status::Done),
+        Err(ServeError::Config(message)) => Err(bad_input(message)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Text for a person at a terminal, and JSON lines for whatever collects logs.
+fn start_logging() -> anyhow::Result<()> {
+    let filter =
+        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("PELLUCID_LOG");
+    let filter =
+        filter.from_env().map_err(|error| bad_input(format!("PELLUCID_LOG cannot be read: {error}")))?;
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_target(false)
+        // Reporting a closed standard error on standard error would panic.
+        .log_internal_errors(false);
+    // This fails only in a program that has set up logging of its own, which then gets the lines.
+    let _ = match io::stderr().is_terminal() {
+        true => logs.try_init(),
+        false => logs.json().flatten_event(true).with_span_list(false).try_init(),
+    };
+    Ok(())
+}
+
+fn open_browser(url: &str) {
+    let program = match std::env::consts::OS {
+        "macos" => "open",
+        "windows" => "explorer",
+        _ => "xdg-open",
+    };
+    match Command::new(program).arg(url).stdin(Stdio::null()).stdout(Stdio::null()).spawn() {
+        Ok(mut opener) => drop(std::thread::spawn(move || opener.wait())),
+        Err(error) => warn(format!("cannot run {program}: {error}\n  open {url} in a browser")),
+    }
+}
+
+/// Bytes, or a number with a unit: `4G` and `4GiB` are powers of 1,024, and `4GB` is one of 1,000.
+fn parse_size(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(|it: char| it.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let scale = |(power, letter): (u32, &str)| match unit.strip_prefix(letter)? {
+        "" | "ib" => Some(1024u64.pow(power)),
+        "b" => Some(1000u64.pow(power)),
+        _ => None,
+    };
+    match (number.trim().parse::<f64>(), (0..).zip(["", "k", "m", "g", "t"]).find_map(scale)) {
+        (Ok(number), Some(scale)) if number > 0.0 => Ok((number * scale as f64) as u64),
+        _ => Err("give a size such as 512M or 4G".to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_are_read_as_people_write_them() {
+        let sizes =
+            [("4096", 4096), ("512M", 512 << 20), ("1.5 GiB", 3 << 29), ("2gb", 2_000_000_000), ("7B", 7)];
+        for (text, bytes) in sizes {
+            assert_eq!(parse_size(text), Ok(bytes));
+        }
+        for text in ["", "G", "-1G", "4 gigs", "1,5G", "0"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+}
