@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use llguidance::api::TopLevelGrammar;
 use pellucid_text::Tokenizer;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -138,7 +137,7 @@ impl Constraint {
             }
         };
         let refuse = |reason| Error::constraint(format!("the {what} cannot be used: {reason}"));
-        let mut parser = Parser::new(&vocabulary, TopLevelGrammar::from_lark(lark)).map_err(refuse)?;
+        let mut parser = Parser::new(&vocabulary, lark).map_err(refuse)?;
         parser.mask().map_err(before_reply)?;
         if !parser.is_accepting()? && !parser.can_go_on()? {
             return Err(refuse("no text matches it".into()));

@@ -57,6 +57,7 @@ mod grammar;
 mod guard;
 mod json;
 pub mod limits;
+mod metered;
 mod parser;
 mod schema;
 mod token_set;

@@ -9,6 +9,8 @@ pub const QUOTED_BYTES: usize = 64 << 10;
 pub const SCHEMA_DEPTH: usize = 100;
 /// Subschemas that apply to one value, with `$ref`, `allOf`, `anyOf` and `oneOf` written out.
 pub const SCHEMA_BRANCHES: usize = 10_000;
+/// Properties of one object in a schema.
+pub const SCHEMA_PROPERTIES: usize = 1000;
 /// Levels of parentheses and repetition in a GBNF rule.
 pub const GRAMMAR_DEPTH: usize = 24;
 /// The largest count in a GBNF repetition such as `x{2,5}`.

@@ -3,39 +3,83 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use llguidance::api::TopLevelGrammar;
+use llguidance::Logger;
+use llguidance::api::{GrammarInit, ParserLimits, TopLevelGrammar};
 use llguidance::earley::{self, BiasComputer, ParserRecognizer};
 use toktrie::{Recognizer, SimpleVob, TokTrie};
 
-use crate::Error;
 use crate::error::excerpt;
+use crate::metered::MeteredMask;
 use crate::token_set::TokenSet;
 use crate::vocabulary::Vocabulary;
+use crate::{Error, limits};
+
+/// What the parser is made from.
+pub(crate) enum Grammar {
+    Json(serde_json::Value),
+    Lark(String),
+    /// Lark in which every lexeme is one character.
+    Characters(String),
+}
+
+impl Grammar {
+    fn limits(&self) -> ParserLimits {
+        let usual = ParserLimits { verbose_errors: false, ..ParserLimits::default() };
+        match self {
+            // The fuel also pays for finding an ending, and each optional property is a few items.
+            Self::Json(_) => ParserLimits {
+                step_lexer_fuel: 4_000_000,
+                max_items_in_row: 5 * limits::SCHEMA_PROPERTIES,
+                step_max_items: 200_000,
+                ..usual
+            },
+            Self::Lark(_) => ParserLimits { step_lexer_fuel: 1_000_000, ..usual },
+            Self::Characters(_) => ParserLimits { step_max_items: u32::MAX as usize, ..usual },
+        }
+    }
+}
 
 /// A grammar, and the place in it that the reply has reached.
 pub(crate) struct Parser {
     vocabulary: Arc<Vocabulary>,
+    is_metered: bool,
     /// The parser, or the reason it broke.
     earley: Result<earley::Parser, String>,
 }
 
 impl Parser {
     /// Compiles a grammar. The error is llguidance's message.
-    pub fn new(vocabulary: &Arc<Vocabulary>, grammar: TopLevelGrammar) -> Result<Self, String> {
-        let compiled = vocabulary.factory.create_parser(grammar);
-        let mut earley = compiled.map_err(|error| tidy(&format!("{error:#}")))?.parser;
+    pub fn new(vocabulary: &Arc<Vocabulary>, grammar: Grammar) -> Result<Self, String> {
+        let (limits, is_metered) = (grammar.limits(), matches!(grammar, Grammar::Characters(_)));
+        let source = GrammarInit::Serialized(match grammar {
+            Grammar::Json(schema) => TopLevelGrammar::from_json_schema(schema),
+            Grammar::Lark(lark) | Grammar::Characters(lark) => TopLevelGrammar::from_lark(lark),
+        });
+        let silent = Logger::new(0, 0);
+        let compiled =
+            vocabulary.factory.create_parser_from_init_ext(source, silent, Default::default(), limits);
+        let explain = |reason: String| match reason.contains("missing special token prefix") {
+            true => "a grammar cannot name a control token such as `<|end|>`".into(),
+            false => tidy(&reason),
+        };
+        let mut earley = compiled.map_err(|error| explain(format!("{error:#}")))?.parser;
         if earley.rollback(0).is_err() {
             return Err("`stop` and `max_tokens` are not supported inside a grammar; \
                         use the request fields of the same names"
                 .into());
         }
-        Ok(Self { vocabulary: Arc::clone(vocabulary), earley: Ok(earley) })
+        Ok(Self { vocabulary: Arc::clone(vocabulary), is_metered, earley: Ok(earley) })
     }
 
     /// The text tokens that may come next.
     pub fn mask(&mut self) -> Result<TokenSet, Error> {
-        let slicer = self.vocabulary.factory.slicer();
-        let allowed = self.run(|earley| Ok(earley.compute_bias(&*slicer, &[])))?;
+        let vocabulary = Arc::clone(&self.vocabulary);
+        let (slicer, metered) = (vocabulary.factory.slicer(), MeteredMask::new(vocabulary.trie()));
+        let computer: &dyn BiasComputer = if self.is_metered { &metered } else { &*slicer };
+        let allowed = self.run(|earley| {
+            let allowed = earley.compute_bias(computer, &[]);
+            if metered.ran_out() { Err(too_much_work("the grammar is too ambiguous")) } else { Ok(allowed) }
+        })?;
         let mut mask = self.vocabulary.text_tokens.clone();
         mask.intersect(allowed.as_slice());
         Ok(mask)
@@ -94,9 +138,7 @@ impl Parser {
         let outcome = llguidance::panic_utils::catch_unwind(AssertUnwindSafe(|| {
             let result = work(earley);
             Ok(match earley.get_error() {
-                Some(error) => {
-                    Err(format!("one step takes too much work ({}); simplify it", error.message()))
-                }
+                Some(error) => Err(too_much_work(&error.message())),
                 None => result,
             })
         }));
@@ -112,7 +154,7 @@ impl Clone for Parser {
     /// A plain clone would share its lexer, and with it the limits that another reply has used up.
     fn clone(&self) -> Self {
         let earley = self.earley.as_ref().map(earley::Parser::deep_clone).map_err(String::clone);
-        Self { vocabulary: Arc::clone(&self.vocabulary), earley }
+        Self { vocabulary: Arc::clone(&self.vocabulary), is_metered: self.is_metered, earley }
     }
 }
 
@@ -132,4 +174,8 @@ impl BiasComputer for Refuel<'_> {
 
 fn tidy(message: &str) -> String {
     excerpt(message.split("\n<backtrace>").next().unwrap_or(message).trim_end(), 600)
+}
+
+fn too_much_work(detail: &str) -> String {
+    format!("one step takes too much work ({detail}); simplify the constraint")
 }

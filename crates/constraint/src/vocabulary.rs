@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use llguidance::ParserFactory;
-use llguidance::api::ParserLimits;
 use pellucid_text::Tokenizer;
 use toktrie::{INVALID_TOKEN, TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
 
@@ -35,17 +34,9 @@ impl Vocabulary {
         let byte_tokens = std::array::from_fn(|byte| trie.token_id_at_bytes(&[byte as u8]));
 
         let env: TokEnv = Arc::new(TrieOnly(trie));
-        let mut factory = ParserFactory::new_simple(&env).map_err(|error| {
+        let factory = ParserFactory::new_simple(&env).map_err(|error| {
             Error::constraint(format!("this model's vocabulary cannot be constrained: {error}"))
         })?;
-        *factory.quiet().limits_mut() = ParserLimits {
-            // A step's fuel also pays for the search for an ending.
-            step_lexer_fuel: 4_000_000,
-            // Recursive GBNF grammars are parsed a character at a time.
-            step_max_items: 2_000_000,
-            verbose_errors: false,
-            ..ParserLimits::default()
-        };
         Ok(Self { factory, text_tokens, byte_tokens })
     }
 

@@ -7,6 +7,7 @@
 mod regexes;
 mod scanner;
 mod strings;
+mod symbols;
 mod unescape;
 
 use std::sync::Arc;

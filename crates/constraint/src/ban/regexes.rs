@@ -5,8 +5,9 @@ use regex_automata::nfa::thompson::{self, WhichCaptures};
 use regex_automata::util::primitives::StateID;
 use regex_automata::util::start;
 use regex_automata::{Anchored, MatchKind};
-use regex_syntax::hir::{Hir, HirKind, Look, Repetition};
+use regex_syntax::hir::{Class, Hir, HirKind, Look, Repetition};
 
+use super::symbols::Symbols;
 use super::{BanSpec, Progress};
 use crate::error::excerpt;
 use crate::grammar::syntax_error;
@@ -14,6 +15,7 @@ use crate::{Error, limits};
 
 pub(super) struct Regexes {
     dfa: dense::DFA<Vec<u32>>,
+    symbols: Symbols,
 }
 
 impl Regexes {
@@ -31,14 +33,21 @@ impl Regexes {
                 .map_err(|reason| refuse(format!("the banned regex `{}` {reason}", excerpt(regex, 60))))
         };
         let parsed = spec.regexes.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-        let dfa = build(&parsed).ok_or_else(|| {
+        let too_large = || {
             refuse(format!(
-                "the banned regexes need an automaton of more than {} bytes; use fewer repetitions, or \
-                 narrower classes such as `[0-9]` for `\\d` and `[a-z]` for `\\w`",
+                "the banned regexes need an automaton of more than {} bytes; use fewer of them, or lower their \
+                 repetitions",
                 limits::BAN_AUTOMATON_BYTES
             ))
-        })?;
-        Ok(Self { dfa })
+        };
+        let symbols = Symbols::new(&parsed).ok_or_else(too_large)?;
+        let simple: Vec<Hir> = parsed.into_iter().map(|regex| simplify(regex, &symbols)).collect();
+        Ok(Self { dfa: build(&simple).ok_or_else(too_large)?, symbols })
+    }
+
+    /// The character as the DFA spells it.
+    pub fn spelling(&self, char: char) -> char {
+        self.symbols.stand_in(char)
     }
 
     /// The state for a match that starts after `previous`, or at the start of the text.
@@ -86,33 +95,38 @@ fn parse(regex: &str, case_sensitive: bool) -> Result<Hir, String> {
         (_, Some(longest)) if longest > limit => {
             Err(format!("can match {longest} bytes, but the limit is {limit}; lower its repetitions"))
         }
-        _ => Ok(with_ascii_boundaries(parsed)),
+        _ => Ok(parsed),
     }
 }
 
-/// A DFA cannot look at a whole character on each side of a word boundary.
-fn with_ascii_boundaries(regex: Hir) -> Hir {
-    let each = |parts: Vec<Hir>| parts.into_iter().map(with_ascii_boundaries).collect();
-    if !regex.properties().look_set().contains_word_unicode() {
-        return regex;
-    }
+/// The regex over stand-ins, and with ASCII word boundaries: a DFA cannot look at a whole character on each
+/// side of one.
+fn simplify(regex: Hir, symbols: &Symbols) -> Hir {
+    let each = |parts: Vec<Hir>| parts.into_iter().map(|part| simplify(part, symbols)).collect();
     match regex.into_kind() {
+        HirKind::Empty => Hir::empty(),
+        HirKind::Literal(literal) => {
+            let text: String =
+                String::from_utf8_lossy(&literal.0).chars().map(|char| symbols.stand_in(char)).collect();
+            Hir::literal(text.into_bytes())
+        }
+        HirKind::Class(Class::Unicode(class)) => Hir::class(Class::Unicode(symbols.class(&class))),
+        HirKind::Class(ascii) => Hir::class(ascii),
         HirKind::Look(look) => Hir::look(match look {
+            Look::WordUnicode => Look::WordAscii,
             Look::WordUnicodeNegate => Look::WordAsciiNegate,
             Look::WordStartUnicode => Look::WordStartAscii,
             Look::WordEndUnicode => Look::WordEndAscii,
             Look::WordStartHalfUnicode => Look::WordStartHalfAscii,
             Look::WordEndHalfUnicode => Look::WordEndHalfAscii,
-            _ => Look::WordAscii,
+            other => other,
         }),
-        HirKind::Repetition(repetition) => Hir::repetition(Repetition {
-            sub: Box::new(with_ascii_boundaries(*repetition.sub)),
-            ..repetition
-        }),
-        HirKind::Capture(group) => with_ascii_boundaries(*group.sub),
+        HirKind::Repetition(repetition) => {
+            Hir::repetition(Repetition { sub: Box::new(simplify(*repetition.sub, symbols)), ..repetition })
+        }
+        HirKind::Capture(group) => simplify(*group.sub, symbols),
         HirKind::Concat(parts) => Hir::concat(each(parts)),
         HirKind::Alternation(options) => Hir::alternation(each(options)),
-        HirKind::Empty | HirKind::Literal(_) | HirKind::Class(_) => unreachable!("these hold no boundary"),
     }
 }
 

@@ -143,7 +143,7 @@ impl Candidates {
                     if self.at_seam {
                         begin(regexes.start(None));
                     }
-                    char
+                    regexes.spelling(char)
                 }
             };
             let bytes = spelled.encode_utf8(&mut buffer).as_bytes();

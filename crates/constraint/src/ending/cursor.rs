@@ -31,7 +31,7 @@ impl Search {
         let mut alphabet: Vec<u8> =
             (b' '..u8::MAX).filter(|&byte| byte == b'"' || vocabulary.spells(byte, &bans.usable)).collect();
         alphabet.sort_by_key(|byte| (*byte != b'"', !byte.is_ascii_digit(), !byte.is_ascii_lowercase()));
-        Self { document: Document::new(schema.needs_exact_numbers), alphabet, completions: HashMap::new() }
+        Self { document: Document::new(schema.most_digits), alphabet, completions: HashMap::new() }
     }
 
     pub(super) fn step(&mut self, place: Place, byte: u8) -> Option<Place> {
@@ -108,7 +108,7 @@ impl<'a, 'parser> Cursor<'a, 'parser> {
             }
             place => place.is_end(),
         };
-        is_whole && self.at.scanner.check_end(self.bans).is_ok()
+        is_whole && self.at.place.mode.can_end() && self.at.scanner.check_end(self.bans).is_ok()
     }
 
     /// Steps the lexer alone, which is far cheaper than the parser and can start from any state.

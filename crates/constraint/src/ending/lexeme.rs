@@ -1,15 +1,18 @@
 //! Finishes a string or a number, by a breadth-first search of the lexer's states. This is what meets
 //! patterns, formats, lengths and bounds, none of which we have to understand.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use llguidance::derivre::StateID;
 
 use super::{Cursor, Move};
 use crate::ban::Scanner;
 use crate::json::{Mode, Place};
+use crate::limits;
 
-const MOST_NODES: usize = 20_000;
+/// After this many nodes the search gives up on the shortest way and dives for any, as in a huge `enum`.
+const NODES_BREADTH_FIRST: usize = 3_000;
+const MOST_NODES: usize = NODES_BREADTH_FIRST + limits::ENDING_BYTES;
 /// How many texts may reach one state of the lexer when the first may be banned further on.
 const TEXTS_UNDER_BANS: usize = 16;
 
@@ -69,8 +72,12 @@ impl Cursor<'_, '_> {
         let (plain, other): (Vec<u8>, Vec<u8>) =
             alphabet.iter().partition(|&&byte| byte < 0x7f && byte != b'\\');
 
-        let mut next = 0;
-        while next < nodes.len().min(MOST_NODES) && self.work_left > 0 {
+        let mut frontier = VecDeque::from([0]);
+        for expanded in 0..MOST_NODES {
+            let is_diving = expanded >= NODES_BREADTH_FIRST;
+            let next = if is_diving { frontier.pop_back() } else { frontier.pop_front() };
+            let Some(next) = next.filter(|_| self.work_left > 0) else { break };
+            let first_child = nodes.len();
             let mut can_go_on = false;
             for (index, &byte) in plain.iter().chain(&other).enumerate() {
                 if index == plain.len() && can_go_on && !breadth.every_byte {
@@ -88,7 +95,7 @@ impl Cursor<'_, '_> {
                     continue;
                 }
                 texts.push(text);
-                if !self.ends_lexeme(state) {
+                if !self.ends_lexeme(state) || !node.place.mode.can_end() {
                     nodes.push(node);
                     continue;
                 }
@@ -97,7 +104,11 @@ impl Cursor<'_, '_> {
                     return found;
                 }
             }
-            next += 1;
+            if is_diving {
+                frontier.extend((first_child..nodes.len()).rev());
+            } else {
+                frontier.extend(first_child..nodes.len());
+            }
         }
         found
     }

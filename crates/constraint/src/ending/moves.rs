@@ -27,9 +27,9 @@ impl Cursor<'_, '_> {
                 punctuation => punctuation,
             },
         };
-        // A space can part two bytes that are banned together.
+        // A space can part two bytes that are banned together, and `\r` needs its `\n`.
         if moves.is_empty() {
-            moves = self.single_bytes(b" ", 1);
+            moves = self.single_bytes(b" \n", 1);
         }
         moves
     }
@@ -41,7 +41,9 @@ impl Cursor<'_, '_> {
             if moves.len() == wanted {
                 break;
             }
-            if !self.recognizer.byte_allowed(byte) {
+            // There are other digits to take for one that no token spells.
+            let is_spelled = || !byte.is_ascii_digit() || self.search.alphabet.contains(&byte);
+            if !self.recognizer.byte_allowed(byte) || !is_spelled() {
                 continue;
             }
             let Some(state) = self.probe(&[byte]) else { continue };

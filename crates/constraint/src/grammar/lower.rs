@@ -9,8 +9,9 @@ use std::fmt::Write;
 
 use super::gbnf::{Expression, Rule};
 use super::literal;
+use crate::parser::Grammar;
 
-pub(super) fn to_lark(rules: &[Rule]) -> Result<String, String> {
+pub(super) fn to_lark(rules: &[Rule]) -> Result<Grammar, String> {
     let mut numbers = HashMap::new();
     for (number, rule) in rules.iter().enumerate() {
         if numbers.insert(rule.name, number).is_some() {
@@ -35,7 +36,7 @@ pub(super) fn to_lark(rules: &[Rule]) -> Result<String, String> {
     for (number, rule) in rules.iter().enumerate().filter(|&(number, _)| visits[number] == Visit::Done) {
         let _ = writeln!(lark, "{}: {}", writer.name(number), writer.expression(&rule.body));
     }
-    Ok(lark)
+    Ok(if is_recursive { Grammar::Characters(lark) } else { Grammar::Lark(lark) })
 }
 
 fn collect_uses<'a>(expression: &Expression<'a>, names: &mut Vec<&'a str>) {

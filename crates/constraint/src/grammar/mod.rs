@@ -6,15 +6,16 @@ mod lower;
 use serde_json::json;
 
 use crate::error::excerpt;
+use crate::parser::Grammar;
 use crate::{Error, limits};
 
-pub(crate) fn from_regex(regex: &str) -> Result<String, Error> {
+pub(crate) fn from_regex(regex: &str) -> Result<Grammar, Error> {
     // Parsed here first, so that a syntax error points into the user's regex and not into our grammar.
     let parsed = regex_syntax::parse(regex)
         .map_err(|error| Error::constraint(format!("the regex cannot be used: {}", syntax_error(&error))))?;
     // Printing it again spells out flags, comments and escapes that Lark's lexer would misread.
     let plain = without_outer_anchors(parsed).to_string();
-    Ok(format!("start: /{}/", llguidance::regex_to_lark(&plain, "")))
+    Ok(Grammar::Lark(format!("start: /{}/", llguidance::regex_to_lark(&plain, ""))))
 }
 
 /// The whole reply has to match, so `^` at the start and `$` at the end say nothing more.
@@ -44,15 +45,15 @@ pub(crate) fn syntax_error(error: &regex_syntax::Error) -> String {
     format!("{kind}, at `{}`", excerpt(&pattern[span.start.offset..], 40))
 }
 
-pub(crate) fn from_choices(choices: &[String]) -> Result<String, Error> {
+pub(crate) fn from_choices(choices: &[String]) -> Result<Grammar, Error> {
     if choices.is_empty() {
         return Err(Error::constraint("the list of choices is empty; give at least one"));
     }
     let literals: Vec<String> = choices.iter().map(|choice| literal(choice)).collect();
-    Ok(format!("start: CHOICE\nCHOICE: {}", literals.join(" | ")))
+    Ok(Grammar::Lark(format!("start: CHOICE\nCHOICE: {}", literals.join(" | "))))
 }
 
-pub(crate) fn from_quoted(text: &str) -> Result<String, Error> {
+pub(crate) fn from_quoted(text: &str) -> Result<Grammar, Error> {
     if text.is_empty() || text.len() > limits::QUOTED_BYTES {
         return Err(Error::constraint(format!(
             "the text to quote from has {} bytes, but it must have from 1 to {}",
@@ -60,17 +61,17 @@ pub(crate) fn from_quoted(text: &str) -> Result<String, Error> {
             limits::QUOTED_BYTES
         )));
     }
-    Ok(format!("start: %regex {}", json!({"substring_chars": text})))
+    Ok(Grammar::Lark(format!("start: %regex {}", json!({"substring_chars": text}))))
 }
 
-pub(crate) fn from_lark_or_gbnf(source: &str) -> Result<String, Error> {
+pub(crate) fn from_lark_or_gbnf(source: &str) -> Result<Grammar, Error> {
     let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let first_rule = source.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
     let Some(first_rule) = first_rule else {
         return Err(Error::constraint("the grammar has no rules; write it in Lark or GBNF"));
     };
     if !first_rule.trim_start_matches(gbnf::is_name_char).trim_start().starts_with("::=") {
-        return Ok(source);
+        return Ok(Grammar::Lark(source));
     }
     let lark = gbnf::parse(&source).and_then(|rules| lower::to_lark(&rules));
     lark.map_err(|reason| Error::constraint(format!("the GBNF grammar cannot be used: {reason}")))

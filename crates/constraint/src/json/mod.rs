@@ -4,4 +4,4 @@ mod pointers;
 mod syntax;
 
 pub(crate) use pointers::value_pointers;
-pub(crate) use syntax::{Document, Mode, Place, hash_bytes};
+pub(crate) use syntax::{Digits, Document, Mode, Place, hash_bytes};

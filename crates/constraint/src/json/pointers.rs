@@ -1,6 +1,6 @@
 //! Which value each token of a JSON reply helped to choose.
 
-use super::syntax::{Document, Escape, Mode, Place};
+use super::syntax::{Digits, Document, Escape, Mode, Place};
 
 /// For each token, the JSON Pointers of the values that it carries content for.
 ///
@@ -11,7 +11,7 @@ pub(crate) fn value_pointers<'a>(
     null_refused: &[usize],
 ) -> Vec<Vec<String>> {
     let mut reader = Reader {
-        document: Document::new(false),
+        document: Document::new(Digits::USUAL),
         place: Place::START,
         path: Vec::new(),
         key: Vec::new(),

@@ -21,6 +21,25 @@ pub(crate) enum Mode {
     Literal(&'static [u8]),
 }
 
+impl Mode {
+    /// False for `-0`, which most parsers read as a float and so not as the integer that it may have to be.
+    pub fn can_end(self) -> bool {
+        let Self::Number(number) = self else { return true };
+        !number.is_negative || number.is_nonzero || number.in_fraction || number.exponent.is_some()
+    }
+}
+
+/// The most digits that a number may have: in all, and before its point.
+#[derive(Clone, Copy)]
+pub(crate) struct Digits {
+    pub total: u16,
+    pub whole: u16,
+}
+
+impl Digits {
+    pub const USUAL: Self = Self { total: 100, whole: 100 };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Escape {
     None,
@@ -33,6 +52,8 @@ pub(crate) struct Number {
     digits: u16,
     whole_digits: u16,
     in_fraction: bool,
+    is_negative: bool,
+    is_nonzero: bool,
     /// Whether the exponent is negative, and its size so far.
     exponent: Option<(bool, u16)>,
 }
@@ -74,7 +95,7 @@ impl Place {
 pub(crate) struct Document {
     /// Each with the index of the entry under it.
     entries: Vec<(Entry, usize)>,
-    most_digits: u16,
+    most_digits: Digits,
 }
 
 #[derive(Clone, Copy)]
@@ -90,9 +111,8 @@ enum Entry {
 }
 
 impl Document {
-    /// With `exact_numbers`, a number has no more digits than a double keeps.
-    pub fn new(exact_numbers: bool) -> Self {
-        Self { entries: Vec::new(), most_digits: if exact_numbers { 15 } else { 100 } }
+    pub fn new(most_digits: Digits) -> Self {
+        Self { entries: Vec::new(), most_digits }
     }
 
     /// The place after `byte`, unless that breaks a rule.
@@ -110,6 +130,7 @@ impl Document {
             Mode::Number(number) if b"0123456789.eE+-".contains(&byte) => {
                 Mode::Number(number.after(byte, self.most_digits)?)
             }
+            Mode::Number(_) if !place.mode.can_end() => return None,
             Mode::Number(_) => return self.step(Place { mode: Mode::AfterValue, ..place }, byte),
             between => match byte {
                 b' ' | b'\t' | b'\r' | b'\n' => between,
@@ -200,17 +221,19 @@ impl Escape {
 }
 
 impl Number {
-    fn after(mut self, byte: u8, most_digits: u16) -> Option<Self> {
+    fn after(mut self, byte: u8, most: Digits) -> Option<Self> {
         match (byte, &mut self.exponent) {
             (b'0'..=b'9', None) => {
                 self.digits += 1;
+                self.is_nonzero |= byte != b'0';
                 self.whole_digits += u16::from(!self.in_fraction);
             }
             (b'0'..=b'9', Some((_, size))) => *size = *size * 10 + u16::from(byte - b'0'),
             (b'-', Some((is_negative, _))) => *is_negative = true,
             (b'e' | b'E', _) => self.exponent = Some((false, 0)),
-            (b'.', _) if self.digits < most_digits => self.in_fraction = true,
-            (b'+' | b'-', _) => {}
+            (b'.', _) if self.digits < most.total => self.in_fraction = true,
+            (b'-', None) => self.is_negative = true,
+            (b'+', _) => {}
             _ => return None,
         }
         let magnitude = match self.exponent {
@@ -218,7 +241,8 @@ impl Number {
             Some((false, size)) => size + self.whole_digits,
             None => 0,
         };
-        (self.digits <= most_digits && magnitude <= f64::MAX_10_EXP as u16).then_some(self)
+        let is_short = self.digits <= most.total && self.whole_digits <= most.whole;
+        (is_short && magnitude <= f64::MAX_10_EXP as u16).then_some(self)
     }
 }
 

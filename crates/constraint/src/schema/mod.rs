@@ -11,12 +11,13 @@ mod tools;
 
 use std::collections::BTreeMap;
 
-use llguidance::api::TopLevelGrammar;
 use serde_json::{Map, Value, json};
 
 pub(crate) use tools::tool_call;
 
 use crate::error::excerpt;
+use crate::json::Digits;
+use crate::parser::Grammar;
 use crate::{Error, limits};
 
 /// What may stand between two parts of a document: a space or two, or one line break and an indent.
@@ -27,13 +28,12 @@ pub(crate) struct Schema {
     /// Each name that some object requires, as JSON without its opening quote. Those that are least often
     /// optional elsewhere come first, as the likeliest way to finish an object.
     pub required_keys: Vec<Vec<u8>>,
-    /// Whether `multipleOf` appears. A number then has to survive being read as a double.
-    pub needs_exact_numbers: bool,
+    pub most_digits: Digits,
     pub warnings: Vec<String>,
 }
 
 impl Schema {
-    pub fn new(source: &Value) -> Result<(Self, TopLevelGrammar), Error> {
+    pub fn new(source: &Value) -> Result<(Self, Grammar), Error> {
         let mut source = match source {
             Value::Object(_) => source.clone(),
             Value::Bool(_) => json!({"allOf": [source]}),
@@ -44,6 +44,7 @@ impl Schema {
         };
         rewrite::settle_draft(&mut source);
         references::check(&source)?;
+        check_width(&mut source)?;
 
         let mut warnings = Vec::new();
         let mut generated = rewrite::for_generation(&source, &mut warnings);
@@ -56,13 +57,10 @@ impl Schema {
             Error::constraint(format!("the schema is not valid at `#{place}`: {reason}"))
         })?;
 
-        let mut needs_exact_numbers = false;
-        for_each_subschema(&mut source, &mut |schema| {
-            needs_exact_numbers |= schema.contains_key("multipleOf")
-        });
+        let most_digits = most_digits(&mut source);
         let required_keys = required_keys(&mut generated);
-        let schema = Self { validator, required_keys, needs_exact_numbers, warnings };
-        Ok((schema, TopLevelGrammar::from_json_schema(generated)))
+        let schema = Self { validator, required_keys, most_digits, warnings };
+        Ok((schema, Grammar::Json(generated)))
     }
 
     /// Checks a finished document. Call it on a deep stack.
@@ -116,6 +114,19 @@ pub(crate) fn check_depth(schema: &Value) -> Result<(), Error> {
     )))
 }
 
+fn check_width(schema: &mut Value) -> Result<(), Error> {
+    let (mut widest, limit) = (0, limits::SCHEMA_PROPERTIES);
+    for_each_subschema(schema, &mut |schema| {
+        widest = widest.max(schema.get("properties").and_then(Value::as_object).map_or(0, Map::len));
+    });
+    if widest <= limit {
+        return Ok(());
+    }
+    Err(Error::constraint(format!(
+        "an object in the schema has {widest} properties, but the limit is {limit}; group them into smaller objects"
+    )))
+}
+
 /// Visits `schema` and everything in it that may be a schema, inner ones first. A `$ref` can point under any
 /// unknown keyword, so only the places that certainly hold data are left out.
 fn for_each_subschema(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>)) {
@@ -137,6 +148,21 @@ fn for_each_subschema(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String
         }
         _ => {}
     }
+}
+
+/// How long a number can be and still be valid once a parser has read it.
+fn most_digits(schema: &mut Value) -> Digits {
+    let mut most = Digits::USUAL;
+    for_each_subschema(schema, &mut |schema| {
+        if schema.contains_key("multipleOf") {
+            most.total = f64::DIGITS as u16;
+        }
+        // In draft 4 an integer is no longer one if it has to be read as a float.
+        if schema.get("$schema").and_then(Value::as_str).is_some_and(|draft| draft.contains("draft-04")) {
+            most.whole = i64::MAX.ilog10() as u16;
+        }
+    });
+    most
 }
 
 fn required_names(schema: &Map<String, Value>) -> impl Iterator<Item = &str> {

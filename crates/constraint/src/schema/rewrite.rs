@@ -61,6 +61,7 @@ pub(super) fn for_generation(source: &Value, warnings: &mut Vec<String>) -> Valu
     for_each_subschema(&mut generated, &mut |schema| {
         drop_idle_keywords(schema);
         make_bounds_inclusive(schema);
+        admit_shortened_bounds(schema);
         untangle_tagged_union(schema, source);
         translate_patterns(schema);
         unknown_formats.extend(translate_format(schema));
@@ -121,6 +122,25 @@ fn make_bounds_inclusive(schema: &mut Keywords) {
             schema
                 .insert(inclusive.into(), json!(given.map_or(nearest, |given| given.max(nearest)) * inwards));
         }
+    }
+}
+
+/// llguidance wants all of a bound's digits once a number has begun with them, so under a maximum of 0.55 it
+/// would refuse 0.5. This offers such numbers beside the range.
+fn admit_shortened_bounds(schema: &mut Keywords) {
+    let bounds = ["minimum", "maximum"];
+    let [low, high] = bounds.map(|keyword| schema.get(keyword).and_then(Value::as_f64));
+    let is_inside =
+        |&number: &f64| low.is_none_or(|low| low <= number) && high.is_none_or(|high| number <= high);
+    let mut shortened = Vec::new();
+    for digits in [low, high].into_iter().flatten().map(|bound| bound.to_string()) {
+        let ends = digits.find('.').map_or(0..0, |point| point + 2..digits.len());
+        shortened.extend(ends.filter_map(|end| digits[..end].parse::<f64>().ok()).filter(is_inside));
+    }
+    if !shortened.is_empty() && schema.get("type").is_none_or(|kind| kind != "integer") {
+        let range: Keywords =
+            bounds.iter().filter_map(|keyword| schema.shift_remove_entry(*keyword)).collect();
+        also(schema, json!({"anyOf": [range, {"enum": shortened}]}));
     }
 }
 

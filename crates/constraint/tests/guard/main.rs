@@ -1,0 +1,12 @@
+//! The guard, driven by fake models through the loop that the engine runs.
+
+mod bans;
+mod closing;
+mod confidence;
+mod cost;
+mod grammars;
+mod harness;
+mod limits;
+mod real_schemas;
+mod schemas;
+mod strict;
