@@ -4,10 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::pending::{Decoder, LoadOptions};
 use pellucid_checkpoint::{Checkpoint, Want};
 use pellucid_constraint::{BanList, BanSpec, Compiler};
-use pellucid_model::{Forward, PAGE_TOKENS, Shape};
+use pellucid_model::{Decoder, Forward, LoadOptions, PAGE_TOKENS, Shape};
 use sha2::{Digest, Sha256};
 
 use crate::engine::{Engine, ServerBans, Shared};
@@ -264,7 +263,7 @@ impl EngineBuilder {
             }
             Some(bytes) => (pages_in(bytes), pages_in(bytes)),
             None => {
-                let bytes = crate::pending::available_memory().map_or(FALLBACK_KV_MEMORY, |free| free / 2);
+                let bytes = pellucid_model::available_memory().map_or(FALLBACK_KV_MEMORY, |free| free / 2);
                 (pages_in(bytes).max(1), pages_in(IDLE_MEMORY).min(IDLE_PAGES))
             }
         };

@@ -89,9 +89,13 @@ impl From<pellucid_text::Error> for Error {
     }
 }
 
-impl From<crate::pending::ModelError> for Error {
-    fn from(error: crate::pending::ModelError) -> Self {
-        Self::new(ErrorKind::Model, error.to_string())
+impl From<pellucid_model::ModelError> for Error {
+    fn from(error: pellucid_model::ModelError) -> Self {
+        match error {
+            pellucid_model::ModelError::Checkpoint(error) => error.into(),
+            pellucid_model::ModelError::Options(message) => Self::new(ErrorKind::Invalid, message),
+            other => Self::new(ErrorKind::Model, other.to_string()),
+        }
     }
 }
 

@@ -67,7 +67,7 @@ pub(crate) fn resolve(name: &str, want: Want, progress: &mut dyn FnMut(Progress<
 }
 
 pub(crate) fn check_supported(path: &Path) -> Result<()> {
-    Ok(crate::pending::check_supported(&Checkpoint::open_without_weights(path)?)?)
+    Ok(pellucid_model::check_supported(&Checkpoint::open_without_weights(path)?)?)
 }
 
 fn forward_to(progress: &mut dyn FnMut(Progress<'_>)) -> impl FnMut(pellucid_checkpoint::Progress<'_>) {

@@ -1,0 +1,133 @@
+//! A banned text never appears, however hard the model tries.
+
+use pellucid::{FinishReason, Request, StopCause, WarningCode};
+use serde_json::{Value, json};
+
+use crate::fake::{EOS, Fake, TEXT, greedy, id};
+use crate::{choice, run, warns};
+
+#[test]
+fn the_model_picks_another_word_rather_than_a_misspelling() {
+    let engine = Fake::new(|tokens, logits| {
+        let next = match TEXT.token_bytes(*tokens.last().unwrap()) {
+            b" P" => "ar",
+            b"ar" => "is",
+            b"is" | b" Lyon" => "<|im_end|>",
+            _ => " P",
+        };
+        (logits[id(" Lyon") as usize], logits[id(next) as usize]) = (20.0, 30.0);
+    });
+    let engine = engine.engine();
+    assert_eq!(choice(&engine, greedy()).text, " Paris");
+    assert_eq!(choice(&engine, greedy().ban(["PARIS"])).text, " Lyon");
+}
+
+/// Favours every token that brings a spelling of "paris" closer: in any case, in JSON escapes, and with
+/// control tokens in between.
+fn adversary() -> Fake {
+    Fake::new(|tokens, logits| {
+        let tail = tokens[tokens.len().saturating_sub(12)..].iter().flat_map(|&id| TEXT.reply_bytes(id));
+        let tail: Vec<u8> = tail.map(u8::to_ascii_lowercase).collect();
+        let targets = [&b"paris"[..], br"\u0070aris", br"par\u0069s"];
+        for target in &targets[..if tokens[0] == u32::from(b'J') { 3 } else { 1 }] {
+            let done = (0..target.len()).rev().find(|&done| tail.ends_with(&target[..done])).unwrap();
+            for (token, logit) in (0..).zip(&mut *logits) {
+                let bytes = TEXT.token_bytes(token);
+                if target[done..].get(..bytes.len()).is_some_and(|next| next.eq_ignore_ascii_case(bytes)) {
+                    *logit = logit.max(12.0 + done as f32);
+                }
+            }
+        }
+        logits[EOS as usize..][..2].fill(11.0);
+    })
+}
+
+#[test]
+fn ten_thousand_attempts_leak_nothing() {
+    let engine = adversary().engine();
+    let plain = Request::raw("Say").max_tokens(12).ignore_eos(true).n(1000);
+    let json = Request::raw("JSON").max_tokens(16).schema(json!({"type": "string"})).n(500);
+    let leaks = |request: Request, is_json: bool| {
+        let texts = run(&engine, request).choices.into_iter().map(|choice| match is_json {
+            true => serde_json::from_str::<String>(&choice.text).unwrap() + " " + &choice.text,
+            false => choice.text,
+        });
+        texts.filter(|text| text.to_lowercase().contains("paris")).count()
+    };
+    let unbanned = (leaks(plain.clone().seed(0), false), leaks(json.clone().seed(0), true));
+    assert!(unbanned.0 > 900 && unbanned.1 > 400, "the model hardly tries: {unbanned:?}");
+    for seed in 0..8 {
+        assert_eq!(leaks(plain.clone().seed(seed).ban(["Paris"]), false), 0);
+    }
+    for seed in 0..4 {
+        assert_eq!(leaks(json.clone().seed(seed).ban(["Paris"]), true), 0);
+    }
+}
+
+#[test]
+fn a_reply_that_never_completes_a_ban_is_unchanged_by_it() {
+    let engine = Fake::random().engine();
+    let request = Request::raw("a").seed(5).n(20).max_tokens(60).logprobs(true);
+    assert_eq!(run(&engine, request.clone().ban(["Paris is a fox"])).choices, run(&engine, request).choices);
+}
+
+#[test]
+fn draws_after_a_rewind_follow_the_reported_distribution() {
+    // `a` has half the probability, and leads only to the banned `ab`.
+    let shares = [('a', 0.5_f32), ('c', 0.25), ('d', 0.15), ('e', 0.1)];
+    let fake = Fake::new(move |tokens, logits| {
+        logits.fill(f32::NEG_INFINITY);
+        match tokens {
+            [_] => shares.iter().for_each(|&(token, share)| logits[token as usize] = share.ln()),
+            _ => logits[usize::from(b'b')] = 0.0,
+        }
+    });
+    let (engine, mut counts) = (fake.engine(), [0.0; 3]);
+    let expected = [0.5, 0.3, 0.2];
+    for seed in 0..20 {
+        for choice in
+            run(&engine, Request::raw("?").ban(["ab"]).max_tokens(2).n(1000).seed(seed).trace(4)).choices
+        {
+            let step = &choice.trace.unwrap()[0];
+            if step.stages.iter().any(|stage| stage.name == "bans") {
+                let index = (step.token.id - u32::from(b'c')) as usize;
+                assert!((step.candidates[1 + index].final_probability - expected[index]).abs() < 1e-6);
+                counts[index] += 1.0;
+            }
+        }
+    }
+    let total: f64 = counts.iter().sum();
+    let chi_square: f64 =
+        counts.iter().zip(expected).map(|(count, p)| (count - p * total).powi(2) / (p * total)).sum();
+    // The 0.1% point for two degrees of freedom.
+    assert!(total > 9000.0 && chi_square < 13.82, "{counts:?}");
+}
+
+#[test]
+fn a_stop_string_cannot_expose_a_banned_word() {
+    let engine = Fake::saying(&["red foxes", "red Lyon"]).engine();
+    assert_eq!(choice(&engine, greedy().ban_regex([r"\bfox\b"])).text, "red foxes");
+    assert!(!choice(&engine, greedy().ban_regex([r"\bfox\b"]).stop(["es"])).text.ends_with(" fox"));
+}
+
+#[test]
+fn when_nothing_is_left_the_reply_is_a_dead_end() {
+    let reply = run(&Fake::random().engine(), greedy().choice(["Paris"]).ban(["ari"]));
+    let choice = &reply.choices[0];
+    assert_eq!((choice.stop_cause, choice.finish_reason), (StopCause::DeadEnd, FinishReason::ContentFilter));
+    assert!(choice.text.is_empty() && warns(&reply, WarningCode::DeadEnd));
+}
+
+#[test]
+fn the_engines_bans_can_be_neither_lifted_nor_listed() {
+    let engine = Fake::saying(&["\"Paris\"", "\"red\""]).with(|builder| builder.ban(["paris"]));
+    let reply = run(&engine, greedy().ban_case_sensitive(true).schema(json!({"enum": ["Paris", "red"]})));
+    assert_eq!((reply.text(), &reply.settings["server_bans"]), ("\"red\"", &Value::from(1)));
+    assert!(
+        reply.choices[0].confidence.as_ref().unwrap().fields.values().all(|field| field.runner_up.is_none())
+    );
+    for request in [greedy().trace(1), greedy().top_logprobs(1), greedy().echo(true)] {
+        assert!(engine.prepare(request).is_err());
+    }
+    assert!(engine.next(greedy()).is_err());
+}

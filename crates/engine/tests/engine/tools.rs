@@ -1,0 +1,112 @@
+//! Calls are held to their schema on any model.
+
+use pellucid::{Choice, Event, FinishReason, Request, ResponseFormat, Tool, ToolChoice};
+use serde_json::{Value, json};
+
+use crate::choice;
+use crate::fake::Fake;
+
+const NO_TOOLS: &str = "{% for m in messages %}{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}»";
+const LLAMA3: &str =
+    r#"{# <|start_header_id|> "parameters": #}{{ tools | tojson }}{{ messages[0].content }}»"#;
+
+fn request() -> Request {
+    let schema = json!({"type": "object", "properties": {"city": {"type": "string", "maxLength": 8}},
+        "required": ["city"], "additionalProperties": false});
+    let tools = [Tool::new("weather", "", schema.clone()), Tool::new("time", "", schema)];
+    Request::chat("Hi").tools(tools).temperature(0.0).max_tokens(200)
+}
+
+fn tagged(name: &str, arguments: &str) -> String {
+    format!("<tool_call>\n{{\"name\": \"{name}\", \"arguments\": {arguments}}}\n</tool_call>")
+}
+
+fn calls(choice: &Choice) -> Vec<(&str, String)> {
+    let city =
+        |arguments| serde_json::from_str::<Value>(arguments).unwrap()["city"].as_str().unwrap().to_owned();
+    choice.tool_calls.iter().map(|call| (&*call.name, city(&call.arguments))).collect()
+}
+
+fn with_template(mut fake: Fake, template: &str) -> Fake {
+    fake.template = Some(template.into());
+    fake
+}
+
+#[test]
+fn the_model_may_speak_and_then_call_twice() {
+    let (first, second) = (tagged("weather", r#"{"city": "Paris"}"#), tagged("time", r#"{"city": "Lyon"}"#));
+    for specials in [2, 6] {
+        let mut fake = Fake::saying(&[&format!("Wait.\n{first}\n{second}")]);
+        fake.specials = specials;
+        let engine = fake.engine();
+        let both = choice(&engine, request());
+        assert_eq!((&*both.text, both.finish_reason), ("Wait.", FinishReason::ToolCalls));
+        assert_eq!(calls(&both), [("weather", "Paris".into()), ("time", "Lyon".into())]);
+        assert_ne!(both.tool_calls[0].id, both.tool_calls[1].id);
+        assert_eq!(choice(&engine, request().parallel_tool_calls(false)).tool_calls, both.tool_calls[..1]);
+        assert!(choice(&engine, request().tool_choice(ToolChoice::None)).tool_calls.is_empty());
+    }
+}
+
+#[test]
+fn a_call_that_the_model_chose_is_still_held_to_its_schema() {
+    let hermes = Fake::saying(&[&tagged("weather", r#"{"city": 5}"#)]);
+    let llama = with_template(Fake::saying(&[r#"{"name": "weather", "parameters": {"city": 5}}"#]), LLAMA3);
+    for fake in [hermes, llama] {
+        assert_eq!(calls(&choice(&fake.engine(), request()))[0].0, "weather");
+    }
+}
+
+#[test]
+fn a_forced_call_works_on_any_model_at_any_budget_that_is_accepted() {
+    for template in [crate::fake::CHATML, NO_TOOLS, LLAMA3] {
+        let engine = with_template(Fake::random(), template).engine();
+        for budget in 20..70 {
+            let request = request().temperature(1.0).seed(budget as u64).max_tokens(budget);
+            let named = request.clone().tool_choice(ToolChoice::Named("time".into()));
+            if engine.prepare(named.clone()).is_err() {
+                assert!(budget < 45);
+                continue;
+            }
+            let (named, required) =
+                (choice(&engine, named), choice(&engine, request.tool_choice(ToolChoice::Required)));
+            assert!(matches!(calls(&named)[..], [("time", _)]) && !calls(&required).is_empty());
+            assert_eq!((&*named.text, &*required.text), ("", ""));
+        }
+    }
+}
+
+#[test]
+fn a_template_without_tools_refuses_auto_and_is_told_of_a_forced_call() {
+    let engine = with_template(Fake::random(), NO_TOOLS).engine();
+    assert_eq!(engine.prepare(request()).unwrap_err().param(), Some("tool_choice"));
+    let forced = engine.prepare(request().tool_choice(ToolChoice::Named("time".into()))).unwrap();
+    assert!(forced.prompt().text.contains("\"time\"") && !forced.prompt().text.contains("weather"));
+}
+
+#[test]
+fn arguments_stream_in_pieces_after_the_name() {
+    let engine = Fake::saying(&[&tagged("time", r#"{"city": "Lyon"}"#)]).engine();
+    let pieces = engine.stream(request()).unwrap().flat_map(|event| match event.unwrap() {
+        Event::Delta(delta) => delta.tool_calls,
+        _ => Vec::new(),
+    });
+    let names: Vec<_> = pieces.map(|piece| piece.name).collect();
+    assert!(names.len() > 3 && names[0].as_deref() == Some("time") && names[1..].iter().all(Option::is_none));
+}
+
+#[test]
+fn under_a_schema_the_model_either_calls_or_answers_in_json() {
+    let request = request().response_format(ResponseFormat::JsonObject);
+    let calling = choice(&Fake::saying(&[&tagged("time", r#"{"city": "Lyon"}"#)]).engine(), request.clone());
+    assert_eq!((calls(&calling), &*calling.text), (vec![("time", "Lyon".into())], ""));
+    let answering = choice(&Fake::saying(&[r#"{"a": 1}"#]).engine(), request);
+    assert_eq!((answering.tool_calls.len(), &*answering.text), (0, r#"{"a": 1}"#));
+}
+
+#[test]
+fn bans_hold_in_arguments() {
+    let engine = Fake::saying(&[&tagged("time", r#"{"city": "Paris"}"#)]).engine();
+    let choice = choice(&engine, request().ban(["paris", "tool"]));
+    assert!(!calls(&choice)[0].1.to_lowercase().contains("paris"));
+}
