@@ -1,0 +1,167 @@
+//! `pellucid bench`.
+
+use anyhow::Context;
+use pellucid::{MachineLimits, Speed, Summary, Workload};
+use serde::Serialize;
+
+use crate::flags::ModelFlags;
+use crate::outcome::{Outcome, Status, bad_input};
+use crate::terminal::numbers::{bytes, counted, grouped};
+use crate::terminal::style::{BOLD, DIM};
+use crate::terminal::{Out, Styled, Table, spinner, styled};
+
+/// Measure speed, and its share of what this machine could do
+#[derive(Debug, clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Args {
+    /// Tokens of prompt in each sequence; 0 skips prefill
+    #[arg(long, value_name = "N", default_value_t = Workload::default().prompt_tokens)]
+    prompt_tokens: usize,
+    /// Tokens to generate in each sequence; 0 skips decoding
+    #[arg(long, value_name = "N", default_value_t = Workload::default().gen_tokens)]
+    gen_tokens: usize,
+    /// Tokens that each sequence holds beforehand
+    #[arg(long, value_name = "N", default_value_t = Workload::default().depth)]
+    depth: usize,
+    /// Sequences that run together
+    #[arg(long, value_name = "N", default_value_t = Workload::default().batch)]
+    batch: usize,
+    /// How many runs to take the median of
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+    repeat: u16,
+    /// Leave out the machine's bandwidth and FMA rate, which take half a gigabyte to measure
+    #[arg(long)]
+    no_limits: bool,
+    /// Print the figures as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    median: Speed,
+    #[serde(flatten)]
+    workload: Workload,
+    model: &'a str,
+    system_fingerprint: &'a str,
+    isa: String,
+    threads: usize,
+    runs: Vec<Speed>,
+    /// The layers' matrix products alone; attention and the head are not counted.
+    prefill_ops_per_s: f64,
+    /// Weights, keys and values.
+    decode_bytes_per_s: f64,
+    machine: Option<MachineLimits>,
+    prefill_share_of_fma_rate: Option<f64>,
+    decode_share_of_bandwidth: Option<f64>,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let mut workload = Workload::default();
+    (workload.prompt_tokens, workload.gen_tokens) = (args.prompt_tokens, args.gen_tokens);
+    (workload.depth, workload.batch) = (args.depth, args.batch);
+    if args.prompt_tokens == 0 && args.gen_tokens == 0 {
+        return Err(bad_input("--prompt-tokens and --gen-tokens are both 0, which leaves nothing to measure"));
+    }
+    let engine = args.model.load()?;
+    let summary = engine.summary().context("only a neural model can be measured")?;
+    let (runs, machine) = {
+        let _working = spinner("measuring");
+        let runs = engine.bench(workload, args.repeat.into())?;
+        (runs, (!args.no_limits).then(|| engine.measure_limits()).transpose()?)
+    };
+
+    let mut median = Speed::default();
+    median.prefill_tokens_per_s = Spread::of(&runs, prefill).median;
+    median.decode_tokens_per_s = Spread::of(&runs, decode).median;
+    let prefill_ops_per_s = 2.0 * summary.active_parameters as f64 * median.prefill_tokens_per_s;
+    let decode_bytes_per_s = bytes_per_token(summary, workload) * median.decode_tokens_per_s;
+    let report = Report {
+        median,
+        workload,
+        model: engine.name(),
+        system_fingerprint: engine.fingerprint(),
+        isa: summary.isa.to_string(),
+        threads: summary.threads,
+        runs,
+        prefill_ops_per_s,
+        decode_bytes_per_s,
+        machine,
+        prefill_share_of_fma_rate: machine.map(|machine| prefill_ops_per_s / machine.flops_per_s),
+        decode_share_of_bandwidth: machine.map(|machine| decode_bytes_per_s / machine.bytes_per_s),
+    };
+
+    let mut out = Out::stdout();
+    if args.json {
+        out.json(&report)?;
+    } else {
+        out.line(heading(&report, summary))?;
+        out.write(table(&report))?;
+    }
+    Ok(Status::Done)
+}
+
+fn prefill(speed: &Speed) -> f64 {
+    speed.prefill_tokens_per_s
+}
+
+fn decode(speed: &Speed) -> f64 {
+    speed.decode_tokens_per_s
+}
+
+/// A batch shares one reading of the weights; each sequence reads its own past, at its mean length.
+fn bytes_per_token(summary: &Summary, workload: Workload) -> f64 {
+    let past = workload.depth as f64 + workload.gen_tokens as f64 / 2.0;
+    summary.active_bytes as f64 / workload.batch as f64 + summary.kv_bytes_per_token as f64 * past
+}
+
+struct Spread {
+    least: f64,
+    median: f64,
+    most: f64,
+}
+
+impl Spread {
+    fn of(runs: &[Speed], figure: fn(&Speed) -> f64) -> Self {
+        let mut sorted: Vec<_> = runs.iter().map(figure).collect();
+        sorted.sort_by(f64::total_cmp);
+        let last = sorted.len() - 1;
+        Self { least: sorted[0], median: sorted[last / 2].midpoint(sorted[last.div_ceil(2)]), most: sorted[last] }
+    }
+}
+
+fn heading(report: &Report<'_>, summary: &Summary) -> Styled {
+    let Workload { depth, batch, .. } = report.workload;
+    let (weights, threads) = (bytes(summary.weight_bytes), counted(summary.threads, "thread"));
+    let setup = format!("{weights} of weights · {} KV · {} · {threads}", summary.kv, summary.isa);
+    let work = format!("batch {batch} · depth {} · median of {}", grouped(depth), counted(report.runs.len(), "run"));
+    styled(BOLD, report.model).with(DIM, format!("\n{setup} · {work}\n"))
+}
+
+fn table(report: &Report<'_>) -> Table {
+    let limit = if report.machine.is_some() { "share of the limit" } else { "" };
+    let mut table = Table::new(["", ">tokens", ">tokens/s", "range", ">work", limit]);
+    let mut row = |name: &str, tokens, figure, work: f64, unit: &str, limit: Option<(f64, &str)>| {
+        let Spread { least, median, most } = Spread::of(&report.runs, figure);
+        let share = limit.map(|(limit, unit)| format!("{:.0}% of {:.1} {unit}", 100.0 * work / limit, limit / 1e9));
+        if tokens > 0 {
+            table.row([
+                name.into(),
+                grouped(tokens).into(),
+                styled(BOLD, format!("{median:.1}")),
+                styled(DIM, format!("{least:.1} to {most:.1}")),
+                format!("{:.1} {unit}", work / 1e9).into(),
+                share.unwrap_or_default().into(),
+            ]);
+        }
+    };
+    let Report { workload, machine, .. } = *report;
+    let fma_rate = machine.map(|machine| (machine.flops_per_s, "GFLOP/s in f32"));
+    row("prefill", workload.prompt_tokens, prefill, report.prefill_ops_per_s, "GOP/s", fma_rate);
+    let bandwidth = machine.map(|machine| (machine.bytes_per_s, "GB/s"));
+    row("decode", workload.gen_tokens, decode, report.decode_bytes_per_s, "GB/s", bandwidth);
+    table
+}

@@ -1,0 +1,13 @@
+//! The real binary, run as a user would run it, on a tiny random model.
+
+mod bad_input;
+mod chat;
+mod hub;
+mod inspect;
+#[expect(dead_code, reason = "the checkpoint crate's tests use the rest")]
+#[path = "../../../checkpoint/tests/checkpoint/mock_hub.rs"]
+mod mock_hub;
+mod run;
+mod support;
+#[cfg(unix)]
+mod terminal;

@@ -1,0 +1,27 @@
+//! What the hardware could do at best, to judge a speed by.
+
+use serde::Serialize;
+
+use crate::{Engine, Error, ErrorKind, Result};
+
+/// The limits of this machine, with an engine's threads and instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct MachineLimits {
+    /// Bytes read from memory in a second, which bounds decoding.
+    pub bytes_per_s: f64,
+    /// `f32` operations in a second, a fused multiply-add counting as two, which bounds prefill.
+    pub flops_per_s: f64,
+}
+
+impl Engine {
+    /// Measures the machine. This takes about half a second and half a gigabyte.
+    ///
+    /// # Errors
+    /// If the engine has no neural model, or threads cannot be started.
+    pub fn measure_limits(&self) -> Result<MachineLimits> {
+        let no_kernels = || Error::new(ErrorKind::Invalid, "only a neural model has kernels to measure");
+        let limits = pellucid_model::measure_limits(self.summary().ok_or_else(no_kernels)?)?;
+        Ok(MachineLimits { bytes_per_s: limits.bytes_per_s, flops_per_s: limits.flops_per_s })
+    }
+}
