@@ -64,7 +64,9 @@ pub fn run(args: Args) -> Outcome {
     (workload.prompt_tokens, workload.gen_tokens) = (args.prompt_tokens, args.gen_tokens);
     (workload.depth, workload.batch) = (args.depth, args.batch);
     if args.prompt_tokens == 0 && args.gen_tokens == 0 {
-        return Err(bad_input("--prompt-tokens and --gen-tokens are both 0, which leaves nothing to measure"));
+        return Err(bad_input(
+            "--prompt-tokens and --gen-tokens are both 0, which leaves nothing to measure",
+        ));
     }
     let engine = args.model.load()?;
     let summary = engine.summary().context("only a neural model can be measured")?;
@@ -129,7 +131,11 @@ impl Spread {
         let mut sorted: Vec<_> = runs.iter().map(figure).collect();
         sorted.sort_by(f64::total_cmp);
         let last = sorted.len() - 1;
-        Self { least: sorted[0], median: sorted[last / 2].midpoint(sorted[last.div_ceil(2)]), most: sorted[last] }
+        Self {
+            least: sorted[0],
+            median: sorted[last / 2].midpoint(sorted[last.div_ceil(2)]),
+            most: sorted[last],
+        }
     }
 }
 
@@ -137,7 +143,8 @@ fn heading(report: &Report<'_>, summary: &Summary) -> Styled {
     let Workload { depth, batch, .. } = report.workload;
     let (weights, threads) = (bytes(summary.weight_bytes), counted(summary.threads, "thread"));
     let setup = format!("{weights} of weights · {} KV · {} · {threads}", summary.kv, summary.isa);
-    let work = format!("batch {batch} · depth {} · median of {}", grouped(depth), counted(report.runs.len(), "run"));
+    let work =
+        format!("batch {batch} · depth {} · median of {}", grouped(depth), counted(report.runs.len(), "run"));
     styled(BOLD, report.model).with(DIM, format!("\n{setup} · {work}\n"))
 }
 
@@ -146,7 +153,8 @@ fn table(report: &Report<'_>) -> Table {
     let mut table = Table::new(["", ">tokens", ">tokens/s", "range", ">work", limit]);
     let mut row = |name: &str, tokens, figure, work: f64, unit: &str, limit: Option<(f64, &str)>| {
         let Spread { least, median, most } = Spread::of(&report.runs, figure);
-        let share = limit.map(|(limit, unit)| format!("{:.0}% of {:.1} {unit}", 100.0 * work / limit, limit / 1e9));
+        let share =
+            limit.map(|(limit, unit)| format!("{:.0}% of {:.1} {unit}", 100.0 * work / limit, limit / 1e9));
         if tokens > 0 {
             table.row([
                 name.into(),

@@ -1,5 +1,6 @@
 //! The subcommands, in the order that `--help` lists them.
 
+mod bench;
 mod chat;
 mod completions;
 mod man;
@@ -24,6 +25,7 @@ pub enum Command {
     Score(score::Args),
     Pull(pull::Args),
     Models(models::Args),
+    Bench(bench::Args),
     ShellCompletions(completions::Args),
     #[command(hide = true)]
     Man(man::Args),
@@ -40,6 +42,7 @@ impl Command {
             Self::Score(args) => score::run(args),
             Self::Pull(args) => pull::run(args),
             Self::Models(args) => models::run(args),
+            Self::Bench(args) => bench::run(args),
             Self::ShellCompletions(args) => completions::run(args),
             Self::Man(args) => man::run(args),
         }

@@ -61,7 +61,9 @@ fn a_missing_or_unreadable_prompt_is_refused() {
 
 #[test]
 fn a_faulty_file_is_named() {
-    pellucid("run Hi --settings s").file("s", "{\n\"top_p\": 1,}").fails(2, &["s is not valid JSON", "line 2"]);
+    pellucid("run Hi --settings s")
+        .file("s", "{\n\"top_p\": 1,}")
+        .fails(2, &["s is not valid JSON", "line 2"]);
     pellucid("run Hi --settings s").file("s", r#"{"bans": ["x"]}"#).fails(2, &["s: `bans`", "`ban`"]);
     pellucid("run Hi --schema-file s").file("s", "null").fails(2, &["s must hold a JSON Schema"]);
     pellucid("run Hi --ban-file b").file("b", " \n").fails(2, &["b holds nothing to ban"]);
@@ -72,7 +74,9 @@ fn a_faulty_file_is_named() {
 
 #[test]
 fn typed_logits_are_checked() {
-    for (logits, fault) in [("a=nan", "finite"), ("a=1e99", "finite"), ("a=1,a=2", "taken"), ("a", "NAME=LOGIT")] {
+    for (logits, fault) in
+        [("a=nan", "finite"), ("a=1e99", "finite"), ("a=1,a=2", "taken"), ("a", "NAME=LOGIT")]
+    {
         pellucid("next --logits").arg(logits).fails(2, &["--logits", fault]);
     }
 }

@@ -11,7 +11,8 @@ fn replies(input: &str) -> Vec<String> {
 /// What `run` answers to the same turns.
 fn answer(turns: &[&str], seed: u64) -> String {
     let roles = ["user", "assistant"].into_iter().cycle();
-    let messages: Vec<_> = roles.zip(turns).map(|(role, text)| json!({"role": role, "content": text})).collect();
+    let messages: Vec<_> =
+        roles.zip(turns).map(|(role, text)| json!({"role": role, "content": text})).collect();
     let settings = json!({"messages": messages, "seed": seed, "regex": "[a-z]{12}"});
     pellucid("run --settings s").file("s", settings.to_string()).exits(0).stdout.trim().to_owned()
 }
@@ -19,7 +20,10 @@ fn answer(turns: &[&str], seed: u64) -> String {
 #[test]
 fn each_reply_follows_the_whole_conversation() {
     let replies = replies("Hi\n\nAnd\\\nthen?\n/clear\nHi\n/quit\nUnread\n");
-    assert_eq!(replies, [answer(&["Hi"], 5), answer(&["Hi", &replies[0], "And\nthen?"], 5), answer(&["Hi"], 5)]);
+    assert_eq!(
+        replies,
+        [answer(&["Hi"], 5), answer(&["Hi", &replies[0], "And\nthen?"], 5), answer(&["Hi"], 5)]
+    );
 }
 
 #[test]

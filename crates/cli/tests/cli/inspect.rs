@@ -64,7 +64,10 @@ fn score_and_tokens_take_a_text_whole_and_parse_special_tokens() {
     let ids = column(&pellucid("tokens").stdin("a<|im_end|>\n").json()[0]["tokens"], "id");
     assert_eq!((ids.as_array().unwrap().len(), &ids[1]), (3, &json!(2)));
     assert_eq!(column(&pellucid("score").stdin("a<|im_end|>\n").json()["tokens"], "id"), ids);
-    assert_has(&pellucid("score a<|im_end|>").exits(0).stdout, &["\"<|im_end|>\"", "perplexity", "over 1 token"]);
+    assert_has(
+        &pellucid("score a<|im_end|>").exits(0).stdout,
+        &["\"<|im_end|>\"", "perplexity", "over 1 token"],
+    );
 }
 
 #[test]
@@ -78,7 +81,8 @@ fn openai_encodings_give_their_published_ids() {
 #[test]
 fn tokens_needs_no_weights_and_shows_parts_of_characters() {
     let tokenizer = std::fs::read(fixture("models/tiny-chat/tokenizer.json")).unwrap();
-    let ran = pellucid("tokens 🦀 -m folder --price-in 2.5").file("folder/tokenizer.json", tokenizer).exits(0);
+    let ran =
+        pellucid("tokens 🦀 -m folder --price-in 2.5").file("folder/tokenizer.json", tokenizer).exits(0);
     assert_has(&ran.stdout, &["\"\\xf0\"", "cost as input", "0.0000100"]);
 }
 

@@ -31,7 +31,10 @@ fn the_seed_that_was_drawn_makes_the_reply_again_on_any_kernels() {
 #[test]
 fn a_raw_prompt_is_a_text_completion() {
     let response = pellucid("run --raw Once --max-tokens 2 --trace 1").json();
-    assert_eq!((&response["object"], &response["pellucid"]["prompt"]), (&json!("text_completion"), &json!("Once")));
+    assert_eq!(
+        (&response["object"], &response["pellucid"]["prompt"]),
+        (&json!("text_completion"), &json!("Once"))
+    );
 }
 
 #[test]
@@ -76,7 +79,8 @@ fn every_request_field_has_a_flag() {
 #[test]
 fn a_ban_file_holds_however_it_was_saved() {
     for bytes in encodings("red \n\n  green\n") {
-        let line = "run Hi --choice red --choice green --choice blue --choice grey --ban grey --ban-file b --n 4";
+        let line =
+            "run Hi --choice red --choice green --choice blue --choice grey --ban grey --ban-file b --n 4";
         let response = pellucid(line).file("b", bytes).json();
         assert_eq!(response["pellucid"]["settings"]["ban"], json!(["grey", "red", "green"]));
         assert!((0..4).all(|choice| content(&response, choice) == "blue"));
@@ -106,7 +110,8 @@ fn the_trace_has_a_row_for_each_step() {
 
 #[test]
 fn thinking_stays_off_standard_output() {
-    let line = r#"run Hi --chat-template-kwargs {"enable_thinking":true} --reasoning-budget 6 --choice ok --seed 1"#;
+    let line =
+        r#"run Hi --chat-template-kwargs {"enable_thinking":true} --reasoning-budget 6 --choice ok --seed 1"#;
     let ran = pellucid(line).exits(0);
     assert_eq!(ran.stdout, "ok\n");
     let response = pellucid(line).json();
@@ -119,7 +124,10 @@ fn a_tool_call_is_a_line_of_json() {
     let parameters = json!({"type": "object", "properties": {"x": {"const": 1}}, "required": ["x"], "additionalProperties": false});
     let tools = json!([{"type": "function", "function": {"name": "f", "parameters": parameters}}]);
     let line = "run Hi --tool-choice required --parallel-tool-calls=false --seed 1 --tools";
-    assert_eq!(pellucid(line).arg(tools.to_string()).exits(0).json(), json!({"name": "f", "arguments": {"x": 1}}));
+    assert_eq!(
+        pellucid(line).arg(tools.to_string()).exits(0).json(),
+        json!({"name": "f", "arguments": {"x": 1}})
+    );
 }
 
 #[test]
@@ -158,7 +166,8 @@ fn prices_give_a_cost() {
 
 #[test]
 fn a_gguf_file_runs() {
-    let response = pellucid("run --raw a --max-tokens 2 --ignore-eos -m").arg(fixture("gguf/qwen2.gguf")).json();
+    let response =
+        pellucid("run --raw a --max-tokens 2 --ignore-eos -m").arg(fixture("gguf/qwen2.gguf")).json();
     assert_eq!(response["usage"]["completion_tokens"], 2);
 }
 

@@ -43,7 +43,8 @@ impl Screen {
                 return String::from_utf8(self.unread.drain(..at + text.len()).collect()).unwrap();
             }
             let more = self.output.recv_timeout(Duration::from_secs(60));
-            let more = more.unwrap_or_else(|_| panic!("no {text:?} in {:?}", String::from_utf8_lossy(&self.unread)));
+            let more =
+                more.unwrap_or_else(|_| panic!("no {text:?} in {:?}", String::from_utf8_lossy(&self.unread)));
             self.unread.extend(more);
         }
     }
