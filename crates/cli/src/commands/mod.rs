@@ -15,7 +15,6 @@ mod tokens;
 use crate::outcome::Outcome;
 
 #[derive(Debug, clap::Subcommand)]
-#[expect(clippy::large_enum_variant, reason = "one is made in a program's life")]
 pub enum Command {
     Run(run::Args),
     Chat(chat::Args),
