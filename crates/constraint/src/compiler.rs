@@ -206,7 +206,25 @@ fn measure(spec: &Spec) -> Result<String, Error> {
             limits::CONSTRAINT_BYTES
         )));
     }
+    let classes = unicode_classes(spec, &text);
+    if classes > limits::UNICODE_CLASSES {
+        return Err(Error::constraint(format!(
+            "the constraint has {classes} Unicode classes such as `\\p{{L}}`, but the limit is {}; \
+             use repetition or ranges such as `[a-z]` instead",
+            limits::UNICODE_CLASSES
+        )));
+    }
     Ok(text)
+}
+
+/// Counts escapes such as `\p{L}` in a spec's JSON text. In a schema `\w` and `\d` are ASCII, and cheap.
+fn unicode_classes(spec: &Spec, text: &str) -> usize {
+    let letters = match spec {
+        Spec::Regex(_) | Spec::Grammar(_) => "pPwWdD",
+        Spec::JsonSchema(_) | Spec::ToolCall { .. } => "pP",
+        Spec::JsonObject | Spec::Choice(_) | Spec::QuoteFrom(_) => return 0,
+    };
+    text.split(r"\\").skip(1).filter(|escaped| escaped.starts_with(|letter| letters.contains(letter))).count()
 }
 
 /// A parser that breaks while it is being tried out is a refusal, not a failed reply.

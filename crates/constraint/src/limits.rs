@@ -5,6 +5,10 @@
 pub const CONSTRAINT_BYTES: usize = 1 << 20;
 /// Bytes of the text given to `quote_from`.
 pub const QUOTED_BYTES: usize = 64 << 10;
+/// Unicode classes, such as `\p{L}`, in one constraint. Each takes about a millisecond to compile.
+pub const UNICODE_CLASSES: usize = 500;
+/// Different targets of `$ref` in a schema.
+pub const SCHEMA_REFERENCES: usize = 5000;
 /// Levels of objects and arrays in a schema.
 pub const SCHEMA_DEPTH: usize = 100;
 /// Subschemas that apply to one value, with `$ref`, `allOf`, `anyOf` and `oneOf` written out.

@@ -119,8 +119,14 @@ impl Guard {
 
     /// Offers a token that the masks allowed, when the reply may take `left` more, this one included.
     pub fn offer(&mut self, token: u32, left: usize) -> Result<Verdict, Error> {
+        self.offer_part(token, 0, left)
+    }
+
+    /// As [`offer`](Self::offer), for a token whose first `skip` bytes are not part of the reply, as when it
+    /// heals the prompt's last token. A constraint has to allow the rest.
+    pub fn offer_part(&mut self, token: u32, skip: usize, left: usize) -> Result<Verdict, Error> {
         let tokenizer = Arc::clone(&self.tokenizer);
-        let bytes = tokenizer.reply_bytes(token);
+        let bytes = tokenizer.reply_bytes(token).get(skip..).unwrap_or_default();
         if bytes.is_empty() || (self.constrained.is_some() && self.eos.contains(&token)) {
             return self.offer_markup(token);
         }

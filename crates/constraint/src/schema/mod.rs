@@ -4,6 +4,7 @@
 //! validator comes from the schema as the user wrote it, by way of a library that shares no code with the
 //! parser.
 
+mod numbers;
 mod pattern;
 mod references;
 mod rewrite;
@@ -22,6 +23,8 @@ use crate::{Error, limits};
 
 /// What may stand between two parts of a document: a space or two, or one line break and an indent.
 const WHITESPACE: &str = r"[ \t]{1,2}|\r?\n[ \t]{0,32}";
+
+type Keywords = Map<String, Value>;
 
 pub(crate) struct Schema {
     validator: jsonschema::Validator,
@@ -45,6 +48,7 @@ impl Schema {
         rewrite::settle_draft(&mut source);
         references::check(&source)?;
         check_width(&mut source)?;
+        numbers::check_constants(&mut source)?;
 
         let mut warnings = Vec::new();
         let mut generated = rewrite::for_generation(&source, &mut warnings);
@@ -82,6 +86,9 @@ pub(crate) fn refusal(reason: &str) -> Error {
     } else if reason.contains("oneOf constraints are not supported") {
         "the schema uses `oneOf` with branches that may overlap, which cannot be enforced; use `anyOf`, or \
          give each branch a required property with a `const` of its own"
+            .into()
+    } else if reason.contains("schema too large") {
+        "the schema has more than 50000 parts once its `allOf` and `anyOf` are multiplied out; simplify it"
             .into()
     } else if reason.contains("min/maxProperties only supported") {
         unenforceable("`minProperties` or `maxProperties` beside optional properties")
@@ -129,7 +136,7 @@ fn check_width(schema: &mut Value) -> Result<(), Error> {
 
 /// Visits `schema` and everything in it that may be a schema, inner ones first. A `$ref` can point under any
 /// unknown keyword, so only the places that certainly hold data are left out.
-fn for_each_subschema(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>)) {
+fn for_each_subschema(schema: &mut Value, visit: &mut impl FnMut(&mut Keywords)) {
     match schema {
         Value::Array(schemas) => schemas.iter_mut().for_each(|schema| for_each_subschema(schema, visit)),
         Value::Object(schema) => {
@@ -165,7 +172,7 @@ fn most_digits(schema: &mut Value) -> Digits {
     most
 }
 
-fn required_names(schema: &Map<String, Value>) -> impl Iterator<Item = &str> {
+fn required_names(schema: &Keywords) -> impl Iterator<Item = &str> {
     schema.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
 }
 

@@ -19,6 +19,16 @@ pub(super) fn check(root: &Value) -> Result<(), Error> {
         ids.extend(text("$id").or_else(|| text("id")));
     });
 
+    references.sort();
+    references.dedup();
+    if references.len() > limits::SCHEMA_REFERENCES {
+        return Err(Error::constraint(format!(
+            "the schema refers to {} definitions, but the limit is {}; leave out those that it does not need",
+            references.len(),
+            limits::SCHEMA_REFERENCES
+        )));
+    }
+
     let mut counter = BranchCounter { root, counts: HashMap::new() };
     for reference in &references {
         let document = reference.split('#').next().unwrap_or_default();

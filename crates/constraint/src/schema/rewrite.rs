@@ -1,13 +1,11 @@
 //! Rewrites a schema into the part of JSON Schema that llguidance enforces correctly.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{for_each_subschema, pattern, references, required_names};
+use super::{Keywords, for_each_subschema, numbers, pattern, references, required_names};
 use crate::error::excerpt;
-
-type Keywords = Map<String, Value>;
 
 /// Leaves `$schema` only where it names a draft: any other would have to be fetched. A schema that names
 /// none is read as 2020-12, in whichever draft's manner it is written.
@@ -34,6 +32,28 @@ pub(super) fn settle_draft(root: &mut Value) {
     }
 }
 
+/// Warns of keywords that are newer than the draft which the schema names, and so mean nothing in it.
+fn newer_keywords(root: &mut Value) -> Vec<String> {
+    const SINCE: [(&str, &[&str]); 4] = [
+        ("draft-04", &["const", "contains", "propertyNames"]),
+        ("draft-06", &["if"]),
+        ("draft-07", &["dependentRequired", "dependentSchemas", "unevaluatedItems", "unevaluatedProperties"]),
+        ("2019-09", &["prefixItems"]),
+    ];
+    let draft = root["$schema"].as_str().unwrap_or_default().to_owned();
+    let newer = SINCE.iter().skip_while(|(last_without, _)| !draft.contains(last_without));
+    let mut used = BTreeSet::<&str>::new();
+    for_each_subschema(root, &mut |schema| {
+        used.extend(
+            newer.clone().flat_map(|(_, keywords)| *keywords).filter(|key| schema.contains_key(**key)),
+        );
+    });
+    let warning = |keyword| {
+        format!("`{keyword}` is newer than the draft that `$schema` names, so it may have no effect")
+    };
+    used.into_iter().map(warning).collect()
+}
+
 /// Respells the keywords of earlier drafts that 2020-12 would refuse.
 pub(super) fn modernize(schema: &mut Keywords) {
     for (exclusive, inclusive) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
@@ -57,11 +77,11 @@ pub(super) fn modernize(schema: &mut Keywords) {
 /// if a document can reach them.
 pub(super) fn for_generation(source: &Value, warnings: &mut Vec<String>) -> Value {
     let mut generated = source.clone();
+    warnings.extend(newer_keywords(&mut generated));
     let mut unknown_formats = Vec::new();
     for_each_subschema(&mut generated, &mut |schema| {
         drop_idle_keywords(schema);
-        make_bounds_inclusive(schema);
-        admit_shortened_bounds(schema);
+        numbers::restate_bounds(schema);
         untangle_tagged_union(schema, source);
         translate_patterns(schema);
         unknown_formats.extend(translate_format(schema));
@@ -98,49 +118,9 @@ fn drop_idle_keywords(schema: &mut Keywords) {
 }
 
 /// Adds a schema that must hold as well.
-fn also(schema: &mut Keywords, other: Value) {
+pub(super) fn also(schema: &mut Keywords, other: Value) {
     if let Value::Array(all) = schema.entry("allOf").or_insert_with(|| json!([])) {
         all.push(other);
-    }
-}
-
-/// Moves each exclusive bound inwards to an inclusive one. llguidance lets some exclusive bounds through,
-/// and 0.99999999999999999 is below 1 only until it is read as a double.
-fn make_bounds_inclusive(schema: &mut Keywords) {
-    /// Next to zero the neighbouring double would take 324 digits to write.
-    const SMALLEST_STEP: f64 = 1e-15;
-    for (exclusive, inclusive, inwards) in
-        [("exclusiveMinimum", "minimum", 1.0), ("exclusiveMaximum", "maximum", -1.0)]
-    {
-        // Multiplying by `inwards` makes an upper bound into a lower one, and back.
-        let as_lower = |keyword| schema.get(keyword).and_then(Value::as_f64).map(|bound| bound * inwards);
-        let given = as_lower(inclusive);
-        let excluded = if schema.get(exclusive) == Some(&json!(true)) { given } else { as_lower(exclusive) };
-        if let Some(excluded) = excluded {
-            let nearest = if excluded == 0.0 { SMALLEST_STEP } else { excluded.next_up() };
-            schema.shift_remove(exclusive);
-            schema
-                .insert(inclusive.into(), json!(given.map_or(nearest, |given| given.max(nearest)) * inwards));
-        }
-    }
-}
-
-/// llguidance wants all of a bound's digits once a number has begun with them, so under a maximum of 0.55 it
-/// would refuse 0.5. This offers such numbers beside the range.
-fn admit_shortened_bounds(schema: &mut Keywords) {
-    let bounds = ["minimum", "maximum"];
-    let [low, high] = bounds.map(|keyword| schema.get(keyword).and_then(Value::as_f64));
-    let is_inside =
-        |&number: &f64| low.is_none_or(|low| low <= number) && high.is_none_or(|high| number <= high);
-    let mut shortened = Vec::new();
-    for digits in [low, high].into_iter().flatten().map(|bound| bound.to_string()) {
-        let ends = digits.find('.').map_or(0..0, |point| point + 2..digits.len());
-        shortened.extend(ends.filter_map(|end| digits[..end].parse::<f64>().ok()).filter(is_inside));
-    }
-    if !shortened.is_empty() && schema.get("type").is_none_or(|kind| kind != "integer") {
-        let range: Keywords =
-            bounds.iter().filter_map(|keyword| schema.shift_remove_entry(*keyword)).collect();
-        also(schema, json!({"anyOf": [range, {"enum": shortened}]}));
     }
 }
 

@@ -168,6 +168,13 @@ fn every_ending_is_an_end_of_input() {
 }
 
 #[test]
+fn a_healed_token_counts_from_where_the_reply_begins() {
+    let offer = |bans| GPT2.guard(None, &bans).offer_part(GPT2.token(" Bob"), 2, 9);
+    assert_eq!(offer(banning(&["bob"], &[])), Ok(Verdict::Accepted));
+    assert_eq!(offer(banning(&[], &["^ob"])), Ok(Verdict::Rewind { keep: 0 }));
+}
+
+#[test]
 fn a_ban_cannot_be_split_around_a_tool_call() {
     let mut guard = BYTES.guard(None, &banning(&["paris"], &[]));
     assert!(b"Par".iter().all(|&byte| take(&mut guard, byte.into())));

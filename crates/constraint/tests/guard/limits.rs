@@ -26,7 +26,8 @@ fn oversized_constraints_are_refused() {
         (Spec::JsonSchema(json!({"properties": wide})), "1001 properties"),
         (Spec::JsonSchema(json!({"anyOf": [{"$ref": "#"}, {"type": "null"}]})), "back to itself"),
         (chain(40, |next| json!({"anyOf": [next, next]})), "10000 subschemas"),
-        (chain(20_000, |next| next), "10000 subschemas"),
+        (chain(limits::SCHEMA_REFERENCES, |next| next), "5001 definitions"),
+        (Spec::Regex(r"\w".repeat(100_000)), "100000 Unicode classes"),
         (chain(40, pair), "16384 bytes"),
         (Spec::JsonSchema(json!({"type": "string", "minLength": 1_000_000_000})), "16384 bytes"),
         (Spec::JsonSchema(json!({"type": "array", "minItems": 1_000_000_000})), "16384 bytes"),
@@ -55,8 +56,8 @@ fn long_chains_of_rules_do_not_overflow_the_stack() {
         rules(|index| format!("r{index}: \"a\" r{} | \"!\"\n", index + 1))
     );
     for (spec, text) in [
-        (chain(3000, optional), r#"{"a":{}}"#),
-        (chain(3000, |next| next), "null"),
+        (chain(2000, optional), r#"{"a":{}}"#),
+        (chain(2000, |next| next), "null"),
         (Spec::Grammar(gbnf), "aa!"),
         (Spec::Grammar(lark), "aa!"),
     ] {
@@ -93,6 +94,7 @@ fn a_reply_nests_no_deeper_than_a_parser_can_read() {
 
 #[test]
 fn a_parser_that_fails_harms_no_other_reply() {
+    // After `b` there are more alternatives than the parser keeps track of.
     let endings: Vec<String> = (0..2500).map(|number| format!("\"{number}\" root")).collect();
     let spec = Spec::Grammar(format!("root ::= \"a\"+ | \"b\" ({})", endings.join(" | ")));
     let (mut doomed, mut bystander) = (BYTES.constrained(&spec), BYTES.constrained(&spec));

@@ -7,6 +7,7 @@ mod cost;
 mod grammars;
 mod harness;
 mod limits;
+mod random_schemas;
 mod real_schemas;
 mod schemas;
 mod strict;

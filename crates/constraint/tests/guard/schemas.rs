@@ -95,6 +95,12 @@ fn numbers_keep_within_their_bounds() {
     );
     check(json!({"type": "integer", "exclusiveMinimum": 0, "exclusiveMaximum": 3}), &["1", "2"], &["0", "3"]);
     check(json!({"type": "number"}), &["1e300", "-0.30000000000000004"], &["1e999", &"9".repeat(400)]);
+    check(
+        json!({"type": "number", "minimum": f64::MIN, "maximum": f64::MAX}),
+        &["-1.5", "12345678901234567"],
+        &[],
+    );
+    check(json!({"type": "integer", "maximum": 9007199254740995_u64}), &["-7"], &["9007199254740996"]);
     let draft_4 = json!({"$schema": "http://json-schema.org/draft-04/schema#", "type": "integer"});
     check(draft_4, &["0", "-10"], &["-0", &"9".repeat(25)]);
     check(json!({"type": "integer", "multipleOf": 7}), &["-49"], &["50", "70000000000000000000007"]);
@@ -149,6 +155,13 @@ fn an_unknown_format_is_a_warning() {
 }
 
 #[test]
+fn a_keyword_from_a_later_draft_is_a_warning() {
+    let schema = json!({"$schema": "https://json-schema.org/draft-04/schema", "const": 1});
+    let constraint = BYTES.compiler.compile(&Spec::JsonSchema(schema)).unwrap();
+    assert!(matches!(constraint.warnings(), [warning] if warning.contains("`const`")));
+}
+
+#[test]
 fn a_keyword_that_cannot_be_enforced_is_refused_by_name() {
     for (keyword, value) in [
         ("uniqueItems", json!(true)),
@@ -175,6 +188,7 @@ fn a_broken_schema_is_refused_with_its_fault() {
         (json!({"type": "string", "minLength": 3, "maxLength": 2}), "minLength"),
         (json!({"$ref": "#/$defs/gone"}), "gone"),
         (json!([1]), "JSON object"),
+        (json!({"enum": [1, 9007199254740993_u64]}), "9007199254740993"),
         (json!(false), "cannot be enforced"),
         (
             json!({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}),
