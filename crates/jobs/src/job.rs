@@ -1,0 +1,215 @@
+//! From a record to a request.
+
+use minijinja::Environment;
+use pellucid::{Field, FieldKind, Input, Message, Request, Result, Role, Tokenizer};
+use pellucid_openai::{Call, Endpoint};
+use pellucid_text::RowTemplate;
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use crate::error::{invalid, listed};
+use crate::table::{Record, Table, loosely};
+
+/// Columns that mean something to a job, and nothing to the engine.
+const NOT_FIELDS: [&str; 4] = ["id", "customid", "expected", "model"];
+
+/// What all the rows of a job share.
+#[derive(Debug, Default)]
+pub struct Job {
+    /// The fields of a row that does not set them. Its `seed`, or 0, is what the rows' seeds are derived from.
+    pub defaults: Request,
+    /// Makes a prompt from each record, whose columns are then only data.
+    pub template: Option<Template>,
+    /// The system prompt of a row that has none.
+    pub system: Option<String>,
+}
+
+/// A Jinja template over a record's columns.
+#[derive(Debug)]
+pub struct Template {
+    jinja: RowTemplate,
+    names: Vec<String>,
+}
+
+impl Template {
+    /// Compiles a template.
+    ///
+    /// # Errors
+    /// If it is not valid Jinja, or uses no column.
+    pub fn new(source: &str) -> Result<Self> {
+        let jinja = RowTemplate::new(source).map_err(|error| invalid(error.to_string()))?;
+        let environment = Environment::new();
+        let parsed = environment.template_from_str(source).map_err(|error| invalid(error.to_string()))?;
+        let mut names = Vec::from_iter(parsed.undeclared_variables(false));
+        names.sort();
+        if names.is_empty() {
+            return Err(invalid("the template uses no column, so every row would get the same prompt\n  name one as {{ message }}"));
+        }
+        Ok(Self { jinja, names })
+    }
+
+    fn variables(&self, record: &Record) -> Result<Map<String, Value>> {
+        let variables = record.variables(&self.names)?;
+        // A model asked about nothing makes something up.
+        if !variables.is_empty() && variables.values().all(|value| value.as_str().is_some_and(|text| text.trim().is_empty())) {
+            return Err(invalid(format!("the row has nothing in {}", listed(variables.keys()))));
+        }
+        Ok(variables)
+    }
+
+    fn render(&self, record: &Record) -> Result<String> {
+        self.jinja.render(&self.variables(record)?).map_err(|error| invalid(error.to_string()))
+    }
+
+    /// The ids of a raw prompt, in which the record's text cannot become a control token.
+    fn fill(&self, record: &Record, tokenizer: &Tokenizer) -> Result<Vec<u32>> {
+        let prompt = self.jinja.fill(&self.variables(record)?, tokenizer.text());
+        Ok(prompt.map_err(|error| invalid(error.to_string()))?.ids)
+    }
+}
+
+impl Job {
+    /// The columns that it reads, by which a table's header is found.
+    pub fn columns(&self) -> Vec<String> {
+        match &self.template {
+            Some(template) => template.names.clone(),
+            None => ["prompt", "messages", "body"].map(String::from).into(),
+        }
+    }
+
+    /// The top-level properties of its schema, if it has one.
+    pub(crate) fn output_fields(&self) -> Vec<String> {
+        let format = self.defaults.field("response_format").unwrap_or_default();
+        let properties = format.pointer("/json_schema/schema/properties").and_then(Value::as_object);
+        properties.into_iter().flat_map(Map::keys).cloned().collect()
+    }
+
+    /// Refuses a table that lacks the job's columns altogether, which is better said once than in every row.
+    ///
+    /// # Errors
+    /// Naming the column, and those that there are.
+    pub fn check_columns(&self, table: &mut Table) -> Result<()> {
+        let has = |name: &String| table.columns().iter().any(|column| loosely(&column.key) == loosely(name));
+        let (found, missing): (Vec<_>, Vec<_>) = self.columns().into_iter().partition(has);
+        let (file, columns) = (table.path().display().to_string(), listed(table.columns().iter().map(|column| &column.key)));
+        let Some(first) = table.records()?.find(|record| !record.as_ref().is_ok_and(|record| record.problem.is_some())) else {
+            let Some(record) = table.records()?.next().transpose()? else { return Ok(()) };
+            let (place, problem) = (record.place(), record.problem.unwrap_or_default());
+            return Err(invalid(format!("no row of {file} can be read; {place}: {problem}")));
+        };
+        let first = first?;
+        match &self.template {
+            None if found.is_empty() => Err(invalid(format!(
+                "{file} has no column \"prompt\" or \"messages\", only {columns}\n  rename one, or give --template '{{{{ column }}}}'"
+            ))),
+            // A name that is not a column may be a function, or have a default.
+            Some(template) if !missing.is_empty() && template.jinja.render(&first.variables(&template.names)?).is_err() => {
+                Err(invalid(format!("the template uses {}, but {file} has only the columns {columns}", listed(missing))))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The request for a record. It depends on the record's content alone, never on its id or its place.
+    ///
+    /// # Errors
+    /// If the record is bad.
+    pub fn request(&self, record: &Record, tokenizer: &Tokenizer) -> Result<Request> {
+        self.variant(record, tokenizer, Map::new(), 0)
+    }
+
+    /// The request with `overrides` over everything, and the seed of repeat number `repeat`.
+    pub(crate) fn variant(&self, record: &Record, tokenizer: &Tokenizer, mut overrides: Map<String, Value>, repeat: u64) -> Result<Request> {
+        if let Some(problem) = &record.problem {
+            return Err(invalid(problem));
+        }
+        let own = match &self.template {
+            Some(template) => Request::chat(template.render(record)?),
+            None => read_request(record)?,
+        };
+        if own.input().is_none() {
+            return Err(invalid("the row has no `prompt` or `messages`"));
+        }
+        let job_seed = match overrides.shift_remove("seed") {
+            Some(seed) => Request::from_json(serde_json::json!({"seed": seed}))?.field("seed"),
+            None => self.defaults.field("seed"),
+        };
+        let seed = match own.field("seed").as_ref().and_then(Value::as_u64) {
+            Some(seed) if repeat == 0 => seed,
+            _ => derive_seed(job_seed.as_ref().and_then(Value::as_u64).unwrap_or(0), &own, repeat),
+        };
+
+        let mut defaults = self.defaults.to_json();
+        defaults.retain(|name, _| Field::named(name).is_some() && own.field(name).is_none());
+        let request = own.with_json(defaults.into())?.with_json(overrides.into())?.seed(seed);
+        let is_raw = request.field("raw") == Some(true.into()) || !tokenizer.has_chat_template();
+        let input = match (&self.template, &self.system, request.input()) {
+            (_, Some(_), _) if is_raw => {
+                return Err(invalid("a system prompt needs a chat template, and this prompt is plain text\n  put it in the prompt"));
+            }
+            (Some(template), ..) if is_raw => Input::Tokens(template.fill(record, tokenizer)?),
+            (_, Some(system), Some(Input::Text(text))) => Input::Messages(vec![Message::system(system), Message::user(text)]),
+            (_, Some(system), Some(Input::Messages(messages))) if messages.iter().all(|message| message.role != Role::System) => {
+                Input::Messages([&[Message::system(system)], &messages[..]].concat())
+            }
+            _ => return Ok(request),
+        };
+        Ok(request.with_input(input))
+    }
+}
+
+/// The request that a record spells out, in our form or in that of OpenAI's Batch API.
+fn read_request(record: &Record) -> Result<Request> {
+    if let (Some(url), Some(body)) = (record.fields.get("url"), record.fields.get("body")) {
+        let endpoint = Endpoint::ALL.into_iter().find(|endpoint| url == endpoint.path());
+        let unknown = || invalid(format!("`url` is {url}, but must be one of {}", listed(Endpoint::ALL.map(Endpoint::path))));
+        let requests = Call::parse(endpoint.ok_or_else(unknown)?, body.clone())?.requests;
+        let only = <[Request; 1]>::try_from(requests);
+        return only.map(|[request]| request).map_err(|_| invalid("`prompt` is a list\n  give one prompt a row"));
+    }
+    let mut fields = Map::new();
+    for (column, value) in &record.fields {
+        let loose = loosely(column);
+        let is_blank = record.cells && value.as_str().is_some_and(|cell| cell.trim().is_empty());
+        if is_blank || NOT_FIELDS.contains(&loose.as_str()) {
+            continue;
+        }
+        let mut names = ["prompt", "messages"].into_iter().chain(Field::ALL.iter().map(|field| field.name));
+        let name = names.find(|name| name.bytes().filter(|&byte| byte != b'_').eq(loose.bytes())).unwrap_or(column);
+        let value = match value {
+            Value::String(cell) if record.cells && name != "prompt" => value_of_text(name, cell),
+            other => other.clone(),
+        };
+        if fields.insert(name.to_owned(), value).is_some() {
+            return Err(invalid(format!("two columns both mean `{name}`\n  remove one")));
+        }
+    }
+    Request::from_json(fields.into())
+}
+
+/// The value of the field `name` that a person means by a text. A list is JSON, or else its one item.
+pub(crate) fn value_of_text(name: &str, text: &str) -> Value {
+    let json = || serde_json::from_str::<Value>(text).ok();
+    let Some(field) = Field::named(name) else { return json().unwrap_or_else(|| text.into()) };
+    match field.kind {
+        FieldKind::Texts | FieldKind::TokenIds => {
+            json().filter(Value::is_array).unwrap_or_else(|| [field.value_of_text(text)].into())
+        }
+        // Spreadsheets write TRUE.
+        FieldKind::Bool | FieldKind::Keyword(_) => field.value_of_text(&text.trim().to_lowercase()),
+        _ => field.value_of_text(text),
+    }
+}
+
+/// 32 bits of a hash, as a drawn seed has. Changing this would change every job's replies.
+fn derive_seed(job_seed: u64, own: &Request, repeat: u64) -> u64 {
+    let mut content = Value::from(own.to_json());
+    content.sort_all_objects();
+    let hash = Sha256::digest(format!("{job_seed}\n{repeat}\n{content}"));
+    u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]).into()
+}
+
+/// A string as it is, and anything else as JSON.
+pub(crate) fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}

@@ -1,0 +1,148 @@
+//! The store as a response cache: what `run`, `serve`, `batch` and `tune` all do around the engine.
+
+use std::path::Path;
+
+use pellucid::{Choice, Delta, Engine, Event, Prepared, Reply, Request, Result, ToolCallDelta, Warning, WarningCode};
+use serde_json::Value;
+
+use super::{Model, Store};
+
+/// A store, and what to note beside each reply that goes into it.
+#[derive(Debug)]
+pub struct Recorder {
+    store: Store,
+    source: &'static str,
+    model: Model,
+}
+
+/// A request's place in a store. It holds nothing of an engine's own bans but a hash.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub(super) key: String,
+    pub(super) label: Option<String>,
+    pub(super) request: String,
+    pub(super) prompt_ids: Vec<u32>,
+    is_repeatable: bool,
+    model_name: String,
+    unknown_fields: Vec<Warning>,
+}
+
+/// A reply that a store had.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    /// The run's id.
+    pub id: String,
+    /// The reply, with the timings of when it was generated.
+    pub reply: Reply,
+}
+
+impl Entry {
+    /// Prepares a request, which must have no custom stages: no key can describe those.
+    ///
+    /// # Errors
+    /// If the engine refuses it.
+    pub fn prepare(engine: &Engine, request: Request) -> Result<(Prepared, Self)> {
+        let given = Value::from(request.to_json()).to_string();
+        let prepared = engine.prepare(request)?;
+        let entry = Self {
+            key: prepared.key(),
+            label: None,
+            request: given,
+            prompt_ids: prepared.prompt().token_ids.clone(),
+            is_repeatable: prepared.is_repeatable(),
+            model_name: engine.name().to_owned(),
+            unknown_fields: prepared.warnings().iter().filter(|warning| is_unknown_field(warning)).cloned().collect(),
+        };
+        Ok((prepared, entry))
+    }
+
+    /// The same for a row of a job, whose reply always has its confidence.
+    pub(crate) fn prepare_row(engine: &Engine, request: Request, label: String) -> Result<(Prepared, Self)> {
+        let (prepared, mut entry) = Self::prepare(engine, request)?;
+        let settings = prepared.settings();
+        let texts = [&settings.regex, &settings.grammar, &settings.quote_from];
+        let constrained = settings.requires_json() || settings.choice.is_some() || texts.iter().any(|text| text.is_some());
+        if !(constrained || settings.logprobs || settings.trace > 0) {
+            // Outside a job the same request is answered without confidence, so that is another reply.
+            entry.key += "+confidence";
+        }
+        Ok((prepared.with_confidence(), Self { label: Some(label), ..entry }))
+    }
+
+    pub(crate) fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// Fits the reply to another request with the same key. The unknown fields that a caller sent are not in
+    /// the key, and are no business of the next caller's.
+    pub(crate) fn adopt(&self, mut reply: Reply) -> Reply {
+        reply.model.clone_from(&self.model_name);
+        reply.warnings.retain(|warning| !is_unknown_field(warning));
+        reply.warnings.splice(0..0, self.unknown_fields.iter().cloned());
+        reply
+    }
+}
+
+fn is_unknown_field(warning: &Warning) -> bool {
+    warning.code == WarningCode::UnknownField
+}
+
+impl Recorder {
+    /// Records the replies that the command `source` gets from `model`.
+    pub fn new(store: Store, source: &'static str, mut model: Model) -> Self {
+        // A replay may be run from another folder.
+        if Path::new(&model.name).exists()
+            && let Some(path) = std::path::absolute(&model.name).ok().as_deref().and_then(Path::to_str)
+        {
+            model.name = path.to_owned();
+        }
+        Self { store, source, model }
+    }
+
+    /// The store.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The stored reply, if there is one and the request did not leave its seed to chance.
+    ///
+    /// # Errors
+    /// If the store cannot be read.
+    pub fn find(&self, entry: &Entry) -> Result<Option<Stored>> {
+        let found = if entry.is_repeatable { self.store.find(&entry.key)? } else { None };
+        Ok(found.map(|(id, reply)| Stored { id, reply: entry.adopt(reply) }))
+    }
+
+    /// Stores a reply, and returns its run's id.
+    ///
+    /// # Errors
+    /// If the store cannot be written.
+    pub fn save(&self, entry: &Entry, reply: &Reply) -> Result<String> {
+        self.store.insert(entry, self.source, &self.model, reply)
+    }
+}
+
+/// A whole reply as a stream, so that a front end need not know where it came from.
+pub fn events(reply: Reply) -> Vec<Event> {
+    let mut events: Vec<_> = reply.echo.iter().cloned().map(Event::Echo).collect();
+    for choice in &reply.choices {
+        events.extend([Event::Delta(delta(choice)), Event::Finish(Box::new(choice.clone()))]);
+    }
+    events.push(Event::Done(Box::new(reply)));
+    events
+}
+
+fn delta(choice: &Choice) -> Delta {
+    let mut delta = Delta::default();
+    delta.choice = choice.index;
+    delta.text.clone_from(&choice.text);
+    delta.reasoning = choice.reasoning.clone().unwrap_or_default();
+    delta.logprobs = choice.logprobs.clone().unwrap_or_default();
+    delta.steps = choice.trace.clone().unwrap_or_default();
+    for (index, call) in choice.tool_calls.iter().cloned().enumerate() {
+        let mut piece = ToolCallDelta::default();
+        (piece.index, piece.id, piece.name, piece.arguments) = (index, Some(call.id), Some(call.name), call.arguments);
+        delta.tool_calls.push(piece);
+    }
+    delta
+}

@@ -1,0 +1,166 @@
+//! Generating a stored run again: to confirm it, or to watch a step that nobody traced at the time.
+//!
+//! It starts from the stored ids and settings, so a changed chat template or default cannot come between.
+
+use pellucid::{Choice, Engine, Event, Reply, Request, Result, Step};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Run;
+use crate::error::{excerpt, failed, invalid};
+
+/// What generating a run again showed.
+#[derive(Clone, Debug, Serialize)]
+pub struct Replay {
+    /// The run's id.
+    pub id: String,
+    /// Whether every token and every reported number came out the same, to the bit.
+    pub identical: bool,
+    /// What differs in the reply.
+    pub differences: Vec<Change>,
+    /// What differs in the engine.
+    pub causes: Vec<Change>,
+}
+
+/// One thing that is not the same on two sides.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Change {
+    /// What it is.
+    pub what: String,
+    /// Its value in the stored, or first, run.
+    pub before: Value,
+    /// Its value in the new, or second, run.
+    pub after: Value,
+}
+
+impl Change {
+    fn of(what: impl Into<String>, before: impl Serialize, after: impl Serialize) -> Option<Self> {
+        let (before, after) = (json!(before), json!(after));
+        (before != after).then(|| Self { what: what.into(), before, after })
+    }
+}
+
+impl Run {
+    /// The tokens of context that an engine needs for this run.
+    pub fn context(&self) -> Option<usize> {
+        self.reply.settings.get("context")?.as_u64()?.try_into().ok()
+    }
+
+    /// How many strings the server banned. The store does not have the strings.
+    pub fn server_bans(&self) -> usize {
+        self.reply.settings.get("server_bans").and_then(Value::as_u64).unwrap_or(0) as usize
+    }
+
+    /// One of the reply's choices.
+    ///
+    /// # Errors
+    /// If it has fewer.
+    pub fn choice(&self, index: usize) -> Result<&Choice> {
+        let last = self.reply.choices.len().saturating_sub(1);
+        let missing = || invalid(format!("run {} has no choice {index}: its choices are 0 to {last}", self.id));
+        self.reply.choices.get(index).ok_or_else(missing)
+    }
+
+    fn request_for(&self, engine: &Engine) -> Result<Request> {
+        if self.server_bans() > 0 && engine.server_bans() == 0 {
+            return Err(invalid(format!(
+                "run {} was made under a server's bans, which a store never holds\n  give the server's --ban-file",
+                self.id
+            )));
+        }
+        Request::tokens(self.prompt_ids.clone()).with_json(self.reply.settings.clone().into())
+    }
+
+    /// Generates the run again, and compares.
+    ///
+    /// # Errors
+    /// If the engine refuses the request, or fails.
+    pub fn replay(&self, engine: &Engine) -> Result<Replay> {
+        let again = engine.prepare(self.request_for(engine)?)?.with_confidence().generate()?;
+        let differences = differences(&self.reply, &again, engine);
+        let causes = [
+            Change::of("fingerprint", &self.reply.fingerprint, engine.fingerprint()),
+            Change::of("version", &self.version, env!("CARGO_PKG_VERSION")),
+            Change::of("server bans", self.server_bans(), engine.server_bans()),
+        ];
+        let causes = causes.into_iter().flatten().collect();
+        Ok(Replay { id: self.id.clone(), identical: differences.is_empty(), differences, causes })
+    }
+
+    /// Traces a choice up to its token at `index`, and gives that step with `top` candidates.
+    ///
+    /// # Errors
+    /// If there is no such token, or this engine does not give the stored tokens up to it: what is shown must
+    /// be what ran.
+    pub fn step(&self, engine: &Engine, choice: usize, index: usize, top: usize) -> Result<Step> {
+        let (id, stored) = (&self.id, &self.choice(choice)?.token_ids);
+        if index >= stored.len() {
+            return Err(invalid(format!("run {id} has {} tokens, so there is no step {}", stored.len(), index + 1)));
+        }
+        if self.server_bans() > 0 {
+            return Err(invalid(format!("run {id} was made under a server's bans, and a trace could show them")));
+        }
+        if self.reply.fingerprint != engine.fingerprint() {
+            let (before, after) = (&self.reply.fingerprint, engine.fingerprint());
+            return Err(invalid(format!(
+                "run {id} has the fingerprint {before}, but this model's is {after}\n  give the model that made it with -m"
+            )));
+        }
+        let mut tokens = stored.iter().enumerate();
+        for event in engine.stream(self.request_for(engine)?.trace(top))? {
+            let Event::Delta(delta) = event? else { continue };
+            for (step, (at, &token)) in delta.steps.into_iter().filter(|_| delta.choice == choice).zip(&mut tokens) {
+                if step.token.id != token {
+                    return Err(failed(format!("run {id} does not come out the same: it parts at step {}", at + 1)));
+                } else if at == index {
+                    return Ok(step);
+                }
+            }
+        }
+        Err(failed(format!("run {id} does not come out the same: it ends before step {}", index + 1)))
+    }
+
+    /// What was different about how another run was made.
+    pub fn changes_to(&self, other: &Self) -> Vec<Change> {
+        let (ours, theirs) = (&self.reply.settings, &other.reply.settings);
+        let names = ours.keys().chain(theirs.keys().filter(|name| !ours.contains_key(*name)));
+        let settings = names.map(|name| Change::of(name, ours.get(name), theirs.get(name)));
+        let prompt = parting(&self.prompt_ids, &other.prompt_ids).map(|at| Change {
+            what: format!("prompt, from token {}", at + 1),
+            before: excerpt(&self.prompt(), 200).into(),
+            after: excerpt(&other.prompt(), 200).into(),
+        });
+        let model = Change::of("fingerprint", &self.reply.fingerprint, &other.reply.fingerprint);
+        [model, prompt].into_iter().chain(settings).flatten().collect()
+    }
+}
+
+/// The first index at which two lists differ, or at which one ends.
+pub fn parting<T: PartialEq>(a: &[T], b: &[T]) -> Option<usize> {
+    (0..a.len().max(b.len())).find(|&index| a.get(index) != b.get(index))
+}
+
+/// The first difference in each choice; whatever follows it is only its consequence.
+fn differences(before: &Reply, after: &Reply, engine: &Engine) -> Vec<Change> {
+    let of_choice = |(before, after): (&Choice, &Choice)| {
+        let name = |what: &str| format!("choice {}, {what}", before.index);
+        let token = |choice: &Choice, at: usize| choice.token_ids.get(at).map(|&id| engine.tokenizer().token(id).text);
+        let tokens = parting(&before.token_ids, &after.token_ids).map(|at| Change {
+            what: name(&format!("token {}", at + 1)),
+            before: token(before, at).into(),
+            after: token(after, at).into(),
+        });
+        let (ours, theirs) = (before.logprobs.as_deref().unwrap_or_default(), after.logprobs.as_deref().unwrap_or_default());
+        let logprob = |at: usize| Change::of(name(&format!("logprob {}", at + 1)), ours.get(at), theirs.get(at));
+        let confidence = |choice: &Choice| choice.confidence.as_ref().map(|sure| (sure.value, sure.mean_logprob));
+        tokens
+            .or_else(|| Change::of(name("text"), &before.text, &after.text))
+            .or_else(|| logprob(parting(ours, theirs)?))
+            .or_else(|| Change::of(name("confidence and mean logprob"), confidence(before)?, confidence(after)))
+            .or_else(|| Change::of(name("stop cause"), before.stop_cause, after.stop_cause))
+    };
+    let echo = |reply: &Reply| reply.echo.as_ref().and_then(|echo| echo.logprobs.clone()).unwrap_or_default();
+    let (ours, theirs) = (echo(before), echo(after));
+    let echo = parting(&ours, &theirs).and_then(|at| Change::of(format!("prompt, logprob {}", at + 1), ours.get(at), theirs.get(at)));
+    echo.into_iter().chain(before.choices.iter().zip(&after.choices).filter_map(of_choice)).collect()
+}

@@ -1,0 +1,81 @@
+//! The file's format, and the way from each version of it to the next.
+//!
+//! The format is a promise: every later release opens every earlier store. So a migration, once released,
+//! is never edited, and a change of format is one more entry in [`MIGRATIONS`].
+
+use rusqlite::{Connection, TransactionBehavior};
+
+/// "PLCD", in the SQLite header, which tells a store from any other database.
+const APPLICATION_ID: i32 = 0x504C_4344;
+
+/// Entry `n` takes a store from version `n` to `n + 1`. An empty file is version 0.
+pub(super) const MIGRATIONS: &[&str] = &["
+CREATE TABLE runs (
+    number       INTEGER PRIMARY KEY AUTOINCREMENT, -- the order of arrival
+    id           TEXT NOT NULL UNIQUE,  -- random, so that it says nothing of what the key covers
+    key          TEXT NOT NULL UNIQUE,  -- a hash of prompt ids, settings, seed, server bans and fingerprint
+    created      TEXT NOT NULL,         -- RFC 3339, in UTC
+    source       TEXT NOT NULL,         -- run, serve, batch or tune
+    label        TEXT,                  -- the id of the first row that asked for it
+    version      TEXT NOT NULL,         -- of pellucid
+    model        TEXT NOT NULL,         -- JSON: what to load, and how
+    fingerprint  TEXT NOT NULL,
+    seed         TEXT NOT NULL,         -- in decimal, as SQLite's integers are signed
+    request      TEXT NOT NULL,         -- JSON: the prompt and the fields that were given
+    prompt_ids   TEXT NOT NULL,         -- JSON: what the model was given
+    reply        TEXT NOT NULL          -- JSON: the reply as it was returned, with settings and timings
+) STRICT;
+"];
+
+/// What a database turned out to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Found {
+    Version(usize),
+    Foreign,
+}
+
+/// Only reads.
+pub(super) fn identify(database: &Connection) -> rusqlite::Result<Found> {
+    // One statement, so that another process's migration falls wholly before or after it.
+    let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+               FROM pragma_application_id, pragma_user_version";
+    let header: (i32, i32, i64) = database.query_row(sql, [], |row| row.try_into())?;
+    Ok(match header {
+        (0, 0, 0) => Found::Version(0),
+        (APPLICATION_ID, version @ 1.., _) => Found::Version(version as usize),
+        _ => Found::Foreign,
+    })
+}
+
+/// Applies the migrations that the store lacks, all or none.
+pub(super) fn migrate(database: &mut Connection, migrations: &[&str]) -> rusqlite::Result<()> {
+    let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Another process may have got here first.
+    if let Found::Version(version) = identify(&transaction)?
+        && version < migrations.len()
+    {
+        migrations[version..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction.pragma_update(None, "user_version", migrations.len() as i64)?;
+    }
+    transaction.commit()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn migrations_keep_the_data_and_apply_all_or_none() {
+        let mut database = Connection::open_in_memory().unwrap();
+        let (first, second) = ("CREATE TABLE t (a); INSERT INTO t VALUES (7)", "ALTER TABLE t ADD b DEFAULT 8");
+        migrate(&mut database, &[first]).unwrap();
+        migrate(&mut database, &[first, second, "not SQL"]).unwrap_err();
+        assert_eq!(identify(&database).unwrap(), Found::Version(1));
+
+        migrate(&mut database, &[first, second]).unwrap();
+        assert_eq!(identify(&database).unwrap(), Found::Version(2));
+        let row: (i64, i64) = database.query_row("SELECT a, b FROM t", [], |row| row.try_into()).unwrap();
+        assert_eq!(row, (7, 8));
+    }
+}
