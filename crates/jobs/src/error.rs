@@ -35,7 +35,7 @@ pub(crate) fn unwritable(path: &Path, cause: &io::Error) -> Error {
 /// Names as a message lists them, without letting a long list bury it.
 pub(crate) fn listed(names: impl IntoIterator<Item: AsRef<str>>) -> String {
     const SHOWN: usize = 12;
-    let mut names: Vec<_> = names.into_iter().take(SHOWN + 1).map(|name| format!("`{}`", excerpt(name.as_ref(), 40))).collect();
+    let mut names: Vec<_> = names.into_iter().take(SHOWN + 1).map(|name| format!("\"{}\"", excerpt(name.as_ref(), 40))).collect();
     if let Some(last) = names.get_mut(SHOWN) {
         *last = "...".to_owned();
     }

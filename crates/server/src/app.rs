@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use pellucid::Engine;
+use pellucid_jobs::store::Recorder;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
@@ -24,6 +25,7 @@ pub(crate) struct App {
     /// Seconds from 1970 to the server's start.
     pub started: u64,
     pub idle_timeout: Duration,
+    pub recorder: Option<Arc<Recorder>>,
     pub metrics: Metrics,
     /// One permit for each byte of the bodies that have arrived and are not yet parsed.
     pub body_bytes: Arc<Semaphore>,
@@ -40,6 +42,7 @@ impl App {
             engine,
             started: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
             idle_timeout: config.idle_timeout,
+            recorder: config.recorder.clone(),
             metrics: Metrics::default(),
             body_bytes: Arc::new(Semaphore::new(MAX_BODY_BYTES_IN_FLIGHT)),
             preparation: Lane::default(),

@@ -1,6 +1,9 @@
 //! What the operator chooses.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use pellucid_jobs::store::Recorder;
 
 /// How to serve. The queue, the KV memory and the operator's bans are options of the engine.
 pub struct Config {
@@ -16,6 +19,8 @@ pub struct Config {
     pub allow_origins: Vec<String>,
     /// How long a client may take over its headers or its body, or leave a response unread.
     pub idle_timeout: Duration,
+    /// The store that records each reply, and answers a request that it has seen.
+    pub recorder: Option<Arc<Recorder>>,
 }
 
 impl Default for Config {
@@ -27,6 +32,7 @@ impl Default for Config {
             served_name: None,
             allow_origins: Vec::new(),
             idle_timeout: Duration::from_secs(60),
+            recorder: None,
         }
     }
 }

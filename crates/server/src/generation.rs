@@ -8,12 +8,15 @@ use tracing::Span;
 
 use crate::app::App;
 use crate::error::{ApiError, ApiResult};
+use crate::recording::{self, Record};
 
 pub(crate) struct Generation {
     app: Arc<App>,
     events: UnboundedReceiver<(usize, pellucid::Result<Event>)>,
     /// Requests whose last event has not been read.
     unfinished: usize,
+    /// One for each request.
+    records: Vec<Record>,
     span: Span,
     _handles: Vec<Handle>,
 }
@@ -21,17 +24,22 @@ pub(crate) struct Generation {
 impl Generation {
     /// Checks every request, and only then queues them all. This blocks while grammars compile.
     pub fn start(app: Arc<App>, requests: Vec<Request>) -> ApiResult<Self> {
-        let prepared = requests.into_iter().map(|request| app.engine.prepare(request));
+        let prepared = requests.into_iter().map(|request| Record::prepare(&app, request));
         let prepared = prepared.collect::<pellucid::Result<Vec<_>>>()?;
 
         let (sender, events) = mpsc::unbounded_channel();
-        let mut handles = Vec::new();
-        for (index, request) in prepared.into_iter().enumerate() {
+        let (mut handles, mut records) = (Vec::new(), Vec::new());
+        for (index, (request, record, stored)) in prepared.into_iter().enumerate() {
+            records.push(record);
             let sender = sender.clone();
             // A send fails only once the generation is dropped, which has cancelled the request too.
-            handles.push(request.submit(move |event| drop(sender.send((index, event))))?);
+            let send = move |event| drop(sender.send((index, event)));
+            match stored {
+                Some(reply) => pellucid_jobs::store::events(reply).into_iter().map(Ok).for_each(send),
+                None => handles.push(request.submit(send)?),
+            }
         }
-        Ok(Self { app, events, unfinished: handles.len(), span: Span::current(), _handles: handles })
+        Ok(Self { app, events, unfinished: records.len(), records, span: Span::current(), _handles: handles })
     }
 
     /// The next event and the index of its request. Nothing follows an error.
@@ -40,7 +48,7 @@ impl Generation {
             return None;
         }
         let error = match self.events.recv().await {
-            Some((index, Ok(event))) => return Some(Ok((index, self.pass_on(event)))),
+            Some((index, Ok(event))) => return Some(Ok((index, self.pass_on(index, event).await))),
             Some((_, Err(error))) => error.into(),
             None => ApiError::internal(),
         };
@@ -50,7 +58,7 @@ impl Generation {
     }
 
     /// Waits for every reply, and gives them in the order of the requests.
-    pub async fn replies(mut self) -> ApiResult<Vec<Reply>> {
+    pub async fn replies(&mut self) -> ApiResult<Vec<Reply>> {
         let mut replies = vec![Reply::default(); self.unfinished];
         while let Some(event) = self.next().await {
             if let (index, Event::Done(reply)) = event? {
@@ -60,10 +68,20 @@ impl Generation {
         Ok(replies)
     }
 
-    fn pass_on(&mut self, mut event: Event) -> Event {
+    /// With a store: the response's `run_id` and `cached`, once every reply is whole.
+    pub fn stamp(&self) -> Option<(String, bool)> {
+        recording::stamp(&self.records)
+    }
+
+    async fn pass_on(&mut self, index: usize, mut event: Event) -> Event {
         if let Event::Done(reply) = &mut event {
             self.unfinished -= 1;
             reply.model.clone_from(&self.app.name);
+            if self.records[index].is_cached() {
+                tracing::info!(parent: &self.span, "answered from the store");
+                return event;
+            }
+            self.records[index].save(reply).await;
             self.app.metrics.count_reply(reply);
             tracing::info!(
                 parent: &self.span,

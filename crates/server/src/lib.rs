@@ -22,6 +22,7 @@ mod listen;
 mod log;
 mod metrics;
 mod openapi;
+mod recording;
 mod routes;
 
 pub use config::Config;

@@ -1,6 +1,7 @@
 //! The subcommands, in the order that `--help` lists them.
 
 mod bench;
+mod batch;
 mod chat;
 mod completions;
 mod man;
@@ -8,9 +9,11 @@ mod models;
 mod next;
 mod pull;
 mod run;
+mod runs;
 mod score;
 mod serve;
 mod tokens;
+mod tune;
 
 use crate::outcome::Outcome;
 
@@ -22,6 +25,9 @@ pub enum Command {
     Tokens(tokens::Args),
     Next(next::Args),
     Score(score::Args),
+    Batch(batch::Args),
+    Tune(tune::Args),
+    Runs(runs::Args),
     Pull(pull::Args),
     Models(models::Args),
     Bench(bench::Args),
@@ -39,6 +45,9 @@ impl Command {
             Self::Tokens(args) => tokens::run(args),
             Self::Next(args) => next::run(args),
             Self::Score(args) => score::run(args),
+            Self::Batch(args) => batch::run(args),
+            Self::Tune(args) => tune::run(args),
+            Self::Runs(args) => runs::run(args),
             Self::Pull(args) => pull::run(args),
             Self::Models(args) => models::run(args),
             Self::Bench(args) => bench::run(args),

@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use pellucid::{Engine, Input, Message, Prepared, Preset, Reply, Request};
+use pellucid_jobs::store::{self, Entry, Stored};
 
-use crate::flags::{ModelFlags, PriceFlags, PromptFlags, RequestFlags};
+use crate::flags::{ModelFlags, PriceFlags, PromptFlags, RequestFlags, StoreFlag};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::style::DIM;
-use crate::terminal::{Out, numbers, remark, styled, warn};
+use crate::terminal::{Out, note, numbers, remark, styled, warn};
 use crate::views::{self, ColorBy, ReplyPrinter};
 
 const EXAMPLES: &str = "\
@@ -38,6 +39,8 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    store: StoreFlag,
+    #[command(flatten)]
     model: ModelFlags,
     #[command(flatten)]
     request: RequestFlags,
@@ -57,20 +60,35 @@ pub fn run(args: Args) -> Outcome {
 
     let engine = args.model.load()?;
     args.check_system(&engine)?;
-    let prepared = engine.prepare(request.clone())?;
+    let (prepared, entry) = Entry::prepare(&engine, request.clone())?;
+    let recorder = args.store.recorder("run", &args.model)?;
     views::mention_fallback(&request, &prepared.settings().to_json());
     if args.show_prompt {
         show_prompt(&prepared);
     }
 
-    let reply = if args.json { prepared.generate()? } else { stream(&prepared, color_by)? };
+    let stored = recorder.as_ref().map_or(Ok(None), |recorder| recorder.find(&entry))?;
+    let is_cached = stored.is_some();
+    let (reply, run_id) = match stored {
+        Some(Stored { id, reply }) => (if args.json { reply } else { print_stored(reply, color_by)? }, Ok(Some(id))),
+        None => {
+            let reply = if args.json { prepared.generate()? } else { stream(&prepared, color_by)? };
+            // If it cannot be stored, it is still printed before that is reported.
+            let saved = recorder.map(|recorder| recorder.save(&entry, &reply)).transpose();
+            (reply, saved)
+        }
+    };
     if args.json {
-        Out::stdout().json(&pellucid_openai::Response::new(&reply))?;
+        let response = pellucid_openai::Response::new(&reply);
+        Out::stdout().json(&run_id.iter().flatten().fold(response, |it, id| it.stored(id, is_cached)))?;
     } else {
         views::print_details(&reply, wants_trace)?;
     }
     color_by.map(ColorBy::legend).into_iter().for_each(remark);
     views::summarize(&reply, args.prices);
+    if let Some(id) = run_id? {
+        note(if is_cached { format!("answered from the store, by run {id}") } else { format!("stored as run {id}") });
+    }
     Ok(Status::attention_if(views::needs_attention(&reply, args.strict)))
 }
 
@@ -109,4 +127,10 @@ fn stream(prepared: &Prepared, color_by: Option<ColorBy>) -> Result<Reply> {
     let mut printer = ReplyPrinter::new(prepared.settings().n, color_by);
     let reply = printer.follow(prepared.stream()?, || false)?;
     Ok(reply.expect("nothing interrupts it"))
+}
+
+fn print_stored(reply: Reply, color_by: Option<ColorBy>) -> Result<Reply> {
+    let mut printer = ReplyPrinter::new(reply.choices.len(), color_by);
+    store::events(reply.clone()).into_iter().try_for_each(|event| printer.print(event))?;
+    Ok(reply)
 }

@@ -8,7 +8,7 @@ use pellucid_server::{Config, ServeError};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
-use crate::flags::{ModelFlags, read_ban_file};
+use crate::flags::{ModelFlags, StoreFlag, read_ban_file};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::warn;
 
@@ -43,6 +43,8 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 1024)]
     max_queue: usize,
     #[command(flatten)]
+    store: StoreFlag,
+    #[command(flatten)]
     model: ModelFlags,
 }
 
@@ -60,6 +62,7 @@ pub fn run(args: Args) -> Outcome {
         api_key: args.api_key,
         served_name: args.served_name,
         allow_origins: args.allow_origin,
+        recorder: args.store.recorder("serve", &args.model)?.map(Into::into),
         ..Config::default()
     };
     start_logging()?;

@@ -1,13 +1,17 @@
 //! The flags that several commands share. A command flattens the groups that apply to it.
 
+mod job;
 mod model;
 mod price;
 mod prompt;
 mod request;
+mod store;
 mod wording;
 
+pub use job::{JobFlags, open_rows, share};
 pub use model::{DEFAULT_MODEL, ModelFlags, ModelName, builder, or_default_model, require_chat_template};
 pub use price::PriceFlags;
 pub use prompt::{PromptFlags, read_input};
 pub use request::{Offer, RequestFlags, json_of_texts, read_ban_file, read_json};
+pub use store::{StoreFlag, recorder};
 pub use wording::{as_flags, flag_name};

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use pellucid::{Engine, EngineBuilder, Isa, KvType, Quantize, Speculate};
+use pellucid_jobs::store::{Model, Run};
 
 use crate::outcome::bad_input;
 use crate::terminal::download_progress;
@@ -108,6 +109,24 @@ impl ModelFlags {
         engine = set(engine, self.prefill_chunk, EngineBuilder::prefill_chunk);
         engine = set(engine, self.isa, EngineBuilder::isa);
         set(engine, self.speculate, EngineBuilder::speculate)
+    }
+
+    /// What a store notes, so that the model can be loaded again.
+    pub fn to_stored(&self) -> Model {
+        let (quantize, kv) = (self.quantize.map(|it| it.to_string()), self.kv.map(|it| it.to_string()));
+        Model { name: self.name().to_owned(), quantize, kv }
+    }
+
+    /// These flags, with a stored run's values for those that were not given. An empty name was not.
+    pub fn or_stored(&self, run: &Run) -> anyhow::Result<Self> {
+        let Model { name, quantize, kv } = &run.model;
+        Ok(Self {
+            name: if self.name.model.is_empty() { ModelName { model: name.clone() } } else { self.name.clone() },
+            quantize: self.quantize.or(quantize.as_deref().map(str::parse).transpose()?),
+            kv: self.kv.or(kv.as_deref().map(str::parse).transpose()?),
+            context: self.context.or(run.context()),
+            ..self.clone()
+        })
     }
 
     pub fn load(&self) -> pellucid::Result<Engine> {

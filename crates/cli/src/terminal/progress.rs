@@ -1,6 +1,7 @@
 //! Signs of life on standard error.
 
-use std::time::Duration;
+use std::cell::Cell;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use pellucid::Progress;
@@ -44,4 +45,37 @@ pub fn spinner(message: &'static str) -> ProgressBar {
     let spinner = ProgressBar::new_spinner().with_style(style).with_message(message);
     spinner.enable_steady_tick(Duration::from_millis(120));
     spinner.with_finish(ProgressFinish::AndClear)
+}
+
+/// A job's progress and the time left: a bar on a terminal, and a line a minute in a log.
+pub struct RowProgress {
+    bar: ProgressBar,
+    unit: &'static str,
+    started: Instant,
+    generated: Cell<u32>,
+    lines: Cell<u64>,
+}
+
+impl RowProgress {
+    pub fn new(unit: &'static str) -> Self {
+        let style = ProgressStyle::with_template("{spinner:.cyan} {wide_bar:.cyan/dim} {msg}").expect("it is valid");
+        let bar = ProgressBar::new(1).with_style(style.progress_chars("━╸─")).with_finish(ProgressFinish::AndClear);
+        bar.enable_steady_tick(Duration::from_millis(120));
+        Self { bar, unit, started: Instant::now(), generated: Cell::new(0), lines: Cell::new(0) }
+    }
+
+    /// Rows come in bursts, and stored ones take no time, so the pace is that of all the generated ones.
+    pub fn show(&self, done: usize, total: usize, is_generated: bool) {
+        self.generated.set(self.generated.get().saturating_add(is_generated.into()));
+        let elapsed = self.started.elapsed();
+        let left = elapsed.checked_div(self.generated.get()).map(|each| each.mul_f64(total.saturating_sub(done) as f64));
+        let left = left.map(|left| format!(", {} left", indicatif::HumanDuration(left))).unwrap_or_default();
+        let message = format!("{} of {} {}{left}", numbers::grouped(done), numbers::grouped(total), self.unit);
+        if self.bar.is_hidden() && self.lines.replace(elapsed.as_secs() / 60) < self.lines.get() {
+            note(&message);
+        }
+        self.bar.set_length(total as u64);
+        self.bar.set_position(done as u64);
+        self.bar.set_message(message);
+    }
 }

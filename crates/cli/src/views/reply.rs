@@ -71,7 +71,7 @@ impl ReplyPrinter {
         self.first
     }
 
-    fn print(&mut self, event: Event) -> Result<()> {
+    pub fn print(&mut self, event: Event) -> Result<()> {
         let index = match event {
             Event::Delta(ref delta) => delta.choice,
             Event::Finish(ref choice) => choice.index,

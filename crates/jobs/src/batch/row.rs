@@ -21,6 +21,9 @@ pub struct Row {
     pub reasons: Vec<Reason>,
     /// What the server would have answered.
     pub response: Option<Response>,
+    /// Whether its reply was generated just now, which is what takes time.
+    #[serde(skip)]
+    pub is_generated: bool,
 }
 
 /// Whether a row's output can be used unread.
@@ -53,7 +56,7 @@ impl Row {
             (response, None) => response,
         };
         let status = if reasons.is_empty() { Status::Ok } else { Status::Review };
-        Self { id: record.id(), status, output, reasons, response: Some(response) }
+        Self { id: record.id(), status, output, reasons, response: Some(response), is_generated: !answer.cached }
     }
 
     pub(super) fn failed(record: &Record, error: &Error) -> Self {
@@ -62,7 +65,7 @@ impl Row {
             field: error.param().map(str::to_owned),
             message: format!("{}: {error}", record.place()),
         };
-        Self { id: record.id(), status: Status::Error, output: Value::Null, reasons: vec![reason], response: None }
+        Self { id: record.id(), status: Status::Error, output: Value::Null, reasons: vec![reason], response: None, is_generated: false }
     }
 }
 

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+pub use jiff::Timestamp;
 use pellucid::{Error, Reply, Result};
 use rusqlite::config::DbConfig;
 use rusqlite::types::Type;
@@ -77,7 +78,7 @@ pub struct Filter {
     /// Only those of this row.
     pub label: Option<String>,
     /// Only those stored before this time.
-    pub before: Option<jiff::Timestamp>,
+    pub before: Option<Timestamp>,
     /// Only this many of the newest.
     pub last: Option<usize>,
 }
@@ -219,7 +220,7 @@ impl Store {
     fn insert(&self, entry: &Entry, source: &str, model: &Model, reply: &Reply) -> Result<String> {
         let values = params![
             entry.key,
-            timestamp(jiff::Timestamp::now()),
+            timestamp(Timestamp::now()),
             source,
             entry.label,
             env!("CARGO_PKG_VERSION"),
@@ -264,8 +265,17 @@ fn use_write_ahead_log(database: &Connection) -> rusqlite::Result<()> {
     }
 }
 
+/// A time in RFC 3339, or the start of a day in UTC.
+///
+/// # Errors
+/// If it is neither.
+pub fn parse_time(text: &str) -> Result<Timestamp> {
+    let time = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse());
+    time.map_err(|_| invalid("write a day as 2026-03-31, or a time as 2026-03-31T18:00:00Z"))
+}
+
 /// To the second and of fixed width, so that text sorts as time does.
-fn timestamp(time: jiff::Timestamp) -> String {
+fn timestamp(time: Timestamp) -> String {
     format!("{time:.0}")
 }
 
@@ -326,7 +336,7 @@ impl Run {
     fn response(&self) -> Value {
         let mut response = pellucid_openai::Response::new(&self.reply).stored(&self.id, true).to_json();
         response["id"] = self.id.as_str().into();
-        response["created"] = self.created.parse().map_or(0, jiff::Timestamp::as_second).into();
+        response["created"] = self.created.parse().map_or(0, Timestamp::as_second).into();
         response
     }
 

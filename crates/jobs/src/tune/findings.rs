@@ -135,9 +135,9 @@ impl Findings {
 
         let reported = side(plan.holdout.is_some());
         let baseline = row_scores(&reported[0]);
-        let outcome = |(index, settings)| Outcome {
+        let outcome = |(index, settings): (usize, _)| Outcome {
             selection_score: plan.holdout.map(|_| means[index]),
-            ..Outcome::new(settings, &reported[index], (index > 0).then_some(&baseline), cases)
+            ..Outcome::new(settings, reported[index].as_slice(), (index > 0).then_some(&baseline), cases)
         };
         let mut seen = HashSet::new();
         let failures = trials.iter().flatten().filter_map(|trial| trial.error.clone());

@@ -64,7 +64,8 @@ struct Trial {
     fields: Vec<(f64, bool)>,
 }
 
-/// Runs every row under every setting. `progress` hears how many replies are done, and of how many.
+/// Runs every row under every setting. `progress` hears how many replies are done, of how many, and whether
+/// the last was generated rather than found in the store.
 ///
 /// # Errors
 /// If the set has too few good rows, a setting is refused for all of them, or the store or the scorer fails.
@@ -73,7 +74,7 @@ pub fn run(
     job: &Job,
     plan: &Plan,
     records: impl IntoIterator<Item = Result<Record>>,
-    mut progress: impl FnMut(usize, usize),
+    mut progress: impl FnMut(usize, usize, bool),
 ) -> Result<Findings> {
     let (settings, tokenizer) = (grid::settings(&plan.grid)?, runner.engine.tokenizer());
     let (cases, bad_rows) = cases::read(job, plan, tokenizer, records)?;
@@ -101,8 +102,8 @@ pub fn run(
             Ok(answer) => Trial::marked(&answer, &plan.scorer, &cases[case].accepted),
             Err(error) => Trial { error: Some(BadRow::new(&cases[case].record, &error)), ..Trial::default() },
         };
+        progress(index + 1, total, !trial.is_cached);
         trials[setting].push(Trial { case, ..trial });
-        progress(index + 1, total);
         Ok(())
     })?;
     if let Scorer::Command(program) = &plan.scorer {

@@ -9,7 +9,7 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use pellucid::FieldGroup;
-use pellucid_openai::{Call, Chunker, Endpoint};
+use pellucid_openai::{Call, Chunk, Chunker, Endpoint};
 use serde_json::json;
 
 use super::{JSON, Route};
@@ -53,10 +53,14 @@ async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResul
     };
     match lane.clone().run(start).await? {
         (generation, Some(chunker)) => Ok(streamed(generation, chunker)),
-        (generation, None) => {
+        (mut generation, None) => {
             let replies = generation.replies().await?;
-            lane.run(move || Ok(Json(pellucid_openai::Response::of_call(endpoint, &replies)).into_response()))
-                .await
+            let respond = move || {
+                let response = pellucid_openai::Response::of_call(endpoint, &replies);
+                let response = generation.stamp().into_iter().fold(response, |it, (id, cached)| it.stored(id, cached));
+                Ok(Json(response).into_response())
+            };
+            lane.run(respond).await
         }
     }
 }
@@ -65,7 +69,11 @@ async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResul
 fn streamed(generation: Generation, chunker: Chunker) -> Response {
     let batches = stream::unfold((generation, chunker), |(mut generation, mut chunker)| async move {
         let batch = match generation.next().await? {
-            Ok((prompt, event)) => chunker.push(prompt, event).iter().map(data).collect(),
+            Ok((prompt, event)) => {
+                let stamp = generation.stamp();
+                let stamped = |chunk: Chunk| stamp.iter().fold(chunk, |it, (id, cached)| it.stored(id, *cached));
+                chunker.push(prompt, event).into_iter().map(|chunk| data(&stamped(chunk))).collect()
+            }
             Err(error) => vec![data(&error.0)],
         };
         Some((stream::iter(batch), (generation, chunker)))

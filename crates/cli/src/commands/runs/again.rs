@@ -1,0 +1,208 @@
+//! The actions that can load a run's model, and generate again.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use pellucid::{Engine, Step};
+use pellucid_jobs::excerpt;
+use pellucid_jobs::store::replay::{Change, parting};
+use pellucid_jobs::store::{Run, Store};
+use serde_json::{Value, json};
+
+use crate::flags::{ModelFlags, read_ban_file};
+use crate::outcome::{Outcome, Status};
+use crate::terminal::numbers::{counted, grouped};
+use crate::terminal::style::{BAD, BOLD, DIM, GOOD};
+use crate::terminal::{Out, Styled, Table, quoted, styled, warn};
+use crate::views;
+
+/// The model's flags, where the default is not the usual model but the run's own.
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("model", |flag| {
+    flag.env(None).default_value("").hide_default_value(true).help("The model, if it has moved [default: the run's own]")
+}))]
+struct OwnModel {
+    #[command(flatten)]
+    flags: ModelFlags,
+}
+
+impl OwnModel {
+    fn load(&self, run: &Run, bans: &[PathBuf]) -> Result<Engine> {
+        let mut builder = self.flags.or_stored(run)?.builder();
+        for path in bans {
+            builder = builder.ban(read_ban_file(path)?);
+        }
+        builder.load().with_context(|| format!("cannot load the model of run {}", run.id))
+    }
+}
+
+#[derive(Debug, clap::Args)]
+struct Tracing {
+    /// Which of the reply's choices, from 0
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    choice: usize,
+    /// How many candidates to show
+    #[arg(long, value_name = "N", default_value = "10")]
+    trace: NonZeroUsize,
+    #[command(flatten)]
+    model: OwnModel,
+}
+
+impl Tracing {
+    /// The step at `index`, and its picture.
+    fn step(&self, run: &Run, index: usize) -> Result<(Step, Styled)> {
+        let engine = self.model.load(run, &[])?;
+        let (step, tokenizer) = (run.step(&engine, self.choice, index, self.trace.get())?, engine.tokenizer());
+        let before = engine.detokenize(&run.choice(self.choice)?.token_ids[index.saturating_sub(12)..index])?;
+        let mut picture = styled(BOLD, format!("run {}, step {}", run.id, grouped(index + 1)));
+        picture.push(DIM, if index > 0 { format!(", after {}\n", quoted(&before)) } else { "\n".to_owned() });
+        picture.append(views::distribution(&step, tokenizer.vocab_size(), |id| tokenizer.token(id).bytes, &Out::stdout()));
+        Ok((step, picture))
+    }
+}
+
+/// Show a run, or trace one of its steps again
+#[derive(Debug, clap::Args)]
+pub struct Show {
+    /// The run
+    id: String,
+    /// Trace the reply's Nth token, from 1
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    step: Option<u32>,
+    #[command(flatten)]
+    tracing: Tracing,
+}
+
+impl Show {
+    pub fn run(self, store: &Store, as_json: bool) -> Result<()> {
+        let (run, mut out) = (store.get(&self.id)?, Out::stdout());
+        match self.step.map(|step| self.tracing.step(&run, step as usize - 1)).transpose()? {
+            Some((step, _)) if as_json => out.json(&step),
+            Some((_, picture)) => out.write(picture),
+            None if as_json => out.json(&run.to_json()),
+            None => out.write(describe(&run)),
+        }
+    }
+}
+
+fn describe(run: &Run) -> Styled {
+    let Run { reply, model, .. } = run;
+    let mut given = run.request.clone();
+    let input = ["prompt", "messages"].into_iter().find_map(|name| given.shift_remove(name)).unwrap_or_default();
+    let row = run.label.as_ref().map(|label| format!(", for row {label}")).unwrap_or_default();
+    let options = [("quantize", &model.quantize), ("kv", &model.kv)];
+    let options: String = options.iter().filter_map(|(flag, value)| Some(format!(" --{flag} {}", value.as_ref()?))).collect();
+    let (usage, timings) = (reply.usage, reply.timings);
+    let mut table = Table::new(["", ""]);
+    for (name, value) in [
+        ("run", run.id.clone()),
+        ("made", format!("{} by pellucid {} {}{row}", run.created, run.version, run.source)),
+        ("model", format!("{}{options}", model.name)),
+        ("fingerprint", reply.fingerprint.clone()),
+        ("seed", reply.seed.to_string()),
+        ("fields", excerpt(&Value::from(given).to_string(), 300)),
+        ("tokens", format!("{} in, {} out", grouped(usage.prompt_tokens), grouped(usage.completion_tokens))),
+        ("timings", format!("first token in {:.0} ms, then {:.1} a second", timings.first_token_ms, timings.decode_tokens_per_s)),
+    ] {
+        table.row([styled(DIM, name), value.into()]);
+    }
+
+    let mut text = Styled::from(table);
+    let mut section = |heading: String, body: &Value| {
+        text.push(DIM, format!("\n── {heading} ──\n"));
+        text.append(body.as_str().map_or_else(|| body.to_string(), str::to_owned) + "\n");
+    };
+    match input.as_array().filter(|items| items.iter().all(Value::is_object)) {
+        Some(messages) => messages.iter().for_each(|it| section(it["role"].as_str().unwrap_or_default().into(), &it["content"])),
+        None => section("prompt".to_owned(), &input),
+    }
+    for choice in &reply.choices {
+        choice.reasoning.iter().for_each(|reasoning| section("thinking".to_owned(), &json!(reasoning)));
+        let sure = choice.confidence.as_ref().map(|sure| format!(", confidence {:.3}", sure.value)).unwrap_or_default();
+        section(format!("choice {}, ended by {}{sure}", choice.index, choice.stop_cause.as_str()), &json!(choice.text));
+        choice.tool_calls.iter().for_each(|call| section(format!("call to {}", call.name), &json!(call.arguments)));
+    }
+    text
+}
+
+/// Generate a run again, and confirm that it comes out the same to the bit
+#[derive(Debug, clap::Args)]
+pub struct Replay {
+    /// The run
+    id: String,
+    /// For a run of `serve --ban-file`: the same file, which a store never holds [repeatable]
+    #[arg(long, value_name = "FILE")]
+    ban_file: Vec<PathBuf>,
+    #[command(flatten)]
+    model: OwnModel,
+}
+
+impl Replay {
+    pub fn run(self, store: &Store, as_json: bool) -> Outcome {
+        let (run, mut out) = (store.get(&self.id)?, Out::stdout());
+        let replay = run.replay(&self.model.load(&run, &self.ban_file)?)?;
+        if as_json {
+            out.json(&replay)?;
+        } else {
+            let tokens = counted(run.reply.choices.iter().map(|choice| choice.token_ids.len()).sum(), "token");
+            out.line(match replay.identical {
+                true => styled(GOOD, "identical").plain(format!(": run {} gave the same {tokens} and figures", run.id)),
+                false => styled(BAD, "different").plain(format!(": run {} did not come out the same", run.id)),
+            })?;
+            out.write(changes(["stored", "now"], replay.differences.iter().chain(&replay.causes)))?;
+        }
+        Ok(Status::attention_if(!replay.identical))
+    }
+}
+
+/// Find the first token where two runs part, and show both distributions there
+#[derive(Debug, clap::Args)]
+pub struct Diff {
+    /// One run
+    first: String,
+    /// The other
+    second: String,
+    #[command(flatten)]
+    tracing: Tracing,
+}
+
+impl Diff {
+    pub fn run(self, store: &Store, as_json: bool) -> Result<()> {
+        let (first, second, mut out) = (store.get(&self.first)?, store.get(&self.second)?, Out::stdout());
+        let choice = self.tracing.choice;
+        let sides = [(&first, &first.choice(choice)?.token_ids), (&second, &second.choice(choice)?.token_ids)];
+        let (index, differences) = (parting(sides[0].1, sides[1].1), first.changes_to(&second));
+        // One side may have ended there, or its model may be gone; the other is still worth seeing.
+        let steps = sides.map(|(run, tokens)| {
+            let step = self.tracing.step(run, index.filter(|&index| index < tokens.len())?);
+            step.inspect_err(|error| warn(format!("{error:#}"))).ok()
+        });
+        if as_json {
+            let steps = steps.map(|step| step.map(|(step, _)| step));
+            let step = index.map(|index| index + 1);
+            return out.json(&json!({"runs": [first.id, second.id], "changes": differences, "step": step, "steps": steps}));
+        }
+        out.write(changes([&first.id, &second.id], &differences))?;
+        let Some(index) = index else { return out.line("the two replies have the same tokens") };
+        out.line(format!("the replies part at step {}", grouped(index + 1)))?;
+        for ((run, tokens), step) in sides.into_iter().zip(steps) {
+            match step {
+                Some((_, picture)) => out.write(Styled::from("\n")).and_then(|()| out.write(picture))?,
+                None if index == tokens.len() => out.line(format!("\nrun {} ends before it", run.id))?,
+                None => out.line(format!("\nrun {} has the token {} there", run.id, tokens[index]))?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn changes<'a>(sides: [&str; 2], changes: impl IntoIterator<Item = &'a Change>) -> Styled {
+    let (mut table, mut changes) = (Table::new(["", sides[0], sides[1]]), changes.into_iter().peekable());
+    if changes.peek().is_none() {
+        return Styled::default();
+    }
+    let shown = |value: &Value| if value.is_null() { "none".to_owned() } else { excerpt(&value.to_string(), 48) };
+    changes.for_each(|change| table.row([change.what.clone(), shown(&change.before), shown(&change.after)]));
+    table.into()
+}

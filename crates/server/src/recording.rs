@@ -1,0 +1,59 @@
+//! A call's part in the run store.
+//!
+//! A store that fails costs the record, not the reply: the fault is logged, and the response has no `run_id`.
+
+use std::sync::Arc;
+
+use pellucid::{Prepared, Reply, Request};
+use pellucid_jobs::store::{Entry, Recorder};
+
+use crate::app::App;
+
+/// Where one request stands with the store.
+pub(crate) enum Record {
+    /// There is no store, or it failed.
+    None,
+    /// The reply is to be stored once it is whole.
+    Pending(Arc<Recorder>, Box<Entry>),
+    Stored { id: String, cached: bool },
+}
+
+impl Record {
+    /// Prepares a request, and gives its reply too if the store has it. This blocks.
+    pub fn prepare(app: &App, request: Request) -> pellucid::Result<(Prepared, Self, Option<Reply>)> {
+        let Some(recorder) = &app.recorder else { return Ok((app.engine.prepare(request)?, Self::None, None)) };
+        let (prepared, entry) = Entry::prepare(&app.engine, request)?;
+        Ok(match recorder.find(&entry).inspect_err(log).ok().flatten() {
+            Some(stored) => (prepared, Self::Stored { id: stored.id, cached: true }, Some(stored.reply)),
+            None => (prepared, Self::Pending(Arc::clone(recorder), Box::new(entry)), None),
+        })
+    }
+
+    /// Stores a finished reply, so that its id is good by the time that the client sees it.
+    pub async fn save(&mut self, reply: &Reply) {
+        *self = match std::mem::replace(self, Self::None) {
+            Self::Pending(recorder, entry) => {
+                let reply = reply.clone();
+                let saved = tokio::task::spawn_blocking(move || recorder.save(&entry, &reply).inspect_err(log));
+                saved.await.ok().and_then(Result::ok).map_or(Self::None, |id| Self::Stored { id, cached: false })
+            }
+            other => other,
+        };
+    }
+
+    pub fn is_cached(&self) -> bool {
+        matches!(self, Self::Stored { cached: true, .. })
+    }
+}
+
+/// The `run_id` and `cached` of a response: the first prompt's run, and whether the store answered them all.
+pub(crate) fn stamp(records: &[Record]) -> Option<(String, bool)> {
+    match records.first()? {
+        Record::Stored { id, .. } => Some((id.clone(), records.iter().all(Record::is_cached))),
+        _ => None,
+    }
+}
+
+fn log(error: &pellucid::Error) {
+    tracing::error!(%error, "the store failed");
+}
