@@ -24,10 +24,12 @@ pub(crate) fn unwritable(path: &Path, cause: &io::Error) -> Error {
     use io::ErrorKind::{FileTooLarge, IsADirectory, NotADirectory, NotFound, QuotaExceeded, StorageFull};
     let message = format!("cannot write {}: {cause}", path.display());
     match cause.kind() {
-        StorageFull | QuotaExceeded | FileTooLarge => {
-            failed(format!("{message}\n  the disk is full, and the file is as it was: free some space and run again"))
+        StorageFull | QuotaExceeded | FileTooLarge => failed(format!(
+            "{message}\n  the disk is full, and the file is as it was: free some space and run again"
+        )),
+        NotFound | NotADirectory | IsADirectory => {
+            invalid(format!("{message}\n  name a file in a folder that exists"))
         }
-        NotFound | NotADirectory | IsADirectory => invalid(format!("{message}\n  name a file in a folder that exists")),
         _ => failed(message),
     }
 }
@@ -35,7 +37,8 @@ pub(crate) fn unwritable(path: &Path, cause: &io::Error) -> Error {
 /// Names as a message lists them, without letting a long list bury it.
 pub(crate) fn listed(names: impl IntoIterator<Item: AsRef<str>>) -> String {
     const SHOWN: usize = 12;
-    let mut names: Vec<_> = names.into_iter().take(SHOWN + 1).map(|name| format!("\"{}\"", excerpt(name.as_ref(), 40))).collect();
+    let mut names: Vec<_> =
+        names.into_iter().take(SHOWN + 1).map(|name| format!("\"{}\"", excerpt(name.as_ref(), 40))).collect();
     if let Some(last) = names.get_mut(SHOWN) {
         *last = "...".to_owned();
     }

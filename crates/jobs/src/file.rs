@@ -27,11 +27,14 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
             true => fill(&mut io::stdout().lock()),
             false => fill(&mut File::create(path)?),
         };
-        return written.or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) });
+        return written
+            .or_else(|cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) });
     }
     let path = resolved(path);
     // `File::create_new` gives the permissions of any new file, where a temporary one's are private.
-    let mut draft = tempfile::Builder::new().prefix(".pellucid-").make_in(folder(&path), |name| File::create_new(name))?;
+    let mut draft = tempfile::Builder::new()
+        .prefix(".pellucid-")
+        .make_in(folder(&path), |name| File::create_new(name))?;
     if let Ok(old) = fs::metadata(&path) {
         draft.as_file().set_permissions(old.permissions())?;
     }
@@ -59,7 +62,10 @@ pub fn check_outputs<'a>(input: &Path, outputs: impl IntoIterator<Item = &'a Pat
     let mut taken = vec![resolved(input)];
     for output in outputs.into_iter().filter(|output| !is_stream(output)) {
         if taken.contains(&resolved(output)) {
-            return Err(invalid(format!("{} is named twice, and would be overwritten\n  give another name", output.display())));
+            return Err(invalid(format!(
+                "{} is named twice, and would be overwritten\n  give another name",
+                output.display()
+            )));
         }
         taken.push(resolved(output));
         scratch_for(output)?;

@@ -43,7 +43,9 @@ impl Template {
         let mut names = Vec::from_iter(parsed.undeclared_variables(false));
         names.sort();
         if names.is_empty() {
-            return Err(invalid("the template uses no column, so every row would get the same prompt\n  name one as {{ message }}"));
+            return Err(invalid(
+                "the template uses no column, so every row would get the same prompt\n  name one as {{ message }}",
+            ));
         }
         Ok(Self { jinja, names })
     }
@@ -51,7 +53,9 @@ impl Template {
     fn variables(&self, record: &Record) -> Result<Map<String, Value>> {
         let variables = record.variables(&self.names)?;
         // A model asked about nothing makes something up.
-        if !variables.is_empty() && variables.values().all(|value| value.as_str().is_some_and(|text| text.trim().is_empty())) {
+        if !variables.is_empty()
+            && variables.values().all(|value| value.as_str().is_some_and(|text| text.trim().is_empty()))
+        {
             return Err(invalid(format!("the row has nothing in {}", listed(variables.keys()))));
         }
         Ok(variables)
@@ -91,8 +95,11 @@ impl Job {
     pub fn check_columns(&self, table: &mut Table) -> Result<()> {
         let has = |name: &String| table.columns().iter().any(|column| loosely(&column.key) == loosely(name));
         let (found, missing): (Vec<_>, Vec<_>) = self.columns().into_iter().partition(has);
-        let (file, columns) = (table.path().display().to_string(), listed(table.columns().iter().map(|column| &column.key)));
-        let Some(first) = table.records()?.find(|record| !record.as_ref().is_ok_and(|record| record.problem.is_some())) else {
+        let (file, columns) =
+            (table.path().display().to_string(), listed(table.columns().iter().map(|column| &column.key)));
+        let Some(first) =
+            table.records()?.find(|record| !record.as_ref().is_ok_and(|record| record.problem.is_some()))
+        else {
             let Some(record) = table.records()?.next().transpose()? else { return Ok(()) };
             let (place, problem) = (record.place(), record.problem.unwrap_or_default());
             return Err(invalid(format!("no row of {file} can be read; {place}: {problem}")));
@@ -103,8 +110,14 @@ impl Job {
                 "{file} has no column \"prompt\" or \"messages\", only {columns}\n  rename one, or give --template '{{{{ column }}}}'"
             ))),
             // A name that is not a column may be a function, or have a default.
-            Some(template) if !missing.is_empty() && template.jinja.render(&first.variables(&template.names)?).is_err() => {
-                Err(invalid(format!("the template uses {}, but {file} has only the columns {columns}", listed(missing))))
+            Some(template)
+                if !missing.is_empty()
+                    && template.jinja.render(&first.variables(&template.names)?).is_err() =>
+            {
+                Err(invalid(format!(
+                    "the template uses {}, but {file} has only the columns {columns}",
+                    listed(missing)
+                )))
             }
             _ => Ok(()),
         }
@@ -119,7 +132,13 @@ impl Job {
     }
 
     /// The request with `overrides` over everything, and the seed of repeat number `repeat`.
-    pub(crate) fn variant(&self, record: &Record, tokenizer: &Tokenizer, mut overrides: Map<String, Value>, repeat: u64) -> Result<Request> {
+    pub(crate) fn variant(
+        &self,
+        record: &Record,
+        tokenizer: &Tokenizer,
+        mut overrides: Map<String, Value>,
+        repeat: u64,
+    ) -> Result<Request> {
         if let Some(problem) = &record.problem {
             return Err(invalid(problem));
         }
@@ -145,11 +164,17 @@ impl Job {
         let is_raw = request.field("raw") == Some(true.into()) || !tokenizer.has_chat_template();
         let input = match (&self.template, &self.system, request.input()) {
             (_, Some(_), _) if is_raw => {
-                return Err(invalid("a system prompt needs a chat template, and this prompt is plain text\n  put it in the prompt"));
+                return Err(invalid(
+                    "a system prompt needs a chat template, and this prompt is plain text\n  put it in the prompt",
+                ));
             }
             (Some(template), ..) if is_raw => Input::Tokens(template.fill(record, tokenizer)?),
-            (_, Some(system), Some(Input::Text(text))) => Input::Messages(vec![Message::system(system), Message::user(text)]),
-            (_, Some(system), Some(Input::Messages(messages))) if messages.iter().all(|message| message.role != Role::System) => {
+            (_, Some(system), Some(Input::Text(text))) => {
+                Input::Messages(vec![Message::system(system), Message::user(text)])
+            }
+            (_, Some(system), Some(Input::Messages(messages)))
+                if messages.iter().all(|message| message.role != Role::System) =>
+            {
                 Input::Messages([&[Message::system(system)], &messages[..]].concat())
             }
             _ => return Ok(request),
@@ -162,10 +187,17 @@ impl Job {
 fn read_request(record: &Record) -> Result<Request> {
     if let (Some(url), Some(body)) = (record.fields.get("url"), record.fields.get("body")) {
         let endpoint = Endpoint::ALL.into_iter().find(|endpoint| url == endpoint.path());
-        let unknown = || invalid(format!("`url` is {url}, but must be one of {}", listed(Endpoint::ALL.map(Endpoint::path))));
+        let unknown = || {
+            invalid(format!(
+                "`url` is {url}, but must be one of {}",
+                listed(Endpoint::ALL.map(Endpoint::path))
+            ))
+        };
         let requests = Call::parse(endpoint.ok_or_else(unknown)?, body.clone())?.requests;
         let only = <[Request; 1]>::try_from(requests);
-        return only.map(|[request]| request).map_err(|_| invalid("`prompt` is a list\n  give one prompt a row"));
+        return only
+            .map(|[request]| request)
+            .map_err(|_| invalid("`prompt` is a list\n  give one prompt a row"));
     }
     let mut fields = Map::new();
     for (column, value) in &record.fields {
@@ -175,7 +207,8 @@ fn read_request(record: &Record) -> Result<Request> {
             continue;
         }
         let mut names = ["prompt", "messages"].into_iter().chain(Field::ALL.iter().map(|field| field.name));
-        let name = names.find(|name| name.bytes().filter(|&byte| byte != b'_').eq(loose.bytes())).unwrap_or(column);
+        let name =
+            names.find(|name| name.bytes().filter(|&byte| byte != b'_').eq(loose.bytes())).unwrap_or(column);
         let value = match value {
             Value::String(cell) if record.cells && name != "prompt" => value_of_text(name, cell),
             other => other.clone(),

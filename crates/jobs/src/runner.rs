@@ -98,16 +98,19 @@ impl<T> Window<'_, T> {
 
     /// The answer, if there is one without waiting.
     fn start(&mut self, label: String, request: Result<Request>) -> Result<Option<Result<Answer>>> {
-        let (prepared, entry) = match request.and_then(|request| Entry::prepare_row(self.runner.engine, request, label)) {
-            Ok(both) => both,
-            Err(refusal) => return Ok(Some(Err(refusal))),
-        };
+        let (prepared, entry) =
+            match request.and_then(|request| Entry::prepare_row(self.runner.engine, request, label)) {
+                Ok(both) => both,
+                Err(refusal) => return Ok(Some(Err(refusal))),
+            };
         let (key, place) = (entry.key().to_owned(), self.first + self.slots.len());
         if let Some(flight) = self.flights.get_mut(&key) {
             flight.waiting.push((place, entry));
             return Ok(None);
         }
-        if let Some(Stored { id, reply }) = self.runner.recorder.map_or(Ok(None), |recorder| recorder.find(&entry))? {
+        if let Some(Stored { id, reply }) =
+            self.runner.recorder.map_or(Ok(None), |recorder| recorder.find(&entry))?
+        {
             return Ok(Some(Ok(Answer { reply, run_id: Some(id), cached: true })));
         }
         let (landings, landing_key) = (self.landings.clone(), key.clone());
@@ -139,7 +142,8 @@ impl<T> Window<'_, T> {
             _ => None,
         };
         for (index, (place, entry)) in waiting.into_iter().enumerate() {
-            let answer = |reply| Answer { reply: entry.adopt(reply), run_id: run_id.clone(), cached: index > 0 };
+            let answer =
+                |reply| Answer { reply: entry.adopt(reply), run_id: run_id.clone(), cached: index > 0 };
             self.slots[place - self.first].1 = Some(reply.clone().map(answer));
         }
         Ok(())

@@ -15,13 +15,18 @@ pub(crate) enum Record {
     None,
     /// The reply is to be stored once it is whole.
     Pending(Arc<Recorder>, Box<Entry>),
-    Stored { id: String, cached: bool },
+    Stored {
+        id: String,
+        cached: bool,
+    },
 }
 
 impl Record {
     /// Prepares a request, and gives its reply too if the store has it. This blocks.
     pub fn prepare(app: &App, request: Request) -> pellucid::Result<(Prepared, Self, Option<Reply>)> {
-        let Some(recorder) = &app.recorder else { return Ok((app.engine.prepare(request)?, Self::None, None)) };
+        let Some(recorder) = &app.recorder else {
+            return Ok((app.engine.prepare(request)?, Self::None, None));
+        };
         let (prepared, entry) = Entry::prepare(&app.engine, request)?;
         Ok(match recorder.find(&entry).inspect_err(log).ok().flatten() {
             Some(stored) => (prepared, Self::Stored { id: stored.id, cached: true }, Some(stored.reply)),
@@ -34,8 +39,13 @@ impl Record {
         *self = match std::mem::replace(self, Self::None) {
             Self::Pending(recorder, entry) => {
                 let reply = reply.clone();
-                let saved = tokio::task::spawn_blocking(move || recorder.save(&entry, &reply).inspect_err(log));
-                saved.await.ok().and_then(Result::ok).map_or(Self::None, |id| Self::Stored { id, cached: false })
+                let saved =
+                    tokio::task::spawn_blocking(move || recorder.save(&entry, &reply).inspect_err(log));
+                saved
+                    .await
+                    .ok()
+                    .and_then(Result::ok)
+                    .map_or(Self::None, |id| Self::Stored { id, cached: false })
             }
             other => other,
         };

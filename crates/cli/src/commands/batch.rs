@@ -80,7 +80,14 @@ pub fn run(args: Args) -> Outcome {
 }
 
 impl Args {
-    fn generate(&self, runner: Runner<'_>, job: &Job, review: &Review, mut table: Table, path: &Path) -> Outcome {
+    fn generate(
+        &self,
+        runner: Runner<'_>,
+        job: &Job,
+        review: &Review,
+        mut table: Table,
+        path: &Path,
+    ) -> Outcome {
         let (started, mut errors) = (Instant::now(), Vec::new());
         let mut output = Output::new(path, &table, job)?;
         let progress = RowProgress::new("rows");
@@ -96,7 +103,9 @@ impl Args {
         output.finish()?;
         errors.into_iter().for_each(warn);
         self.summarize(&summary, started.elapsed().as_secs_f64(), runner, path)?;
-        Ok(Status::attention_if(summary.error + summary.incomplete > 0 || (self.strict && summary.review > 0)))
+        Ok(Status::attention_if(
+            summary.error + summary.incomplete > 0 || (self.strict && summary.review > 0),
+        ))
     }
 
     fn summarize(&self, summary: &Summary, seconds: f64, runner: Runner<'_>, output: &Path) -> Result<()> {
@@ -112,12 +121,15 @@ impl Args {
         let rows = counted(summary.ok + summary.review + error, "row");
         remark(format!("{rows}: {ok} ok, {review} for review, {errors} failed"));
         if !summary.reasons.is_empty() {
-            let reasons: Vec<_> = summary.reasons.iter().map(|(code, &rows)| format!("{code} {}", grouped(rows))).collect();
+            let reasons: Vec<_> =
+                summary.reasons.iter().map(|(code, &rows)| format!("{code} {}", grouped(rows))).collect();
             note(format!("reasons: {}", reasons.join(", ")));
         }
         let (read, written) = (counted(usage.prompt_tokens, "token"), grouped(usage.completion_tokens));
         let amount = amount.map(|amount| format!(" · cost {}", cost(amount))).unwrap_or_default();
-        note(format!("{read} in, {written} out{amount} · {generated} generated, {cached} reused · {seconds:.1} s"));
+        note(format!(
+            "{read} in, {written} out{amount} · {generated} generated, {cached} reused · {seconds:.1} s"
+        ));
         if !file::is_stream(output) {
             let store = store.map(|store| format!("; the runs are in {store}")).unwrap_or_default();
             note(format!("wrote {}{store}", output.display()));
@@ -135,14 +147,17 @@ impl Args {
                 let _ = out.line(describe(&row));
             }
         })?;
-        let costs = [0, total.max_completion_tokens].map(|written| self.prices.cost(total.prompt_tokens, written));
+        let costs =
+            [0, total.max_completion_tokens].map(|written| self.prices.cost(total.prompt_tokens, written));
         if self.json {
             let mut value = json!(total);
-            (value["min_cost"], value["max_cost"], value["problems"]) = (json!(costs[0]), json!(costs[1]), json!(problems));
+            (value["min_cost"], value["max_cost"], value["problems"]) =
+                (json!(costs[0]), json!(costs[1]), json!(problems));
             out.json(&value)?;
         } else {
             let [error, cramped, stored, longest, written] =
-                [total.error, total.cramped, total.stored, total.longest_prompt, total.max_completion_tokens].map(grouped);
+                [total.error, total.cramped, total.stored, total.longest_prompt, total.max_completion_tokens]
+                    .map(grouped);
             let (rows, read) = (counted(total.rows, "row"), counted(total.prompt_tokens, "token"));
             out.line(format!("{rows}: {error} would fail, {cramped} may be cut, {stored} already stored"))?;
             out.line(format!("{read} in (the longest prompt has {longest}), at most {written} out"))?;

@@ -1,7 +1,7 @@
 //! The subcommands, in the order that `--help` lists them.
 
-mod bench;
 mod batch;
+mod bench;
 mod chat;
 mod completions;
 mod man;

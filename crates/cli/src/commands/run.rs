@@ -70,7 +70,9 @@ pub fn run(args: Args) -> Outcome {
     let stored = recorder.as_ref().map_or(Ok(None), |recorder| recorder.find(&entry))?;
     let is_cached = stored.is_some();
     let (reply, run_id) = match stored {
-        Some(Stored { id, reply }) => (if args.json { reply } else { print_stored(reply, color_by)? }, Ok(Some(id))),
+        Some(Stored { id, reply }) => {
+            (if args.json { reply } else { print_stored(reply, color_by)? }, Ok(Some(id)))
+        }
         None => {
             let reply = if args.json { prepared.generate()? } else { stream(&prepared, color_by)? };
             // If it cannot be stored, it is still printed before that is reported.
@@ -87,7 +89,11 @@ pub fn run(args: Args) -> Outcome {
     color_by.map(ColorBy::legend).into_iter().for_each(remark);
     views::summarize(&reply, args.prices);
     if let Some(id) = run_id? {
-        note(if is_cached { format!("answered from the store, by run {id}") } else { format!("stored as run {id}") });
+        note(if is_cached {
+            format!("answered from the store, by run {id}")
+        } else {
+            format!("stored as run {id}")
+        });
     }
     Ok(Status::attention_if(views::needs_attention(&reply, args.strict)))
 }

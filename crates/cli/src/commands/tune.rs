@@ -81,8 +81,11 @@ pub fn run(args: Args) -> Outcome {
         repeat: args.repeat.into(),
         holdout: args.holdout.filter(|&share| share > 0.0),
     };
-    let (runner, progress) = (Runner { engine: &engine, recorder: recorder.as_ref() }, RowProgress::new("replies"));
-    let mut findings = tune::run(runner, &job, &plan, table.records()?, |done, total, is_new| progress.show(done, total, is_new))?;
+    let (runner, progress) =
+        (Runner { engine: &engine, recorder: recorder.as_ref() }, RowProgress::new("replies"));
+    let mut findings = tune::run(runner, &job, &plan, table.records()?, |done, total, is_new| {
+        progress.show(done, total, is_new)
+    })?;
     drop(progress);
     for result in &mut findings.results {
         result.cost = args.prices.cost(result.prompt_tokens, result.completion_tokens);
@@ -103,7 +106,10 @@ pub fn run(args: Args) -> Outcome {
     }
     findings.errors.iter().take(ERRORS_SHOWN).for_each(|error| warn(&error.message));
     if findings.errors.len() > ERRORS_SHOWN {
-        warn(format!("{} more could not be scored; --json lists them", grouped(findings.errors.len() - ERRORS_SHOWN)));
+        warn(format!(
+            "{} more could not be scored; --json lists them",
+            grouped(findings.errors.len() - ERRORS_SHOWN)
+        ));
     }
     if let Some(store) = store {
         note(format!("{} generated; the runs are in {}", grouped(findings.generated), store.display()));
@@ -122,8 +128,13 @@ fn save(path: &Path, job: &Job, findings: &Findings) -> Result<()> {
 
 fn describe(findings: &Findings) -> Styled {
     let Findings { rows, held_out, repeat, .. } = *findings;
-    let held = if held_out > 0 { format!("; the figures are of the {} held out", grouped(held_out)) } else { String::new() };
-    let mut text = styled(DIM, format!("{}, {} a row{held}\n", counted(rows, "row"), counted(repeat, "seed")));
+    let held = if held_out > 0 {
+        format!("; the figures are of the {} held out", grouped(held_out))
+    } else {
+        String::new()
+    };
+    let mut text =
+        styled(DIM, format!("{}, {} a row{held}\n", counted(rows, "row"), counted(repeat, "seed")));
     text.append(scores(findings));
     text = text.plain("\n").with(BOLD, findings.verdict()).plain("\n");
 
@@ -141,8 +152,18 @@ fn describe(findings: &Findings) -> Styled {
 
 fn scores(findings: &Findings) -> Table {
     let priced = if findings.results[0].cost.is_some() { ">cost" } else { "" };
-    let mut table =
-        Table::new(["", "setting", ">score", "95% interval", ">difference", "", ">diversity", ">cut", ">tokens", priced]);
+    let mut table = Table::new([
+        "",
+        "setting",
+        ">score",
+        "95% interval",
+        ">difference",
+        "",
+        ">diversity",
+        ">cut",
+        ">tokens",
+        priced,
+    ]);
     for (index, result) in findings.results.iter().enumerate() {
         let ([low, high], is_best) = (result.interval, index == findings.best);
         let signed = |[low, high]: [f64; 2]| format!("{low:+.3} to {high:+.3}");
@@ -151,7 +172,9 @@ fn scores(findings: &Findings) -> Table {
             result.name().into(),
             format!("{:.3}", result.score).into(),
             styled(DIM, format!("{low:.3} to {high:.3}")),
-            result.difference.map_or(styled(DIM, "baseline"), |difference| format!("{:+.3}", difference.mean).into()),
+            result
+                .difference
+                .map_or(styled(DIM, "baseline"), |difference| format!("{:+.3}", difference.mean).into()),
             styled(DIM, result.difference.map(|difference| signed(difference.interval)).unwrap_or_default()),
             format!("{:.2}", result.diversity).into(),
             whole_percent(result.cut).into(),

@@ -36,7 +36,8 @@ impl JobFlags {
         }
         // The line end that editors add is no part of the prompt.
         let file = self.template_file.as_deref().map(read_input).transpose()?;
-        let source = file.as_deref().map(|text| text.strip_suffix('\n').unwrap_or(text)).or(self.template.as_deref());
+        let source =
+            file.as_deref().map(|text| text.strip_suffix('\n').unwrap_or(text)).or(self.template.as_deref());
         Ok(Job { defaults, template: source.map(Template::new).transpose()?, system: self.system.clone() })
     }
 
@@ -58,5 +59,8 @@ pub fn open_rows(path: &Path, job: &Job) -> Result<Table> {
 }
 
 pub fn share(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("a share is a number from 0 to 1, such as 0.3")
+    text.parse()
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or("a share is a number from 0 to 1, such as 0.3")
 }

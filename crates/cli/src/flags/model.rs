@@ -121,7 +121,11 @@ impl ModelFlags {
     pub fn or_stored(&self, run: &Run) -> anyhow::Result<Self> {
         let Model { name, quantize, kv } = &run.model;
         Ok(Self {
-            name: if self.name.model.is_empty() { ModelName { model: name.clone() } } else { self.name.clone() },
+            name: if self.name.model.is_empty() {
+                ModelName { model: name.clone() }
+            } else {
+                self.name.clone()
+            },
             quantize: self.quantize.or(quantize.as_deref().map(str::parse).transpose()?),
             kv: self.kv.or(kv.as_deref().map(str::parse).transpose()?),
             context: self.context.or(run.context()),

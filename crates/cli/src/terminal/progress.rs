@@ -58,8 +58,10 @@ pub struct RowProgress {
 
 impl RowProgress {
     pub fn new(unit: &'static str) -> Self {
-        let style = ProgressStyle::with_template("{spinner:.cyan} {wide_bar:.cyan/dim} {msg}").expect("it is valid");
-        let bar = ProgressBar::new(1).with_style(style.progress_chars("━╸─")).with_finish(ProgressFinish::AndClear);
+        let style =
+            ProgressStyle::with_template("{spinner:.cyan} {wide_bar:.cyan/dim} {msg}").expect("it is valid");
+        let bar =
+            ProgressBar::new(1).with_style(style.progress_chars("━╸─")).with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(120));
         Self { bar, unit, started: Instant::now(), generated: Cell::new(0), lines: Cell::new(0) }
     }
@@ -68,9 +70,12 @@ impl RowProgress {
     pub fn show(&self, done: usize, total: usize, is_generated: bool) {
         self.generated.set(self.generated.get().saturating_add(is_generated.into()));
         let elapsed = self.started.elapsed();
-        let left = elapsed.checked_div(self.generated.get()).map(|each| each.mul_f64(total.saturating_sub(done) as f64));
+        let left = elapsed
+            .checked_div(self.generated.get())
+            .map(|each| each.mul_f64(total.saturating_sub(done) as f64));
         let left = left.map(|left| format!(", {} left", indicatif::HumanDuration(left))).unwrap_or_default();
-        let message = format!("{} of {} {}{left}", numbers::grouped(done), numbers::grouped(total), self.unit);
+        let message =
+            format!("{} of {} {}{left}", numbers::grouped(done), numbers::grouped(total), self.unit);
         if self.bar.is_hidden() && self.lines.replace(elapsed.as_secs() / 60) < self.lines.get() {
             note(&message);
         }

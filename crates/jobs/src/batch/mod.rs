@@ -10,8 +10,8 @@ use pellucid::{Engine, Error, Input, Result, Usage};
 use serde::Serialize;
 
 pub use output::Output;
-pub use review::{Review, Threshold};
 pub(crate) use review::pointer_to;
+pub use review::{Review, Threshold};
 pub(crate) use row::Verdict;
 pub use row::{Reason, Row, Status};
 
@@ -102,7 +102,11 @@ pub fn check(engine: &Engine, job: &Job, records: impl IntoIterator<Item = Resul
     let Err(alone) = engine.prepare(defaults) else { return Ok(()) };
     for record in records {
         if let Ok(request) = job.request(&record?, engine.tokenizer()) {
-            return if engine.prepare(request).is_err_and(|error| error == alone) { Err(alone) } else { Ok(()) };
+            return if engine.prepare(request).is_err_and(|error| error == alone) {
+                Err(alone)
+            } else {
+                Ok(())
+            };
         }
     }
     Err(alone)
@@ -142,25 +146,31 @@ pub fn estimate(
         let record = record?;
         total.rows += 1;
         let request = job.request(&record, runner.engine.tokenizer());
-        let (prepared, entry) = match request.and_then(|request| Entry::prepare_row(runner.engine, request, String::new())) {
-            Ok(both) => both,
-            Err(error) => {
-                total.error += 1;
-                report(Row::failed(&record, &error));
-                continue;
-            }
-        };
-        let (prompt, room, settings) = (prepared.prompt().token_ids.len(), prepared.max_tokens(), prepared.settings());
+        let (prepared, entry) =
+            match request.and_then(|request| Entry::prepare_row(runner.engine, request, String::new())) {
+                Ok(both) => both,
+                Err(error) => {
+                    total.error += 1;
+                    report(Row::failed(&record, &error));
+                    continue;
+                }
+            };
+        let (prompt, room, settings) =
+            (prepared.prompt().token_ids.len(), prepared.max_tokens(), prepared.settings());
         if let Some(wanted) = settings.max_tokens.filter(|&wanted| wanted > room) {
-            let message = format!("the prompt has {prompt} tokens, which leaves room for {room} of the {wanted} in max_tokens");
+            let message = format!(
+                "the prompt has {prompt} tokens, which leaves room for {room} of the {wanted} in max_tokens"
+            );
             total.cramped += 1;
             let row = Row::failed(&record, &Error::new(pellucid::ErrorKind::ContextLength, message));
             report(Row { status: Status::Review, ..row });
         }
-        total.stored += usize::from(runner.recorder.map_or(Ok(None), |recorder| recorder.find(&entry))?.is_some());
+        total.stored +=
+            usize::from(runner.recorder.map_or(Ok(None), |recorder| recorder.find(&entry))?.is_some());
         total.prompt_tokens += prompt;
         total.longest_prompt = total.longest_prompt.max(prompt);
-        total.max_completion_tokens = total.max_completion_tokens.saturating_add(room.saturating_mul(settings.n));
+        total.max_completion_tokens =
+            total.max_completion_tokens.saturating_add(room.saturating_mul(settings.n));
     }
     Ok(total)
 }

@@ -55,7 +55,8 @@ impl Output {
     /// # Errors
     /// If its folder cannot be written to.
     pub fn new(path: &Path, input: &Table, job: &Job) -> Result<Self> {
-        let delimiter = [("csv", b','), ("tsv", b'\t')].into_iter().find(|(name, _)| has_extension(path, &[name]));
+        let delimiter =
+            [("csv", b','), ("tsv", b'\t')].into_iter().find(|(name, _)| has_extension(path, &[name]));
         let sheet = delimiter.map(|(_, delimiter)| Sheet {
             delimiter,
             input: input.columns().to_vec(),
@@ -96,7 +97,8 @@ impl Output {
 
 impl Sheet {
     fn admit(&mut self, record: &Record, row: Row) -> Waiting {
-        let mut cells: Vec<_> = self.input.iter().map(|column| cell(record.fields.get(&column.key))).collect();
+        let mut cells: Vec<_> =
+            self.input.iter().map(|column| cell(record.fields.get(&column.key))).collect();
         let reasons: Vec<_> = row.reasons.iter().map(|reason| reason.message.replace("\n  ", "; ")).collect();
         cells.extend([as_text(&json!(row.status)), reasons.join(" | ")]);
         let is_whole = match &row.output {
@@ -117,9 +119,11 @@ impl Sheet {
         let with_output = self.has_whole_output || self.fields.is_empty();
         let mut csv = csv::WriterBuilder::new().delimiter(self.delimiter).from_writer(out);
         let mut write = |cells: &[String]| {
-            csv.write_record(cells.iter().map(|cell| inert(cell).into_owned())).map_err(|error| match error.into_kind() {
-                csv::ErrorKind::Io(cause) => cause,
-                other => io::Error::other(format!("{other:?}")),
+            csv.write_record(cells.iter().map(|cell| inert(cell).into_owned())).map_err(|error| {
+                match error.into_kind() {
+                    csv::ErrorKind::Io(cause) => cause,
+                    other => io::Error::other(format!("{other:?}")),
+                }
             })
         };
         write(&self.header(with_output))?;
@@ -153,7 +157,8 @@ fn cell(value: Option<&Value>) -> String {
 
 /// Puts an apostrophe before text that a spreadsheet would run as a formula. A signed number is not one.
 fn inert(text: &str) -> Cow<'_, str> {
-    let start = text.trim_start_matches(|character: char| character.is_whitespace() || character.is_control());
+    let start =
+        text.trim_start_matches(|character: char| character.is_whitespace() || character.is_control());
     let is_number = |rest: &str| {
         let is_plain = rest.bytes().all(|byte| byte.is_ascii_digit() || b".,% ".contains(&byte));
         is_plain || (rest.starts_with(|first: char| first.is_ascii_digit()) && rest.parse::<f64>().is_ok())

@@ -31,8 +31,12 @@ impl FromStr for Threshold {
         let (pointer, value) = text.rsplit_once('=').unwrap_or(("", text));
         let value = value.trim().parse().ok().filter(|value| (0.0..=1.0).contains(value));
         match value {
-            Some(value) if pointer.is_empty() || pointer.starts_with('/') => Ok(Self { pointer: pointer.to_owned(), value }),
-            _ => Err(invalid("a threshold is a number from 0 to 1, such as 0.6, or /amount=0.8 for one field")),
+            Some(value) if pointer.is_empty() || pointer.starts_with('/') => {
+                Ok(Self { pointer: pointer.to_owned(), value })
+            }
+            _ => {
+                Err(invalid("a threshold is a number from 0 to 1, such as 0.6, or /amount=0.8 for one field"))
+            }
         }
     }
 }
@@ -44,11 +48,14 @@ impl Review {
     /// Naming the field, and those that there are.
     pub fn check(&self, job: &Job) -> Result<()> {
         let fields: Vec<_> = job.output_fields().iter().map(|name| pointer_to("", name)).collect();
-        let is_known = |pointer: &str| pointer.is_empty() || fields.is_empty() || fields.iter().any(|field| is_within(pointer, field));
+        let is_known = |pointer: &str| {
+            pointer.is_empty() || fields.is_empty() || fields.iter().any(|field| is_within(pointer, field))
+        };
         match self.below.iter().find(|threshold| !is_known(&threshold.pointer)) {
-            Some(Threshold { pointer, .. }) => {
-                Err(invalid(format!("there is a threshold for `{pointer}`, but the schema has only {}", listed(fields))))
-            }
+            Some(Threshold { pointer, .. }) => Err(invalid(format!(
+                "there is a threshold for `{pointer}`, but the schema has only {}",
+                listed(fields)
+            ))),
             None => Ok(()),
         }
     }
@@ -60,24 +67,39 @@ impl Review {
         match choice.stop_cause {
             StopCause::DeadEnd => reasons.push(reason("dead_end", "the bans left no token to choose")),
             StopCause::Loop => {}
-            _ if choice.closed_early => reasons.push(reason("closed_early", "the JSON was closed early to fit its tokens")),
+            _ if choice.closed_early => {
+                reasons.push(reason("closed_early", "the JSON was closed early to fit its tokens"))
+            }
             StopCause::MaxTokens => reasons.push(reason("cut", "the reply was cut at max_tokens")),
-            StopCause::ContextFull => reasons.push(reason("cut", "the reply was cut when the context filled")),
+            StopCause::ContextFull => {
+                reasons.push(reason("cut", "the reply was cut when the context filled"))
+            }
             _ => {}
         }
-        if choice.stop_cause == StopCause::Loop || reply.warnings.iter().any(|warning| warning.code == WarningCode::Loop) {
+        if choice.stop_cause == StopCause::Loop
+            || reply.warnings.iter().any(|warning| warning.code == WarningCode::Loop)
+        {
             reasons.push(reason("loop", "the reply fell into a cycle"));
         }
-        reasons.extend(reply.vote.iter().flat_map(|vote| self.of_vote(vote)).map(|(code, message)| reason(code, &message)));
+        reasons.extend(
+            reply
+                .vote
+                .iter()
+                .flat_map(|vote| self.of_vote(vote))
+                .map(|(code, message)| reason(code, &message)),
+        );
         reasons.extend(choice.confidence.iter().flat_map(|confidence| self.of_confidence(confidence)));
         reasons
     }
 
     fn of_vote(&self, vote: &Vote) -> impl Iterator<Item = (&'static str, String)> {
-        let none = vote.answer.is_none().then(|| ("no_vote", "no choice gave an answer to vote for".to_owned()));
+        let none =
+            vote.answer.is_none().then(|| ("no_vote", "no choice gave an answer to vote for".to_owned()));
         let tied = vote.tied.then(|| ("vote_tied", "another answer has as many votes".to_owned()));
         let low = self.vote_below.filter(|&least| vote.share < least);
-        let low = low.map(|least| ("low_vote_share", format!("the answer has {:.3} of the votes, under {least}", vote.share)));
+        let low = low.map(|least| {
+            ("low_vote_share", format!("the answer has {:.3} of the votes, under {least}", vote.share))
+        });
         [none, tied, low].into_iter().flatten()
     }
 
@@ -87,16 +109,28 @@ impl Review {
             let least = covering.max_by_key(|threshold| threshold.pointer.len())?.value;
             (value < least).then(|| {
                 let subject = if field.is_empty() { "the reply" } else { field };
-                let other = runner_up.map(|token| format!("; the runner-up was {token:?}")).unwrap_or_default();
+                let other =
+                    runner_up.map(|token| format!("; the runner-up was {token:?}")).unwrap_or_default();
                 // Rounded down, so that it never reads as equal to the threshold.
-                let message = format!("{subject} has confidence {:.3}, under {least}{other}", (value * 1e3).floor() / 1e3);
-                Reason { code: "low_confidence", field: (!field.is_empty()).then(|| field.to_owned()), message }
+                let message = format!(
+                    "{subject} has confidence {:.3}, under {least}{other}",
+                    (value * 1e3).floor() / 1e3
+                );
+                Reason {
+                    code: "low_confidence",
+                    field: (!field.is_empty()).then(|| field.to_owned()),
+                    message,
+                }
             })
         };
         if confidence.fields.is_empty() {
             return doubt("", confidence.value, None).into_iter().collect();
         }
-        confidence.fields.iter().filter_map(|(field, sure)| doubt(field, sure.value, sure.runner_up.as_ref())).collect()
+        confidence
+            .fields
+            .iter()
+            .filter_map(|(field, sure)| doubt(field, sure.value, sure.runner_up.as_ref()))
+            .collect()
     }
 }
 

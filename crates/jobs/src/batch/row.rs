@@ -56,7 +56,14 @@ impl Row {
             (response, None) => response,
         };
         let status = if reasons.is_empty() { Status::Ok } else { Status::Review };
-        Self { id: record.id(), status, output, reasons, response: Some(response), is_generated: !answer.cached }
+        Self {
+            id: record.id(),
+            status,
+            output,
+            reasons,
+            response: Some(response),
+            is_generated: !answer.cached,
+        }
     }
 
     pub(super) fn failed(record: &Record, error: &Error) -> Self {
@@ -65,7 +72,14 @@ impl Row {
             field: error.param().map(str::to_owned),
             message: format!("{}: {error}", record.place()),
         };
-        Self { id: record.id(), status: Status::Error, output: Value::Null, reasons: vec![reason], response: None, is_generated: false }
+        Self {
+            id: record.id(),
+            status: Status::Error,
+            output: Value::Null,
+            reasons: vec![reason],
+            response: None,
+            is_generated: false,
+        }
     }
 }
 
@@ -88,10 +102,15 @@ impl<'a> Verdict<'a> {
         let choice = voter.unwrap_or(&reply.choices[0]);
         let text = winner.unwrap_or(&choice.text);
         let format = reply.settings.get("response_format").map(|format| format.get("type").unwrap_or(format));
-        let is_json = format.is_some_and(|format| format != "text") && !reply.settings.contains_key("vote_regex");
+        let is_json =
+            format.is_some_and(|format| format != "text") && !reply.settings.contains_key("vote_regex");
         let parsed = |text: &str| serde_json::from_str::<Value>(text).ok();
         let output = if !choice.tool_calls.is_empty() && !reply.settings.contains_key("vote_regex") {
-            choice.tool_calls.iter().map(|call| json!({"name": call.name, "arguments": parsed(&call.arguments)})).collect()
+            choice
+                .tool_calls
+                .iter()
+                .map(|call| json!({"name": call.name, "arguments": parsed(&call.arguments)}))
+                .collect()
         } else if is_json {
             // Only a dead end leaves JSON that does not parse.
             parsed(text).unwrap_or(Value::Null)
@@ -103,7 +122,9 @@ impl<'a> Verdict<'a> {
 
     /// Whether a guarantee that was asked for could not be met in full.
     pub fn is_incomplete(&self) -> bool {
-        let constrained = ["regex", "grammar", "choice", "quote_from"].iter().any(|name| self.reply.settings.contains_key(*name));
+        let constrained = ["regex", "grammar", "choice", "quote_from"]
+            .iter()
+            .any(|name| self.reply.settings.contains_key(*name));
         let cut = self.choice.finish_reason == FinishReason::Length;
         self.choice.closed_early || self.choice.stop_cause == StopCause::DeadEnd || (cut && constrained)
     }
@@ -121,7 +142,8 @@ impl<'a> Verdict<'a> {
 }
 
 fn is_cut(choice: &Choice) -> bool {
-    choice.finish_reason == FinishReason::Length || matches!(choice.stop_cause, StopCause::Loop | StopCause::DeadEnd)
+    choice.finish_reason == FinishReason::Length
+        || matches!(choice.stop_cause, StopCause::Loop | StopCause::DeadEnd)
 }
 
 /// Whether the JSON Pointer `field` is `outer`, or inside it.

@@ -124,12 +124,16 @@ impl Store {
 
         let (name, known) = (path.display(), MIGRATIONS.len());
         let refusal = match schema::identify(&database).map_err(fault)? {
-            Found::Foreign => Some(format!("{name} is a database, but not a pellucid store\n  name another file")),
+            Found::Foreign => {
+                Some(format!("{name} is a database, but not a pellucid store\n  name another file"))
+            }
             Found::Version(version) if version > known => Some(format!(
                 "{name} is a store of format {version}, but this release reads up to {known}\n  upgrade pellucid, or name another file"
             )),
             Found::Version(version) if version < known => {
-                use_write_ahead_log(&database).and_then(|()| schema::migrate(&mut database, MIGRATIONS)).map_err(fault)?;
+                use_write_ahead_log(&database)
+                    .and_then(|()| schema::migrate(&mut database, MIGRATIONS))
+                    .map_err(fault)?;
                 None
             }
             Found::Version(_) => None,
@@ -155,12 +159,17 @@ impl Store {
     /// If there is none, or more than one.
     pub fn get(&self, id: &str) -> Result<Run> {
         let sql = format!("SELECT {COLUMNS} FROM runs WHERE {ID_STARTS_WITH} AND ?1 != '' LIMIT 2");
-        let mut runs: Vec<_> = self.read(|database| database.prepare(&sql)?.query_map([id], run)?.collect())?;
+        let mut runs: Vec<_> =
+            self.read(|database| database.prepare(&sql)?.query_map([id], run)?.collect())?;
         let (id, store) = (excerpt(id, 40), self.path.display());
         match (runs.pop(), runs.is_empty()) {
             (Some(run), true) => Ok(run),
-            (Some(_), false) => Err(invalid(format!("several runs start with \"{id}\"\n  give more of the id"))),
-            (None, _) => Err(invalid(format!("{store} has no run \"{id}\"\n  `pellucid runs list` shows those it has"))),
+            (Some(_), false) => {
+                Err(invalid(format!("several runs start with \"{id}\"\n  give more of the id")))
+            }
+            (None, _) => Err(invalid(format!(
+                "{store} has no run \"{id}\"\n  `pellucid runs list` shows those it has"
+            ))),
         }
     }
 
@@ -170,16 +179,23 @@ impl Store {
     /// If the store cannot be read.
     pub fn count(&self, filter: &Filter) -> Result<usize> {
         let sql = format!("SELECT count(*) FROM runs WHERE {}", Filter::SQL);
-        self.read(|database| database.query_row(&sql, filter.values(), |row| Ok(row.get::<_, i64>(0)? as usize)))
+        self.read(|database| {
+            database.query_row(&sql, filter.values(), |row| Ok(row.get::<_, i64>(0)? as usize))
+        })
     }
 
     /// Gives `visit` the runs that pass a filter, one at a time. It must not use the store.
     ///
     /// # Errors
     /// If the store cannot be read, or `visit` fails.
-    pub fn each<E: From<Error>>(&self, filter: &Filter, mut visit: impl FnMut(Run) -> Result<(), E>) -> Result<(), E> {
+    pub fn each<E: From<Error>>(
+        &self,
+        filter: &Filter,
+        mut visit: impl FnMut(Run) -> Result<(), E>,
+    ) -> Result<(), E> {
         let fault = |cause| fault(&self.path, "read", &cause);
-        let (database, sql) = (self.lock(), format!("SELECT {COLUMNS} FROM runs WHERE {} ORDER BY number", Filter::SQL));
+        let (database, sql) =
+            (self.lock(), format!("SELECT {COLUMNS} FROM runs WHERE {} ORDER BY number", Filter::SQL));
         let mut statement = database.prepare(&sql).map_err(fault)?;
         let mut runs = statement.query_map(filter.values(), run).map_err(fault)?;
         runs.try_for_each(|run| visit(run.map_err(fault)?))
@@ -257,7 +273,10 @@ fn use_write_ahead_log(database: &Connection) -> rusqlite::Result<()> {
     let start = Instant::now();
     loop {
         match database.pragma_update(None, "journal_mode", "wal") {
-            Err(cause) if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && start.elapsed() < PATIENCE => {
+            Err(cause)
+                if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && start.elapsed() < PATIENCE =>
+            {
                 std::thread::sleep(Duration::from_millis(10));
             }
             result => return result,
@@ -302,12 +321,16 @@ fn fault(path: &Path, action: &str, cause: &rusqlite::Error) -> Error {
     let message = format!("cannot {action} the store {}: {cause}", path.display());
     let with = |way_out: &str| format!("{message}\n  {way_out}");
     match cause.sqlite_error_code() {
-        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-            failed(with("the disk is full or failing; what was stored is safe, so free some space and run again"))
-        }
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => failed(with(
+            "the disk is full or failing; what was stored is safe, so free some space and run again",
+        )),
         Some(ErrorCode::NotADatabase) => invalid(with("it is not a pellucid store: name another file")),
-        Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => invalid(with("it must be a file in a folder that you can write to")),
-        Some(ErrorCode::DatabaseCorrupt) => failed(with("it is damaged: move it aside, and its replies will be made again")),
+        Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => {
+            invalid(with("it must be a file in a folder that you can write to"))
+        }
+        Some(ErrorCode::DatabaseCorrupt) => {
+            failed(with("it is damaged: move it aside, and its replies will be made again"))
+        }
         Some(ErrorCode::DatabaseBusy) => failed(with("another process has kept it locked for a minute")),
         _ => failed(message),
     }

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use pellucid::{Choice, Delta, Engine, Event, Prepared, Reply, Request, Result, ToolCallDelta, Warning, WarningCode};
+use pellucid::{
+    Choice, Delta, Engine, Event, Prepared, Reply, Request, Result, ToolCallDelta, Warning, WarningCode,
+};
 use serde_json::Value;
 
 use super::{Model, Store};
@@ -51,7 +53,12 @@ impl Entry {
             prompt_ids: prepared.prompt().token_ids.clone(),
             is_repeatable: prepared.is_repeatable(),
             model_name: engine.name().to_owned(),
-            unknown_fields: prepared.warnings().iter().filter(|warning| is_unknown_field(warning)).cloned().collect(),
+            unknown_fields: prepared
+                .warnings()
+                .iter()
+                .filter(|warning| is_unknown_field(warning))
+                .cloned()
+                .collect(),
         };
         Ok((prepared, entry))
     }
@@ -61,7 +68,8 @@ impl Entry {
         let (prepared, mut entry) = Self::prepare(engine, request)?;
         let settings = prepared.settings();
         let texts = [&settings.regex, &settings.grammar, &settings.quote_from];
-        let constrained = settings.requires_json() || settings.choice.is_some() || texts.iter().any(|text| text.is_some());
+        let constrained =
+            settings.requires_json() || settings.choice.is_some() || texts.iter().any(|text| text.is_some());
         if !(constrained || settings.logprobs || settings.trace > 0) {
             // Outside a job the same request is answered without confidence, so that is another reply.
             entry.key += "+confidence";
@@ -141,7 +149,8 @@ fn delta(choice: &Choice) -> Delta {
     delta.steps = choice.trace.clone().unwrap_or_default();
     for (index, call) in choice.tool_calls.iter().cloned().enumerate() {
         let mut piece = ToolCallDelta::default();
-        (piece.index, piece.id, piece.name, piece.arguments) = (index, Some(call.id), Some(call.name), call.arguments);
+        (piece.index, piece.id, piece.name, piece.arguments) =
+            (index, Some(call.id), Some(call.name), call.arguments);
         delta.tool_calls.push(piece);
     }
     delta

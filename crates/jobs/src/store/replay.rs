@@ -57,7 +57,8 @@ impl Run {
     /// If it has fewer.
     pub fn choice(&self, index: usize) -> Result<&Choice> {
         let last = self.reply.choices.len().saturating_sub(1);
-        let missing = || invalid(format!("run {} has no choice {index}: its choices are 0 to {last}", self.id));
+        let missing =
+            || invalid(format!("run {} has no choice {index}: its choices are 0 to {last}", self.id));
         self.reply.choices.get(index).ok_or_else(missing)
     }
 
@@ -95,10 +96,16 @@ impl Run {
     pub fn step(&self, engine: &Engine, choice: usize, index: usize, top: usize) -> Result<Step> {
         let (id, stored) = (&self.id, &self.choice(choice)?.token_ids);
         if index >= stored.len() {
-            return Err(invalid(format!("run {id} has {} tokens, so there is no step {}", stored.len(), index + 1)));
+            return Err(invalid(format!(
+                "run {id} has {} tokens, so there is no step {}",
+                stored.len(),
+                index + 1
+            )));
         }
         if self.server_bans() > 0 {
-            return Err(invalid(format!("run {id} was made under a server's bans, and a trace could show them")));
+            return Err(invalid(format!(
+                "run {id} was made under a server's bans, and a trace could show them"
+            )));
         }
         if self.reply.fingerprint != engine.fingerprint() {
             let (before, after) = (&self.reply.fingerprint, engine.fingerprint());
@@ -109,9 +116,14 @@ impl Run {
         let mut tokens = stored.iter().enumerate();
         for event in engine.stream(self.request_for(engine)?.trace(top))? {
             let Event::Delta(delta) = event? else { continue };
-            for (step, (at, &token)) in delta.steps.into_iter().filter(|_| delta.choice == choice).zip(&mut tokens) {
+            for (step, (at, &token)) in
+                delta.steps.into_iter().filter(|_| delta.choice == choice).zip(&mut tokens)
+            {
                 if step.token.id != token {
-                    return Err(failed(format!("run {id} does not come out the same: it parts at step {}", at + 1)));
+                    return Err(failed(format!(
+                        "run {id} does not come out the same: it parts at step {}",
+                        at + 1
+                    )));
                 } else if at == index {
                     return Ok(step);
                 }
@@ -144,23 +156,31 @@ pub fn parting<T: PartialEq>(a: &[T], b: &[T]) -> Option<usize> {
 fn differences(before: &Reply, after: &Reply, engine: &Engine) -> Vec<Change> {
     let of_choice = |(before, after): (&Choice, &Choice)| {
         let name = |what: &str| format!("choice {}, {what}", before.index);
-        let token = |choice: &Choice, at: usize| choice.token_ids.get(at).map(|&id| engine.tokenizer().token(id).text);
+        let token = |choice: &Choice, at: usize| {
+            choice.token_ids.get(at).map(|&id| engine.tokenizer().token(id).text)
+        };
         let tokens = parting(&before.token_ids, &after.token_ids).map(|at| Change {
             what: name(&format!("token {}", at + 1)),
             before: token(before, at).into(),
             after: token(after, at).into(),
         });
-        let (ours, theirs) = (before.logprobs.as_deref().unwrap_or_default(), after.logprobs.as_deref().unwrap_or_default());
-        let logprob = |at: usize| Change::of(name(&format!("logprob {}", at + 1)), ours.get(at), theirs.get(at));
-        let confidence = |choice: &Choice| choice.confidence.as_ref().map(|sure| (sure.value, sure.mean_logprob));
+        let (ours, theirs) =
+            (before.logprobs.as_deref().unwrap_or_default(), after.logprobs.as_deref().unwrap_or_default());
+        let logprob =
+            |at: usize| Change::of(name(&format!("logprob {}", at + 1)), ours.get(at), theirs.get(at));
+        let confidence =
+            |choice: &Choice| choice.confidence.as_ref().map(|sure| (sure.value, sure.mean_logprob));
         tokens
             .or_else(|| Change::of(name("text"), &before.text, &after.text))
             .or_else(|| logprob(parting(ours, theirs)?))
-            .or_else(|| Change::of(name("confidence and mean logprob"), confidence(before)?, confidence(after)))
+            .or_else(|| {
+                Change::of(name("confidence and mean logprob"), confidence(before)?, confidence(after))
+            })
             .or_else(|| Change::of(name("stop cause"), before.stop_cause, after.stop_cause))
     };
     let echo = |reply: &Reply| reply.echo.as_ref().and_then(|echo| echo.logprobs.clone()).unwrap_or_default();
     let (ours, theirs) = (echo(before), echo(after));
-    let echo = parting(&ours, &theirs).and_then(|at| Change::of(format!("prompt, logprob {}", at + 1), ours.get(at), theirs.get(at)));
+    let echo = parting(&ours, &theirs)
+        .and_then(|at| Change::of(format!("prompt, logprob {}", at + 1), ours.get(at), theirs.get(at)));
     echo.into_iter().chain(before.choices.iter().zip(&after.choices).filter_map(of_choice)).collect()
 }

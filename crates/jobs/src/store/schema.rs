@@ -68,7 +68,8 @@ mod tests {
     #[test]
     fn migrations_keep_the_data_and_apply_all_or_none() {
         let mut database = Connection::open_in_memory().unwrap();
-        let (first, second) = ("CREATE TABLE t (a); INSERT INTO t VALUES (7)", "ALTER TABLE t ADD b DEFAULT 8");
+        let (first, second) =
+            ("CREATE TABLE t (a); INSERT INTO t VALUES (7)", "ALTER TABLE t ADD b DEFAULT 8");
         migrate(&mut database, &[first]).unwrap();
         migrate(&mut database, &[first, second, "not SQL"]).unwrap_err();
         assert_eq!(identify(&database).unwrap(), Found::Version(1));

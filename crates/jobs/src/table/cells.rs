@@ -82,7 +82,8 @@ impl Dialect {
                 // `"Yes" she said` is text that happens to start with a quote, but only within a line.
                 if quoted.is_none() && (close.is_none() || later.len() > on_line) {
                     lines.put_back(later);
-                    let problem = "a quote opens a cell and is not closed\n  close it, or double it if it is text";
+                    let problem =
+                        "a quote opens a cell and is not closed\n  close it, or double it if it is text";
                     return Ok(Cells { problem: Some(problem), ..row });
                 }
             }

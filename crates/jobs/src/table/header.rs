@@ -36,13 +36,15 @@ pub(super) fn find(start: &[u8], wanted: &[String]) -> io::Result<Option<Header>
         let rows = std::iter::from_fn(|| dialect.next_row(&mut lines, MAX_COLUMNS).transpose());
         let rows = rows.take(2 * ROWS_SEARCHED).collect::<io::Result<Vec<_>>>()?;
         for (index, row) in rows.iter().enumerate().take(ROWS_SEARCHED) {
-            let names: HashSet<_> = row.cells.iter().map(|cell| loosely(cell)).filter(|name| !name.is_empty()).collect();
+            let names: HashSet<_> =
+                row.cells.iter().map(|cell| loosely(cell)).filter(|name| !name.is_empty()).collect();
             let found = wanted.iter().filter(|name| names.contains(*name)).count();
             let below = &rows[index + 1..];
             let as_wide = below.iter().filter(|below| below.cells.len() >= row.cells.len()).count();
             let heads_columns = names.len() > 1 && 2 * as_wide >= below.len();
             if row.problem.is_none() {
-                let rank = (found > 0, heads_columns, Reverse(row.line), found, names.len(), delimiter.is_none());
+                let rank =
+                    (found > 0, heads_columns, Reverse(row.line), found, names.len(), delimiter.is_none());
                 candidates.push((rank, delimiter, index));
             }
         }
@@ -59,7 +61,8 @@ fn read(start: &[u8], delimiter: Option<u8>, index: usize) -> io::Result<Option<
     };
     let mut dialect = Dialect { delimiter, ..Dialect::default() };
     let Some(plain) = row_in(dialect)? else { return Ok(None) };
-    dialect.space_after_delimiter = plain.cells.len() > 1 && plain.cells[1..].iter().all(|cell| cell.starts_with(' '));
+    dialect.space_after_delimiter =
+        plain.cells.len() > 1 && plain.cells[1..].iter().all(|cell| cell.starts_with(' '));
     let whole_lines = start.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
     dialect.space_ends_lines = whole_lines.filter(|line| line.len() > 1).all(|line| line.ends_with(b" \n"));
 

@@ -42,7 +42,8 @@ pub(super) fn is_remark(line: &Line) -> bool {
 /// The next row of JSON Lines: one line, and any indented ones that an open bracket runs on to.
 pub(super) fn next_line(lines: &mut Lines<impl BufRead>) -> io::Result<Option<Line>> {
     let indent = |bytes: &[u8]| bytes.len() - bytes.trim_ascii_start().len();
-    let Some(mut row) = std::iter::from_fn(|| lines.next().transpose()).find(|line| !line.as_ref().is_ok_and(is_remark))
+    let Some(mut row) = std::iter::from_fn(|| lines.next().transpose())
+        .find(|line| !line.as_ref().is_ok_and(is_remark))
         .transpose()?
     else {
         return Ok(None);
@@ -111,7 +112,9 @@ impl<R: BufRead> Items<R> {
             return Ok(None);
         }
         let line = item.number;
-        Err(io::Error::other(format!("the array is not closed: the file is cut off, or the item on line {line} never ends")))
+        Err(io::Error::other(format!(
+            "the array is not closed: the file is cut off, or the item on line {line} never ends"
+        )))
     }
 }
 
@@ -139,12 +142,15 @@ pub(super) fn parse(row: &Line) -> Result<Map<String, Value>, String> {
 
 /// An id of more than 64 bits would lose digits as a float, so it becomes text.
 fn keep_long_integers(text: &str, fields: &mut Map<String, Value>) {
-    let is_rounded = |value: &Value| value.is_f64() && value.as_f64().is_some_and(|number| number.abs() > 9e18);
+    let is_rounded =
+        |value: &Value| value.is_f64() && value.as_f64().is_some_and(|number| number.abs() > 9e18);
     if fields.values().any(is_rounded)
         && let Ok(written) = serde_json::from_str::<BTreeMap<String, &RawValue>>(text)
     {
         for (name, value) in fields.iter_mut().filter(|(_, value)| is_rounded(value)) {
-            if let Some(digits) = written.get(name).map(|raw| raw.get()).filter(|raw| !raw.contains(['.', 'e', 'E'])) {
+            if let Some(digits) =
+                written.get(name).map(|raw| raw.get()).filter(|raw| !raw.contains(['.', 'e', 'E']))
+            {
                 *value = digits.into();
             }
         }

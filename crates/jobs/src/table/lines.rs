@@ -20,7 +20,8 @@ impl Line {
     /// Whether it is empty, or the code fence that comes along when text is copied from a page.
     pub fn is_filler(&self) -> bool {
         let fence = self.bytes.trim_ascii().strip_prefix(b"```");
-        self.bytes.trim_ascii().is_empty() || fence.is_some_and(|rest| rest.iter().all(u8::is_ascii_alphanumeric))
+        self.bytes.trim_ascii().is_empty()
+            || fence.is_some_and(|rest| rest.iter().all(u8::is_ascii_alphanumeric))
     }
 }
 

@@ -73,7 +73,10 @@ impl Table {
         }
         for name in wanted.iter().filter(|_| matches!(table.layout, Layout::Delimited(_))) {
             if table.columns.iter().filter(|column| column.title.trim() == name).count() > 1 {
-                return Err(invalid(format!("{} has two columns named `{name}`\n  rename one", path.display())));
+                return Err(invalid(format!(
+                    "{} has two columns named `{name}`\n  rename one",
+                    path.display()
+                )));
             }
         }
         Ok(table)
@@ -92,7 +95,9 @@ impl Table {
     fn survey(&mut self) -> Result<()> {
         let mut columns = Vec::new();
         if let Layout::Delimited(Header { titles, keys, .. }) = &self.layout {
-            columns.extend(titles.iter().cloned().zip(keys.iter().cloned()).map(|(title, key)| Column { title, key }));
+            columns.extend(
+                titles.iter().cloned().zip(keys.iter().cloned()).map(|(title, key)| Column { title, key }),
+            );
         }
         let (mut rows, mut seen, path) = (0, HashSet::new(), self.path.clone());
         for record in self.records()? {
@@ -144,7 +149,9 @@ impl Table {
         let text = Text::new(&self.file, self.encoding).map_err(|cause| unreadable(path, cause))?;
         let mut next = self.layout.reader(text).map_err(|cause| unreadable(path, cause))?;
         let records = std::iter::from_fn(move || next().transpose()).zip(1..);
-        Ok(records.map(|(record, number)| Ok(Record { number, ..record.map_err(|cause| unreadable(path, cause))? })))
+        Ok(records.map(|(record, number)| {
+            Ok(Record { number, ..record.map_err(|cause| unreadable(path, cause))? })
+        }))
     }
 }
 
@@ -153,7 +160,8 @@ type Reader<'a> = Box<dyn FnMut() -> io::Result<Option<Record>> + 'a>;
 impl Layout {
     fn of(path: &Path, start: &[u8], wanted: &[String]) -> io::Result<Self> {
         let mut lines = Lines::new(start);
-        let mut content = std::iter::from_fn(|| lines.next().ok()?).filter(|line| !json::is_remark(line)).peekable();
+        let mut content =
+            std::iter::from_fn(|| lines.next().ok()?).filter(|line| !json::is_remark(line)).peekable();
         let Some(line) = content.peek().map(|line| line.number) else { return Ok(Self::JsonLines) };
         let mut marks = content.flat_map(|line| line.bytes).filter(|byte| !byte.is_ascii_whitespace());
         match (marks.next(), marks.next()) {
@@ -161,7 +169,9 @@ impl Layout {
             (Some(b'{'), Some(b'"')) => Ok(Self::JsonLines),
             (Some(b'['), _) if has_extension(path, &["json"]) => Ok(Self::JsonArray { line }),
             _ if has_extension(path, &["json", "jsonl", "ndjson"]) => Ok(Self::JsonLines),
-            _ => header::find(start, wanted)?.map(Self::Delimited).ok_or_else(|| io::Error::other("it has no header row")),
+            _ => header::find(start, wanted)?
+                .map(Self::Delimited)
+                .ok_or_else(|| io::Error::other("it has no header row")),
         }
     }
 
@@ -184,7 +194,9 @@ impl Layout {
                 // Files that were joined repeat their header.
                 let repeats = move |row: &Cells| header.keys.len() > 1 && Some(&row.cells) == first.as_ref();
                 Box::new(move || {
-                    let rows = std::iter::from_fn(|| header.dialect.next_row(&mut lines, header.keys.len()).transpose());
+                    let rows = std::iter::from_fn(|| {
+                        header.dialect.next_row(&mut lines, header.keys.len()).transpose()
+                    });
                     let row = rows.into_iter().find(|row| !row.as_ref().is_ok_and(&repeats)).transpose()?;
                     Ok(row.map(|row| cell_record(row, &header.keys)))
                 })
@@ -202,12 +214,19 @@ fn json_record(row: Line) -> Record {
 }
 
 fn cell_record(row: Cells, keys: &[String]) -> Record {
-    let (filled, width) = (row.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1), keys.len());
+    let (filled, width) =
+        (row.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1), keys.len());
     let too_wide = (filled > width).then(|| {
         format!("the row has {filled} cells, but the header has {width}\n  put quotes around a cell that holds the delimiter")
     });
     let fields = keys.iter().cloned().zip(row.cells.into_iter().map(Value::String)).collect();
-    Record { number: 0, line: Some(row.line), fields, cells: true, problem: row.problem.map(str::to_owned).or(too_wide) }
+    Record {
+        number: 0,
+        line: Some(row.line),
+        fields,
+        cells: true,
+        problem: row.problem.map(str::to_owned).or(too_wide),
+    }
 }
 
 /// A pipe can be read only once, so it is copied to a temporary file.
@@ -231,5 +250,6 @@ fn open_for_rereading(path: &Path) -> io::Result<File> {
 }
 
 pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
+    path.extension()
+        .is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
 }

@@ -28,7 +28,8 @@ impl Record {
 
     /// Its `id`, or the `custom_id` of OpenAI's Batch format, or else its number.
     pub fn id(&self) -> Value {
-        let given = ["custom_id", "id"].into_iter().find_map(|name| self.get(name).ok()?.filter(|id| *id != ""));
+        let given =
+            ["custom_id", "id"].into_iter().find_map(|name| self.get(name).ok()?.filter(|id| *id != ""));
         given.cloned().unwrap_or_else(|| self.number.into())
     }
 
@@ -47,16 +48,21 @@ impl Record {
             return Ok(Some(key));
         }
         let loose = loosely(name);
-        let keys: Vec<_> = self.fields.keys().map(String::as_str).filter(|key| loosely(key) == loose).collect();
+        let keys: Vec<_> =
+            self.fields.keys().map(String::as_str).filter(|key| loosely(key) == loose).collect();
         match keys[..] {
             [] | [_] => Ok(keys.first().copied()),
-            _ => Err(invalid(format!("`{name}` could be any of the columns {}\n  rename all but one", listed(keys)))),
+            _ => Err(invalid(format!(
+                "`{name}` could be any of the columns {}\n  rename all but one",
+                listed(keys)
+            ))),
         }
     }
 
     /// The columns that `names` refer to, under those names: the variables of a template.
     pub(crate) fn variables(&self, names: &[String]) -> Result<Map<String, Value>> {
-        let variable = |name: &String| self.get(name).map(|value| Some((name.clone(), value?.clone()))).transpose();
+        let variable =
+            |name: &String| self.get(name).map(|value| Some((name.clone(), value?.clone()))).transpose();
         names.iter().filter_map(variable).collect()
     }
 }

@@ -36,7 +36,8 @@ pub(super) fn detect(mut file: &File) -> io::Result<&'static Encoding> {
     if even.max(odd) > 4 * even.min(odd) && 16 * even.max(odd) > head.len() {
         return Ok(if odd > even { UTF_16LE } else { UTF_16BE });
     }
-    let controls = head.iter().filter(|byte| byte.is_ascii_control() && !b"\t\n\r\x1b".contains(byte)).count();
+    let controls =
+        head.iter().filter(|byte| byte.is_ascii_control() && !b"\t\n\r\x1b".contains(byte)).count();
     if controls >= 4 && 12 * controls > head.len() {
         return Err(refuse("it is binary data, not text"));
     }

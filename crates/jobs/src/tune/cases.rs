@@ -51,7 +51,8 @@ impl Expected {
     /// # Errors
     /// If it is not valid Jinja.
     pub fn new(source: &str) -> Result<Self> {
-        let bare = source.trim().strip_prefix("{{").and_then(|inner| inner.strip_suffix("}}")).unwrap_or(source);
+        let bare =
+            source.trim().strip_prefix("{{").and_then(|inner| inner.strip_suffix("}}")).unwrap_or(source);
         let environment = Environment::new();
         let expression = environment.compile_expression(bare).map_err(|error| invalid(error.to_string()))?;
         let mut names = Vec::from_iter(expression.undeclared_variables(false));
@@ -64,9 +65,13 @@ impl Expected {
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_fuel(Some(FUEL));
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-        let fault = |error: &dyn std::fmt::Display| invalid(format!("the expected value cannot be computed: {error}"));
+        let fault = |error: &dyn std::fmt::Display| {
+            invalid(format!("the expected value cannot be computed: {error}"))
+        };
         let variables = record.variables(&self.names)?;
-        let value = environment.compile_expression(&self.source).and_then(|expression| expression.eval(Serde(&variables)));
+        let value = environment
+            .compile_expression(&self.source)
+            .and_then(|expression| expression.eval(Serde(&variables)));
         let value = value.map_err(|error| fault(&error))?;
         if is_undefined(&value, 8) {
             return Err(fault(&format!("{} names something that the row does not have", self.source.trim())));
@@ -78,9 +83,14 @@ impl Expected {
 /// Strict mode lets an unknown name into a list or an object, where it would pass for null.
 fn is_undefined(value: &minijinja::Value, depth: usize) -> bool {
     let is_map = value.kind() == minijinja::value::ValueKind::Map;
-    let member = |item: minijinja::Value| if is_map { value.get_item(&item).unwrap_or_default() } else { item };
+    let member =
+        |item: minijinja::Value| if is_map { value.get_item(&item).unwrap_or_default() } else { item };
     let nested = depth > 0 && value.as_object().is_some();
-    value.is_undefined() || (nested && value.try_iter().is_ok_and(|mut items| items.any(|item| is_undefined(&member(item), depth - 1))))
+    value.is_undefined()
+        || (nested
+            && value
+                .try_iter()
+                .is_ok_and(|mut items| items.any(|item| is_undefined(&member(item), depth - 1))))
 }
 
 /// The good rows, split if the plan holds some out, and the bad ones.
@@ -100,7 +110,10 @@ pub(super) fn read(
     }
     if cases.len() < 2 {
         let why = bad.first().map(|row| format!("; {}", row.message)).unwrap_or_default();
-        return Err(invalid(format!("an interval needs at least 2 good rows, but the set has {}{why}", cases.len())));
+        return Err(invalid(format!(
+            "an interval needs at least 2 good rows, but the set has {}{why}",
+            cases.len()
+        )));
     }
     if let Some(share) = plan.holdout {
         hold_out(&mut cases, share)?;
@@ -112,22 +125,35 @@ impl Case {
     fn new(job: &Job, plan: &Plan, tokenizer: &Tokenizer, record: &Record) -> Result<Self> {
         let mut record = record.clone();
         // No repeat has this number, so the split has nothing to do with any draw.
-        let lot = |record: &Record| job.variant(record, tokenizer, Map::new(), u64::MAX).map(|request| request.field("seed"));
+        let lot = |record: &Record| {
+            job.variant(record, tokenizer, Map::new(), u64::MAX).map(|request| request.field("seed"))
+        };
         if let Some(problem) = &record.problem {
             return Err(invalid(problem));
         }
         let expected = match &plan.expected {
             Some(expression) => expression.of(&record)?,
-            None => record.get("expected")?.filter(|value| !(record.cells && *value == "")).cloned().unwrap_or_default(),
+            None => record
+                .get("expected")?
+                .filter(|value| !(record.cells && *value == ""))
+                .cloned()
+                .unwrap_or_default(),
         };
         let accepted = match (&plan.scorer, &expected) {
             (Scorer::Command(_), _) => Vec::new(),
-            (_, Value::Null) => return Err(invalid("the row has no `expected`\n  add that column, or compute it with --expected")),
+            (_, Value::Null) => {
+                return Err(invalid(
+                    "the row has no `expected`\n  add that column, or compute it with --expected",
+                ));
+            }
             (scorer, _) => scorer.accepted(expected.clone())?,
         };
         // Columns that only say what is expected are not request fields.
-        for name in plan.expected.iter().flat_map(|expression| &expression.names).filter(|_| job.template.is_none()) {
-            if let Some(key) = record.key(name)?.filter(|_| !job.columns().contains(name)).map(str::to_owned) {
+        for name in
+            plan.expected.iter().flat_map(|expression| &expression.names).filter(|_| job.template.is_none())
+        {
+            if let Some(key) = record.key(name)?.filter(|_| !job.columns().contains(name)).map(str::to_owned)
+            {
                 record.fields.shift_remove(&key);
             }
         }
@@ -144,7 +170,9 @@ fn hold_out(cases: &mut [Case], share: f64) -> Result<()> {
     cases.iter_mut().for_each(|case| case.is_held_out = case.lot < first_kept);
     let (held, all) = (cases.iter().filter(|case| case.is_held_out).count(), cases.len());
     if held < 2 || all - held < 2 {
-        return Err(invalid(format!("a holdout of {share} is {held} of the {all} rows, but each side needs at least 2")));
+        return Err(invalid(format!(
+            "a holdout of {share} is {held} of the {all} rows, but each side needs at least 2"
+        )));
     }
     Ok(())
 }

@@ -22,16 +22,21 @@ fn run(program: &str, items: impl ExactSizeIterator<Item = Value>) -> io::Result
     items.into_iter().try_for_each(|item| writeln!(input, "{item}"))?;
     input.rewind()?;
     let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
-    let mut child = Command::new(shell).args([flag, program]).stdin(input.into_inner()?).stdout(Stdio::piped()).spawn()?;
+    let mut child = Command::new(shell)
+        .args([flag, program])
+        .stdin(input.into_inner()?)
+        .stdout(Stdio::piped())
+        .spawn()?;
     let scores = read_scores(BufReader::new(child.stdout.take().expect("it is piped")), wanted);
     if scores.is_err() {
         child.kill()?;
     }
     match (child.wait()?, scores?) {
         (status, _) if !status.success() => Err(io::Error::other(format!("failed ({status})"))),
-        (_, scores) if scores.len() < wanted => {
-            Err(io::Error::other(format!("printed {} scores for {wanted} lines\n  print one for each", scores.len())))
-        }
+        (_, scores) if scores.len() < wanted => Err(io::Error::other(format!(
+            "printed {} scores for {wanted} lines\n  print one for each",
+            scores.len()
+        ))),
         (_, scores) => Ok(scores),
     }
 }
@@ -46,10 +51,15 @@ fn read_scores(mut output: impl BufRead, wanted: usize) -> io::Result<Vec<f64>> 
         let value: Value = serde_json::from_str(&line).unwrap_or_default();
         let value = value.get("score").unwrap_or(&value);
         let Some(score) = value.as_f64().or_else(|| value.as_bool().map(f64::from)) else {
-            return Err(io::Error::other(format!("printed {:?}, which is not a score\n  print a number a line", excerpt(&line, 60))));
+            return Err(io::Error::other(format!(
+                "printed {:?}, which is not a score\n  print a number a line",
+                excerpt(&line, 60)
+            )));
         };
         if scores.len() == wanted {
-            return Err(io::Error::other(format!("printed more than {wanted} scores for {wanted} lines\n  print one for each")));
+            return Err(io::Error::other(format!(
+                "printed more than {wanted} scores for {wanted} lines\n  print one for each"
+            )));
         }
         scores.push(score);
     }

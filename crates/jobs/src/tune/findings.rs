@@ -127,7 +127,8 @@ impl Findings {
         };
         let chosen_on: Vec<_> = side(false).iter().map(|trials| row_scores(trials)).collect();
         let means: Vec<_> = chosen_on.iter().map(|scores| stats::mean(scores)).collect();
-        let best = (0..means.len()).fold(0, |best, index| if means[index] > means[best] { index } else { best });
+        let best =
+            (0..means.len()).fold(0, |best, index| if means[index] > means[best] { index } else { best });
         // Testing the leader against each other setting needs no correction for their number: it must pass all.
         let is_rival = |&other: &usize| other != best && !stats::beats(&chosen_on[best], &chosen_on[other]);
         let rivals: Vec<_> = (0..settings.len()).filter(is_rival).collect();
@@ -150,7 +151,11 @@ impl Findings {
             rows: cases.len(),
             held_out: cases.iter().filter(|case| case.is_held_out).count(),
             repeat: plan.repeat,
-            generated: trials.iter().flatten().filter(|trial| trial.error.is_none() && !trial.is_cached).count(),
+            generated: trials
+                .iter()
+                .flatten()
+                .filter(|trial| trial.error.is_none() && !trial.is_cached)
+                .count(),
             errors,
             model: engine.name().to_owned(),
             system_fingerprint: engine.fingerprint().to_owned(),
@@ -162,17 +167,25 @@ impl Findings {
         let best = self.results[self.best].name();
         let rows = if self.held_out > 0 { " on the rows that were not held out" } else { "" };
         match self.rivals[..] {
-            [] if self.winner.is_some() => format!("winner: {best}, which clearly beat every other setting{rows}"),
+            [] if self.winner.is_some() => {
+                format!("winner: {best}, which clearly beat every other setting{rows}")
+            }
             [] => "one setting was scored; give a grid to compare several".to_owned(),
-            [rival] => format!("no clear winner: {best} cannot be told from {}{rows}", self.results[rival].name()),
-            _ => format!("no clear winner: {best} cannot be told from {} other settings{rows}", self.rivals.len()),
+            [rival] => {
+                format!("no clear winner: {best} cannot be told from {}{rows}", self.results[rival].name())
+            }
+            _ => format!(
+                "no clear winner: {best} cannot be told from {} other settings{rows}",
+                self.rivals.len()
+            ),
         }
     }
 }
 
 /// Each row's mean over its repeats.
 fn row_scores(trials: &[&Trial]) -> Vec<f64> {
-    let mean = |repeats: &[&Trial]| repeats.iter().map(|trial| trial.score).sum::<f64>() / repeats.len() as f64;
+    let mean =
+        |repeats: &[&Trial]| repeats.iter().map(|trial| trial.score).sum::<f64>() / repeats.len() as f64;
     trials.chunk_by(|a, b| a.case == b.case).map(mean).collect()
 }
 
@@ -181,7 +194,12 @@ fn share(part: usize, whole: usize) -> f64 {
 }
 
 impl Outcome {
-    fn new(settings: Map<String, Value>, trials: &[&Trial], baseline: Option<&Vec<f64>>, cases: &[Case]) -> Self {
+    fn new(
+        settings: Map<String, Value>,
+        trials: &[&Trial],
+        baseline: Option<&Vec<f64>>,
+        cases: &[Case],
+    ) -> Self {
         let scores = row_scores(trials);
         let Estimate { mean: score, interval } = stats::of_scores(&scores);
         let answered: Vec<_> = trials.iter().copied().filter(|trial| trial.error.is_none()).collect();
@@ -190,8 +208,14 @@ impl Outcome {
         let mut wrong: Vec<_> = answered.iter().copied().filter(|trial| trial.score < 1.0).collect();
         wrong.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
 
-        let under = |trials: &[&Trial], below| share(trials.iter().filter(|trial| trial.confidence < below).count(), trials.len());
-        let cutoff = |below| Cutoff { below, flagged: under(&answered, below), caught: (!wrong.is_empty()).then(|| under(&wrong, below)) };
+        let under = |trials: &[&Trial], below| {
+            share(trials.iter().filter(|trial| trial.confidence < below).count(), trials.len())
+        };
+        let cutoff = |below| Cutoff {
+            below,
+            flagged: under(&answered, below),
+            caught: (!wrong.is_empty()).then(|| under(&wrong, below)),
+        };
         let mut shown = HashSet::new();
         let miss = |trial: &&Trial| Miss {
             id: cases[trial.case].record.id(),
@@ -212,20 +236,31 @@ impl Outcome {
             cost: None,
             review: THRESHOLDS.map(cutoff).into(),
             separation: Separation::new(&answered),
-            misses: wrong.iter().filter(|trial| shown.insert(trial.case)).take(MISSES_KEPT).map(miss).collect(),
+            misses: wrong
+                .iter()
+                .filter(|trial| shown.insert(trial.case))
+                .take(MISSES_KEPT)
+                .map(miss)
+                .collect(),
         }
     }
 
     /// The setting as a grid spells it.
     pub fn name(&self) -> String {
-        let parts: Vec<_> = self.settings.iter().map(|(name, value)| format!("{name}={}", excerpt(&as_text(value), 40))).collect();
+        let parts: Vec<_> = self
+            .settings
+            .iter()
+            .map(|(name, value)| format!("{name}={}", excerpt(&as_text(value), 40)))
+            .collect();
         if parts.is_empty() { "as given".to_owned() } else { parts.join(" ") }
     }
 }
 
 /// A reply's start counts as a token, so that replies of one token have a pair.
 fn diversity(trials: &[&Trial]) -> f64 {
-    let pairs = trials.iter().flat_map(|trial| [None].into_iter().chain(trial.token_ids.iter().map(Some)).zip(&trial.token_ids));
+    let pairs = trials
+        .iter()
+        .flat_map(|trial| [None].into_iter().chain(trial.token_ids.iter().map(Some)).zip(&trial.token_ids));
     share(pairs.clone().collect::<HashSet<_>>().len(), pairs.count())
 }
 
@@ -236,14 +271,18 @@ impl Separation {
         for trial in trials {
             let whole = [(trial.confidence, trial.score >= 1.0)];
             let parts = if by_field { &trial.fields[..] } else { &whole };
-            answers.extend(parts.iter().map(|&(confidence, is_right)| (confidence, trial.mean_logprob, is_right)));
+            answers.extend(
+                parts.iter().map(|&(confidence, is_right)| (confidence, trial.mean_logprob, is_right)),
+            );
         }
         let right = answers.iter().filter(|(.., is_right)| *is_right).count();
         Self {
             unit: if by_field { "fields" } else { "outputs" },
             right,
             wrong: answers.len() - right,
-            confidence_auc: stats::auc(answers.iter().map(|&(confidence, _, is_right)| (confidence, is_right))),
+            confidence_auc: stats::auc(
+                answers.iter().map(|&(confidence, _, is_right)| (confidence, is_right)),
+            ),
             mean_logprob_auc: stats::auc(answers.iter().map(|&(_, logprob, is_right)| (logprob, is_right))),
         }
     }

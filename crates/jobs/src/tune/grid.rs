@@ -23,9 +23,14 @@ impl FromStr for Axis {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (name, values) = text.split_once('=').ok_or_else(|| invalid("write it as temperature=0,0.7,1.2"))?;
+        let (name, values) =
+            text.split_once('=').ok_or_else(|| invalid("write it as temperature=0,0.7,1.2"))?;
         let name = name.trim().trim_start_matches('-').replace('-', "_");
-        let unknown = || invalid(format!("\"{name}\" is not a request field\n  `pellucid tune --help` has a flag for each"));
+        let unknown = || {
+            invalid(format!(
+                "\"{name}\" is not a request field\n  `pellucid tune --help` has a flag for each"
+            ))
+        };
         let field = Field::named(&name).ok_or_else(unknown)?.name;
         let value = |text: &str| {
             let value = match serde_json::from_str(text) {
@@ -37,7 +42,10 @@ impl FromStr for Axis {
             Request::from_json(json!({field: value}))?;
             Ok(value)
         };
-        Ok(Self { field, values: split(values).into_iter().map(str::trim).map(value).collect::<Result<_>>()? })
+        Ok(Self {
+            field,
+            values: split(values).into_iter().map(str::trim).map(value).collect::<Result<_>>()?,
+        })
     }
 }
 
@@ -58,10 +66,15 @@ pub(super) fn settings(axes: &[Axis]) -> Result<Vec<Map<String, Value>>> {
             return Err(invalid(format!("the grid has \"{field}\" twice\n  give all its values at once")));
         }
         if settings.len() * values.len() > MAX_SETTINGS {
-            return Err(invalid(format!("the grid has more than the limit of {MAX_SETTINGS} combinations\n  try fewer values")));
+            return Err(invalid(format!(
+                "the grid has more than the limit of {MAX_SETTINGS} combinations\n  try fewer values"
+            )));
         }
-        let with = |setting: &Map<_, _>, value: &Value| setting.clone().into_iter().chain([((*field).to_owned(), value.clone())]).collect();
-        settings = settings.iter().flat_map(|setting| values.iter().map(|value| with(setting, value))).collect();
+        let with = |setting: &Map<_, _>, value: &Value| {
+            setting.clone().into_iter().chain([((*field).to_owned(), value.clone())]).collect()
+        };
+        settings =
+            settings.iter().flat_map(|setting| values.iter().map(|value| with(setting, value))).collect();
     }
     Ok(settings)
 }

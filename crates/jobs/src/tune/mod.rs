@@ -80,9 +80,13 @@ pub fn run(
     let (cases, bad_rows) = cases::read(job, plan, tokenizer, records)?;
     let total = cases.len().saturating_mul(settings.len()).saturating_mul(plan.repeat);
     if !(1..=MAX_REPLIES).contains(&total) {
-        return Err(invalid(format!("rows, settings and repeats come to {total} replies, but must be 1 to {MAX_REPLIES}")));
+        return Err(invalid(format!(
+            "rows, settings and repeats come to {total} replies, but must be 1 to {MAX_REPLIES}"
+        )));
     }
-    let request = |case: &Case, setting: &Map<_, _>, repeat| job.variant(&case.record, tokenizer, setting.clone(), repeat as u64);
+    let request = |case: &Case, setting: &Map<_, _>, repeat| {
+        job.variant(&case.record, tokenizer, setting.clone(), repeat as u64)
+    };
     for setting in &settings {
         let attempt = |case| request(case, setting, 0).and_then(|request| runner.engine.prepare(request));
         if !cases[1..].iter().any(|case| attempt(case).is_ok()) {
@@ -116,9 +120,12 @@ impl Trial {
     fn marked(answer: &Answer, scorer: &Scorer, accepted: &[Value]) -> Self {
         let verdict = Verdict::of(&answer.reply);
         let score = scorer.score(&verdict.output, accepted);
-        let (confidence, mean_logprob) = verdict.choice.confidence.as_ref().map_or((0.0, 0.0), |sure| (sure.value, sure.mean_logprob));
+        let (confidence, mean_logprob) =
+            verdict.choice.confidence.as_ref().map_or((0.0, 0.0), |sure| (sure.value, sure.mean_logprob));
         // A field that the output lacks has no confidence of its own.
-        let field = |(pointer, is_right): &(String, bool)| (verdict.confidence_at(pointer).unwrap_or(confidence), *is_right);
+        let field = |(pointer, is_right): &(String, bool)| {
+            (verdict.confidence_at(pointer).unwrap_or(confidence), *is_right)
+        };
         Self {
             score: score.value,
             is_cut: verdict.is_cut(),

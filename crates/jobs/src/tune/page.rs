@@ -15,7 +15,11 @@ impl Findings {
     /// Only if the page's own template is broken.
     pub fn to_html(&self, title: &str) -> Result<String> {
         let scores = self.results.iter().flat_map(|outcome| outcome.interval);
-        let differences = self.results.iter().filter_map(|outcome| outcome.difference).flat_map(|difference| difference.interval);
+        let differences = self
+            .results
+            .iter()
+            .filter_map(|outcome| outcome.difference)
+            .flat_map(|difference| difference.interval);
         let variables = json!({
             "title": title,
             "findings": self,

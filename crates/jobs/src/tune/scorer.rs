@@ -47,7 +47,8 @@ impl FromStr for Scorer {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (name, argument) = text.split_once(':').map_or((text, None), |(name, argument)| (name, Some(argument)));
+        let (name, argument) =
+            text.split_once(':').map_or((text, None), |(name, argument)| (name, Some(argument)));
         let tolerance = || argument.map_or(Ok(Tolerance::default()), str::parse);
         match (name, argument) {
             ("exact", None) => Ok(Self::Exact),
@@ -56,7 +57,9 @@ impl FromStr for Scorer {
             ("number", _) => tolerance().map(Self::Number),
             ("json", _) => tolerance().map(Self::Json),
             ("command", Some(program)) if !program.trim().is_empty() => Ok(Self::Command(program.to_owned())),
-            _ => Err(invalid("a scorer is exact, contains, regex, number[:TOLERANCE], json[:TOLERANCE] or command:PROGRAM")),
+            _ => Err(invalid(
+                "a scorer is exact, contains, regex, number[:TOLERANCE], json[:TOLERANCE] or command:PROGRAM",
+            )),
         }
     }
 }
@@ -67,7 +70,8 @@ impl FromStr for Tolerance {
     fn from_str(text: &str) -> Result<Self> {
         let (number, is_relative) = text.strip_suffix('%').map_or((text, false), |number| (number, true));
         let amount = number.trim().parse().ok().filter(|amount: &f64| amount.is_finite() && *amount >= 0.0);
-        let amount = amount.ok_or_else(|| invalid("a tolerance is a number such as 0.01, or a share such as 2%"))?;
+        let amount =
+            amount.ok_or_else(|| invalid("a tolerance is a number such as 0.01, or a share such as 2%"))?;
         Ok(Self { amount, is_relative })
     }
 }
@@ -102,10 +106,18 @@ impl Scorer {
 
     fn check(&self, expected: &Value) -> Result<()> {
         let problem = match self {
-            Self::Contains | Self::Regex if as_text(expected).trim().is_empty() => "is empty, so every output would match".to_owned(),
-            Self::Regex if let Err(error) = Regex::new(&as_text(expected)) => format!("is not a regular expression: {error}"),
-            Self::Number(_) if number(expected).is_none() => "is not a number\n  write it as 1234.5".to_owned(),
-            Self::Json(_) if expected.as_object().is_none_or(|fields| fields.is_empty()) => "is not a JSON object with fields".to_owned(),
+            Self::Contains | Self::Regex if as_text(expected).trim().is_empty() => {
+                "is empty, so every output would match".to_owned()
+            }
+            Self::Regex if let Err(error) = Regex::new(&as_text(expected)) => {
+                format!("is not a regular expression: {error}")
+            }
+            Self::Number(_) if number(expected).is_none() => {
+                "is not a number\n  write it as 1234.5".to_owned()
+            }
+            Self::Json(_) if expected.as_object().is_none_or(|fields| fields.is_empty()) => {
+                "is not a JSON object with fields".to_owned()
+            }
             _ => return Ok(()),
         };
         Err(invalid(format!("the expected value {} {problem}", excerpt(&expected.to_string(), 60))))
@@ -116,17 +128,25 @@ impl Scorer {
         let text = as_text(output);
         let whole = |is_right: bool| Score { value: is_right.into(), fields: Vec::new() };
         let against = |expected: &Value| match self {
-            Self::Exact if expected.is_object() || expected.is_array() => whole(same(&as_json(output), expected, Tolerance::default())),
+            Self::Exact if expected.is_object() || expected.is_array() => {
+                whole(same(&as_json(output), expected, Tolerance::default()))
+            }
             Self::Exact => whole(folded(&text) == folded(&as_text(expected))),
             Self::Contains => whole(folded(&text).contains(&folded(&as_text(expected)))),
             Self::Regex => whole(Regex::new(&as_text(expected)).is_ok_and(|regex| regex.is_match(&text))),
-            Self::Number(tolerance) => {
-                whole(last_number(&text).zip(number(expected)).is_some_and(|(found, expected)| tolerance.allows(found, expected)))
-            }
+            Self::Number(tolerance) => whole(
+                last_number(&text)
+                    .zip(number(expected))
+                    .is_some_and(|(found, expected)| tolerance.allows(found, expected)),
+            ),
             Self::Json(tolerance) => {
                 let mut fields = Vec::new();
                 compare_fields(Some(&as_json(output)), expected, String::new(), *tolerance, &mut fields);
-                Score { value: fields.iter().filter(|(_, is_right)| *is_right).count() as f64 / fields.len() as f64, fields }
+                Score {
+                    value: fields.iter().filter(|(_, is_right)| *is_right).count() as f64
+                        / fields.len() as f64,
+                    fields,
+                }
             }
             Self::Command(_) => Score::default(),
         };
@@ -144,11 +164,18 @@ fn as_json(output: &Value) -> Value {
 }
 
 /// Objects are compared member by member, at any depth. A member that an object leaves out counts as null.
-fn compare_fields(found: Option<&Value>, expected: &Value, pointer: String, tolerance: Tolerance, into: &mut Vec<(String, bool)>) {
+fn compare_fields(
+    found: Option<&Value>,
+    expected: &Value,
+    pointer: String,
+    tolerance: Tolerance,
+    into: &mut Vec<(String, bool)>,
+) {
     match expected.as_object().filter(|members| !members.is_empty()) {
         Some(members) => {
             for (name, expected) in members {
-                let found = found.and_then(Value::as_object).map(|found| found.get(name).unwrap_or(&Value::Null));
+                let found =
+                    found.and_then(Value::as_object).map(|found| found.get(name).unwrap_or(&Value::Null));
                 compare_fields(found, expected, pointer_to(&pointer, name), tolerance, into);
             }
         }
@@ -160,23 +187,28 @@ fn compare_fields(found: Option<&Value>, expected: &Value, pointer: String, tole
 fn same(found: &Value, expected: &Value, tolerance: Tolerance) -> bool {
     match (found, expected) {
         (Value::Array(found), Value::Array(expected)) => {
-            found.len() == expected.len() && found.iter().zip(expected).all(|(found, expected)| same(found, expected, tolerance))
+            found.len() == expected.len()
+                && found.iter().zip(expected).all(|(found, expected)| same(found, expected, tolerance))
         }
         (Value::Object(found), Value::Object(expected)) => {
-            let has = |(name, expected)| found.get(name).is_some_and(|found| same(found, expected, tolerance));
+            let has =
+                |(name, expected)| found.get(name).is_some_and(|found| same(found, expected, tolerance));
             found.len() == expected.len() && expected.iter().all(has)
         }
         (Value::Null, Value::String(text)) if text.trim().is_empty() => true,
-        (Value::Number(_), _) | (_, Value::Number(_)) => {
-            number(found).zip(number(expected)).is_some_and(|(found, expected)| tolerance.allows(found, expected))
-        }
+        (Value::Number(_), _) | (_, Value::Number(_)) => number(found)
+            .zip(number(expected))
+            .is_some_and(|(found, expected)| tolerance.allows(found, expected)),
         _ => folded(&as_text(found)) == folded(&as_text(expected)),
     }
 }
 
 /// Commas count only as thousands, in groups of three. A hyphen after a letter or a digit is not a sign.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?:\B-)?(?:(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+)(?:\.[0-9]+)?|\B\.[0-9]+)(?:[eE][-+]?[0-9]+)?").expect("it is valid")
+    Regex::new(
+        r"(?:\B-)?(?:(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+)(?:\.[0-9]+)?|\B\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
+    )
+    .expect("it is valid")
 });
 
 fn number(value: &Value) -> Option<f64> {
@@ -224,14 +256,17 @@ mod tests {
     #[test]
     fn json_is_scored_by_field() {
         let expected = json!({"name": "Ada", "paid": {"amount": "12.50", "when": ""}, "tags": ["a", "b"]});
-        let output = json!({"name": "ADA", "paid": {"amount": 12.5, "when": null}, "tags": ["b", "a"], "more": 1});
+        let output =
+            json!({"name": "ADA", "paid": {"amount": 12.5, "when": null}, "tags": ["b", "a"], "more": 1});
         assert_eq!(score("json", output, expected.clone()), 0.75);
         assert_eq!(score("json", "not JSON".into(), expected), 0.0);
     }
 
     #[test]
     fn an_expected_value_that_cannot_be_scored_is_refused() {
-        for (scorer, expected) in [("number", "1,5"), ("regex", "("), ("contains", " "), ("json", "x"), ("exact", "[]")] {
+        for (scorer, expected) in
+            [("number", "1,5"), ("regex", "("), ("contains", " "), ("json", "x"), ("exact", "[]")]
+        {
             assert!(scorer.parse::<Scorer>().unwrap().accepted(expected.into()).is_err(), "{scorer}");
         }
     }

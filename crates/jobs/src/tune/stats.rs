@@ -52,7 +52,10 @@ fn wilson(share: f64, count: f64) -> Estimate {
     let pull = Z_975 * Z_975 / count;
     let centre = (share + pull / 2.0) / (1.0 + pull);
     let reach = Z_975 * ((share * (1.0 - share) + pull / 4.0) / count).sqrt() / (1.0 + pull);
-    Estimate { mean: share, interval: [(centre - reach).clamp(0.0, share), (centre + reach).clamp(share, 1.0)] }
+    Estimate {
+        mean: share,
+        interval: [(centre - reach).clamp(0.0, share), (centre + reach).clamp(share, 1.0)],
+    }
 }
 
 fn student(values: &[f64]) -> Estimate {
@@ -106,7 +109,10 @@ mod tests {
     use super::*;
 
     fn assert_close(found: [f64; 2], expected: [f64; 2]) {
-        assert!(found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-9), "{found:?}");
+        assert!(
+            found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-9),
+            "{found:?}"
+        );
     }
 
     fn hits(right: usize, count: usize) -> Vec<f64> {
@@ -118,7 +124,13 @@ mod tests {
 
     #[test]
     fn quantiles_match_scipy() {
-        for (freedom, expected) in [(1, 12.706204736175), (2, 4.302652729749), (7, 2.364624251593), (30, 2.042272456301), (399, 1.965927295921)] {
+        for (freedom, expected) in [
+            (1, 12.706204736175),
+            (2, 4.302652729749),
+            (7, 2.364624251593),
+            (30, 2.042272456301),
+            (399, 1.965927295921),
+        ] {
             assert_close([t_975(freedom); 2], [expected; 2]);
         }
     }

@@ -57,7 +57,8 @@ async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResul
             let replies = generation.replies().await?;
             let respond = move || {
                 let response = pellucid_openai::Response::of_call(endpoint, &replies);
-                let response = generation.stamp().into_iter().fold(response, |it, (id, cached)| it.stored(id, cached));
+                let response =
+                    generation.stamp().into_iter().fold(response, |it, (id, cached)| it.stored(id, cached));
                 Ok(Json(response).into_response())
             };
             lane.run(respond).await
@@ -71,7 +72,8 @@ fn streamed(generation: Generation, chunker: Chunker) -> Response {
         let batch = match generation.next().await? {
             Ok((prompt, event)) => {
                 let stamp = generation.stamp();
-                let stamped = |chunk: Chunk| stamp.iter().fold(chunk, |it, (id, cached)| it.stored(id, *cached));
+                let stamped =
+                    |chunk: Chunk| stamp.iter().fold(chunk, |it, (id, cached)| it.stored(id, *cached));
                 chunker.push(prompt, event).into_iter().map(|chunk| data(&stamped(chunk))).collect()
             }
             Err(error) => vec![data(&error.0)],

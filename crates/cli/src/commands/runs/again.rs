@@ -53,11 +53,18 @@ impl Tracing {
     /// The step at `index`, and its picture.
     fn step(&self, run: &Run, index: usize) -> Result<(Step, Styled)> {
         let engine = self.model.load(run, &[])?;
-        let (step, tokenizer) = (run.step(&engine, self.choice, index, self.trace.get())?, engine.tokenizer());
-        let before = engine.detokenize(&run.choice(self.choice)?.token_ids[index.saturating_sub(12)..index])?;
+        let (step, tokenizer) =
+            (run.step(&engine, self.choice, index, self.trace.get())?, engine.tokenizer());
+        let before =
+            engine.detokenize(&run.choice(self.choice)?.token_ids[index.saturating_sub(12)..index])?;
         let mut picture = styled(BOLD, format!("run {}, step {}", run.id, grouped(index + 1)));
         picture.push(DIM, if index > 0 { format!(", after {}\n", quoted(&before)) } else { "\n".to_owned() });
-        picture.append(views::distribution(&step, tokenizer.vocab_size(), |id| tokenizer.token(id).bytes, &Out::stdout()));
+        picture.append(views::distribution(
+            &step,
+            tokenizer.vocab_size(),
+            |id| tokenizer.token(id).bytes,
+            &Out::stdout(),
+        ));
         Ok((step, picture))
     }
 }
@@ -89,10 +96,12 @@ impl Show {
 fn describe(run: &Run) -> Styled {
     let Run { reply, model, .. } = run;
     let mut given = run.request.clone();
-    let input = ["prompt", "messages"].into_iter().find_map(|name| given.shift_remove(name)).unwrap_or_default();
+    let input =
+        ["prompt", "messages"].into_iter().find_map(|name| given.shift_remove(name)).unwrap_or_default();
     let row = run.label.as_ref().map(|label| format!(", for row {label}")).unwrap_or_default();
     let options = [("quantize", &model.quantize), ("kv", &model.kv)];
-    let options: String = options.iter().filter_map(|(flag, value)| Some(format!(" --{flag} {}", value.as_ref()?))).collect();
+    let options: String =
+        options.iter().filter_map(|(flag, value)| Some(format!(" --{flag} {}", value.as_ref()?))).collect();
     let (usage, timings) = (reply.usage, reply.timings);
     let mut table = Table::new(["", ""]);
     for (name, value) in [
@@ -103,7 +112,13 @@ fn describe(run: &Run) -> Styled {
         ("seed", reply.seed.to_string()),
         ("fields", excerpt(&Value::from(given).to_string(), 300)),
         ("tokens", format!("{} in, {} out", grouped(usage.prompt_tokens), grouped(usage.completion_tokens))),
-        ("timings", format!("first token in {:.0} ms, then {:.1} a second", timings.first_token_ms, timings.decode_tokens_per_s)),
+        (
+            "timings",
+            format!(
+                "first token in {:.0} ms, then {:.1} a second",
+                timings.first_token_ms, timings.decode_tokens_per_s
+            ),
+        ),
     ] {
         table.row([styled(DIM, name), value.into()]);
     }
@@ -114,14 +129,26 @@ fn describe(run: &Run) -> Styled {
         text.append(body.as_str().map_or_else(|| body.to_string(), str::to_owned) + "\n");
     };
     match input.as_array().filter(|items| items.iter().all(Value::is_object)) {
-        Some(messages) => messages.iter().for_each(|it| section(it["role"].as_str().unwrap_or_default().into(), &it["content"])),
+        Some(messages) => messages
+            .iter()
+            .for_each(|it| section(it["role"].as_str().unwrap_or_default().into(), &it["content"])),
         None => section("prompt".to_owned(), &input),
     }
     for choice in &reply.choices {
         choice.reasoning.iter().for_each(|reasoning| section("thinking".to_owned(), &json!(reasoning)));
-        let sure = choice.confidence.as_ref().map(|sure| format!(", confidence {:.3}", sure.value)).unwrap_or_default();
-        section(format!("choice {}, ended by {}{sure}", choice.index, choice.stop_cause.as_str()), &json!(choice.text));
-        choice.tool_calls.iter().for_each(|call| section(format!("call to {}", call.name), &json!(call.arguments)));
+        let sure = choice
+            .confidence
+            .as_ref()
+            .map(|sure| format!(", confidence {:.3}", sure.value))
+            .unwrap_or_default();
+        section(
+            format!("choice {}, ended by {}{sure}", choice.index, choice.stop_cause.as_str()),
+            &json!(choice.text),
+        );
+        choice
+            .tool_calls
+            .iter()
+            .for_each(|call| section(format!("call to {}", call.name), &json!(call.arguments)));
     }
     text
 }
@@ -145,10 +172,14 @@ impl Replay {
         if as_json {
             out.json(&replay)?;
         } else {
-            let tokens = counted(run.reply.choices.iter().map(|choice| choice.token_ids.len()).sum(), "token");
+            let tokens =
+                counted(run.reply.choices.iter().map(|choice| choice.token_ids.len()).sum(), "token");
             out.line(match replay.identical {
-                true => styled(GOOD, "identical").plain(format!(": run {} gave the same {tokens} and figures", run.id)),
-                false => styled(BAD, "different").plain(format!(": run {} did not come out the same", run.id)),
+                true => styled(GOOD, "identical")
+                    .plain(format!(": run {} gave the same {tokens} and figures", run.id)),
+                false => {
+                    styled(BAD, "different").plain(format!(": run {} did not come out the same", run.id))
+                }
             })?;
             out.write(changes(["stored", "now"], replay.differences.iter().chain(&replay.causes)))?;
         }
@@ -171,7 +202,8 @@ impl Diff {
     pub fn run(self, store: &Store, as_json: bool) -> Result<()> {
         let (first, second, mut out) = (store.get(&self.first)?, store.get(&self.second)?, Out::stdout());
         let choice = self.tracing.choice;
-        let sides = [(&first, &first.choice(choice)?.token_ids), (&second, &second.choice(choice)?.token_ids)];
+        let sides =
+            [(&first, &first.choice(choice)?.token_ids), (&second, &second.choice(choice)?.token_ids)];
         let (index, differences) = (parting(sides[0].1, sides[1].1), first.changes_to(&second));
         // One side may have ended there, or its model may be gone; the other is still worth seeing.
         let steps = sides.map(|(run, tokens)| {
@@ -181,7 +213,9 @@ impl Diff {
         if as_json {
             let steps = steps.map(|step| step.map(|(step, _)| step));
             let step = index.map(|index| index + 1);
-            return out.json(&json!({"runs": [first.id, second.id], "changes": differences, "step": step, "steps": steps}));
+            return out.json(
+                &json!({"runs": [first.id, second.id], "changes": differences, "step": step, "steps": steps}),
+            );
         }
         out.write(changes([&first.id, &second.id], &differences))?;
         let Some(index) = index else { return out.line("the two replies have the same tokens") };
@@ -202,7 +236,8 @@ fn changes<'a>(sides: [&str; 2], changes: impl IntoIterator<Item = &'a Change>) 
     if changes.peek().is_none() {
         return Styled::default();
     }
-    let shown = |value: &Value| if value.is_null() { "none".to_owned() } else { excerpt(&value.to_string(), 48) };
+    let shown =
+        |value: &Value| if value.is_null() { "none".to_owned() } else { excerpt(&value.to_string(), 48) };
     changes.for_each(|change| table.row([change.what.clone(), shown(&change.before), shown(&change.after)]));
     table.into()
 }

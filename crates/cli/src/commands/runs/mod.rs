@@ -91,7 +91,9 @@ impl Selection {
 }
 
 pub fn run(Args { action, store, json }: Args) -> Outcome {
-    let path = store.path().ok_or_else(|| bad_input("no store is named\n  give --store FILE, or set PELLUCID_STORE"))?;
+    let path = store
+        .path()
+        .ok_or_else(|| bad_input("no store is named\n  give --store FILE, or set PELLUCID_STORE"))?;
     let store = Store::open(path)?;
     match action {
         Action::List(selection) => list(&store, &selection, json)?,
@@ -101,7 +103,8 @@ pub fn run(Args { action, store, json }: Args) -> Outcome {
         Action::Export { ids, selection, output } => export(&store, &ids, &selection, output)?,
         Action::Delete { ids, selection } => {
             let ids = ids.iter().map(|id| Ok(store.get(id)?.id)).collect::<Result<Vec<_>>>()?;
-            let count = if ids.is_empty() { store.delete_where(&selection.filter())? } else { store.delete(&ids)? };
+            let count =
+                if ids.is_empty() { store.delete_where(&selection.filter())? } else { store.delete(&ids)? };
             if json {
                 Out::stdout().json(&json!({"deleted": count}))?;
             } else {
@@ -116,7 +119,8 @@ fn list(store: &Store, selection: &Selection, as_json: bool) -> Result<()> {
     // A program gets them all, as it would not see the note that says there are more.
     let default = (!selection.all && !as_json).then_some(LISTED_BY_DEFAULT);
     let filter = Filter { last: selection.limit.or(default), ..selection.filter() };
-    let (mut table, mut items) = (Table::new(["id", "created", "source", "row", "prompt", "reply"]), Vec::new());
+    let (mut table, mut items) =
+        (Table::new(["id", "created", "source", "row", "prompt", "reply"]), Vec::new());
     store.each(&filter, |run: Run| {
         if as_json {
             items.push(json!({
@@ -144,7 +148,9 @@ fn list(store: &Store, selection: &Selection, as_json: bool) -> Result<()> {
     }
     Out::stdout().write(table)?;
     match (store.count(&filter)?, store.count(&Filter { last: None, ..filter })?) {
-        (shown, all) if shown < all => note(format!("the newest {} of {}; --all lists them all", grouped(shown), counted(all, "run"))),
+        (shown, all) if shown < all => {
+            note(format!("the newest {} of {}; --all lists them all", grouped(shown), counted(all, "run")))
+        }
         (_, all) => note(counted(all, "run")),
     }
     Ok(())
