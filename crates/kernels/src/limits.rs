@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use crate::cpu::Cpu;
 use crate::isa::dispatch;
+use crate::matrix::PREFETCH_BYTES;
 use crate::memory::Arena;
 use crate::simd::{LANES, Simd};
 
@@ -35,7 +36,7 @@ impl Cpu {
                 dispatch!(backend, |s| {
                     let mut seen = s.splat_int(0);
                     for line in bytes[piece * PIECE..][..PIECE].as_chunks().0 {
-                        s.prefetch(line.as_ptr().wrapping_add(4096));
+                        s.prefetch(line.as_ptr().wrapping_add(PREFETCH_BYTES));
                         seen = s.or(seen, s.load_ints(line));
                     }
                     black_box(seen);

@@ -66,11 +66,19 @@ impl Product {
 
     #[inline(always)]
     unsafe fn tiles<S: Simd>(&self, s: S, element: Element) {
+        // Widening pairs takes registers of its own, which a tile of four panels cannot spare.
+        let most = if element == Element::Bf16Pair && S::ACCUMULATORS >= 16 { 4 } else { TILE_ROWS };
         let mut row = 0;
         while row < self.rows {
             // The last two tiles share their rows evenly, since a thin tile wastes the machine.
             let left = self.rows - row;
-            let rows = if left > 2 * TILE_ROWS { TILE_ROWS } else { left.div_ceil(left.div_ceil(TILE_ROWS)) };
+            let rows = if left > 2 * most {
+                most
+            } else if left > most {
+                left.div_ceil(2)
+            } else {
+                left
+            };
             // SAFETY: these rows are among the product's.
             unsafe {
                 match rows {

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::PREFETCH_BYTES;
 use super::activations::{Block, QuantizedRows};
 use super::format::{Format, Kind};
 use super::scheme::{PANELS, PLANE_BYTES, STEPS, Scheme};
@@ -13,9 +14,6 @@ use crate::simd::{LANES, Lanes, Simd};
 
 /// The most tokens in one product: their sums must stay in the first-level cache.
 pub(super) const MOST_TOKENS: usize = 128;
-
-/// How far ahead of the block in hand weights are prefetched.
-const PREFETCH_BYTES: usize = 4096;
 
 /// One token's outputs for a slab.
 #[derive(Clone, Copy)]

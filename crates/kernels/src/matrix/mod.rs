@@ -27,6 +27,9 @@ use crate::simd::LANES;
 /// The rows of a floating-point slab, which is laid out as `[step][row]`.
 const DENSE_SLAB_ROWS: usize = crate::rows::PADDING;
 
+/// How far ahead of the weights in hand the kernels prefetch.
+pub(crate) const PREFETCH_BYTES: usize = 8192;
+
 /// A linear map from `columns` inputs to `rows` outputs, in any [`Format`].
 pub struct Matrix {
     format: Format,

@@ -6,16 +6,13 @@ use std::ops::Range;
 use super::format::Kind;
 use super::integer::{self, MOST_TOKENS, Sums};
 use super::scheme::PANELS;
-use super::{DENSE_SLAB_ROWS, Matrix, QuantizedRows};
+use super::{DENSE_SLAB_ROWS, Matrix, PREFETCH_BYTES, QuantizedRows};
 use crate::cpu::Cpu;
 use crate::isa::Backend;
 use crate::memory::Disjoint;
 use crate::rows::Rows;
 use crate::simd::{LANES, Lanes};
 use crate::tile::Product;
-
-/// How far ahead of the step in hand floating-point weights are prefetched.
-const PREFETCH_BYTES: usize = 4096;
 
 struct Target<'a> {
     matrix: &'a Matrix,
