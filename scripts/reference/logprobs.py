@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from common import EXPECTED, PROSE, write_json
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 REPLY_TOKENS = 24
 
@@ -54,7 +54,9 @@ def greedy(model: Any, tokenizer: Any, prompt_ids: list[int]) -> dict[str, Any]:
 
 @torch.no_grad()
 def record(name: str, repository: str) -> None:
-    tokenizer = AutoTokenizer.from_pretrained(repository)
+    # AutoTokenizer would build GPT-2's pre-tokenizer for SmolLM2, without the split at digits that its
+    # tokenizer.json has. The two cut "\n\n1" differently.
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(repository)
     model = AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32, attn_implementation="eager")
     ids = tokenizer(PROSE).input_ids
     assert 600 <= len(ids) <= model.config.max_position_embeddings
