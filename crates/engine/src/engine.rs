@@ -99,8 +99,12 @@ impl Engine {
     /// # Errors
     /// If the request is refused, if its bans leave no token to choose, or under engine-wide bans.
     pub fn next(&self, request: Request) -> Result<Step> {
-        let prepared = self.prepare(crate::sampler::traced(request).n(1))?;
-        generate::first_step(&prepared.recipe, |tokens| self.recall_logits(tokens))
+        // One step is small however many candidates it has, so the limit on a whole reply's is not for it.
+        let one_step =
+            self.tokenizer().resolve(crate::sampler::traced(request.clone()), &self.shared.defaults)?;
+        let mut recipe = self.prepare(request.n(1).trace(1).top_logprobs(0))?.recipe;
+        Arc::make_mut(&mut recipe).settings.trace = one_step.settings.trace;
+        generate::first_step(&recipe, |tokens| self.recall_logits(tokens))
     }
 
     fn recall_logits(&self, tokens: &[u32]) -> Result<Arc<[f32]>> {

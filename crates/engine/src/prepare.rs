@@ -56,7 +56,7 @@ impl Engine {
 
         let guard = self.guard(&settings)?;
         let outline = Outline::new(shared, &settings, ids, &guard)?;
-        let healing = Healing::new(tokenizer, &settings, ids).filter(|_| !outline.starts_with_markup());
+        let healing = Healing::new(tokenizer, &settings, ids).filter(|_| !outline.may_start_with_markup());
         if let Some(needed) = outline.tokens_needed() {
             check_ending_fits(needed + usize::from(healing.is_some()), budget)?;
         }

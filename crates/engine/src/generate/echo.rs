@@ -47,7 +47,12 @@ impl Task for EchoTask {
         if !is_last {
             return Ok(Flow::Continue);
         }
-        self.outlet.echo(Echo { text: prompt.text.clone(), logprobs: self.logprobs.take() });
+        let added = added_by_tokenizer(&self.recipe);
+        let mut to_cut = added;
+        for Logprob { token, .. } in self.logprobs.iter_mut().flatten() {
+            to_cut -= token.bytes.drain(..to_cut.min(token.bytes.len())).len();
+        }
+        self.outlet.echo(Echo { text: prompt.text[added..].to_owned(), logprobs: self.logprobs.take() });
         Ok(Flow::Done)
     }
 
@@ -57,5 +62,14 @@ impl Task for EchoTask {
 
     fn end(self: Box<Self>, outcome: Result<()>) {
         self.outlet.end_task(outcome.map(|()| None));
+    }
+}
+
+/// How many bytes at the start of a plain prompt were not typed: BOS, and SentencePiece's space.
+fn added_by_tokenizer(Recipe { prompt, settings, tokenizer, .. }: &Recipe) -> usize {
+    let bos = tokenizer.text().decode(&tokenizer.tokenize(""));
+    match prompt.text.strip_prefix(&bos).filter(|_| settings.raw) {
+        Some(rest) => bos.len() + usize::from(rest.starts_with(' ') && tokenizer.text().adds_space_prefix()),
+        None => 0,
     }
 }

@@ -16,6 +16,7 @@ mod confidence;
 mod draft;
 mod echo;
 mod healing;
+mod masks;
 mod outlet;
 mod outline;
 mod output;

@@ -73,6 +73,12 @@ pub(crate) struct Outline {
     scripts: [Vec<u32>; 5],
 }
 
+impl Section {
+    pub fn is_of_a_call(self) -> bool {
+        !matches!(self, Self::Thought | Self::Text | Self::Form | Self::Markup(Script::CloseThought, _))
+    }
+}
+
 impl Outline {
     pub fn new(engine: &Shared, settings: &Settings, prompt: &[u32], guard: &Guard) -> Result<Self> {
         let tokenizer = &engine.tokenizer;
@@ -121,8 +127,9 @@ impl Outline {
         self.thought.as_ref().is_some_and(|thought| thought.opened_by_prompt)
     }
 
-    pub fn starts_with_markup(&self) -> bool {
-        self.requires_call() && !self.script(Script::OpenCall).is_empty()
+    /// Whether the engine may write the first token itself, which leaves nothing to heal.
+    pub fn may_start_with_markup(&self) -> bool {
+        self.starts_in_thought() || (self.requires_call() && !self.script(Script::OpenCall).is_empty())
     }
 
     /// The budget that a reply needs to be valid, if it is JSON.

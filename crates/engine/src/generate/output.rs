@@ -38,7 +38,7 @@ impl Output {
     pub fn delta(&mut self, writer: &mut Writer, ended: bool) -> Option<Delta> {
         let nothing = Delta { choice: self.choice.index, ..Delta::default() };
         let mut delta = nothing.clone();
-        let Writer { recipe, transcript, released, .. } = writer;
+        let Writer { recipe, transcript, released, section, .. } = writer;
         for index in self.choice.token_ids.len()..*released {
             let bytes = transcript.bytes_of(index).to_vec();
             let entry = &mut transcript.entries[index];
@@ -56,7 +56,8 @@ impl Output {
             delta.steps.extend(sample.step.take().map(|step| tokenizer.step(token(), step)));
             self.choice.token_ids.push(sample.token);
         }
-        if ended {
+        // What the reader holds of a call that came to a dead end is markup, not content.
+        if ended && !section.is_of_a_call() {
             add_parts(&mut delta, self.reader.finish(), recipe);
             delta.text += &self.form.finish();
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pellucid_constraint::Guard;
+use pellucid_constraint::Verdict;
 use pellucid_text::{Phase, Thinking, ToolFormat};
 
 use super::outline::{CALL_TAG, Calls, Script, Section};
@@ -16,9 +16,8 @@ impl Writer {
 
     /// Finds the section of the next token, or why there is none.
     pub(super) fn move_on(&mut self) -> Result<Option<StopCause>> {
-        let written_in = self.transcript.entries.last().map_or(self.section, |entry| entry.section);
         let is_thinking = self.transcript.phase() == Phase::Thinking;
-        match written_in {
+        match self.section {
             Section::Thought | Section::Text if is_thinking => self.think()?,
             // A reply that has run out stays where it is, so that a ban can still rewind it.
             Section::Thought if self.left() == 0 => {}
@@ -32,7 +31,7 @@ impl Writer {
             Section::Text => {}
             Section::Markup(script, done) => self.follow(script, done + 1)?,
             Section::Form | Section::Call if self.guard.is_complete()? => {
-                if written_in == Section::Form || !self.may_call_again() {
+                if self.section == Section::Form || !self.may_call_again() {
                     return Ok(Some(StopCause::Constraint));
                 }
                 self.guard.unconstrain()?;
@@ -41,7 +40,7 @@ impl Writer {
             Section::Form | Section::Call => {}
         }
         if self.must_leave_loop() {
-            if !self.is_bound_for_json(self.section) {
+            if !self.is_bound_for_json() {
                 return Ok(Some(StopCause::Loop));
             }
             self.guard.close();
@@ -106,7 +105,7 @@ impl Writer {
         if self.section == Section::Markup(Script::NextCall, 0) {
             return self.recipe.tokenizer.end_ids().to_vec();
         }
-        if self.fork.as_ref().is_none_or(|&(at, _)| at != length) {
+        if !self.is_at_fork() {
             return Vec::new();
         }
         let may_think =
@@ -117,10 +116,25 @@ impl Writer {
         think.into_iter().chain(call).collect()
     }
 
-    /// The guard to go on with, if `token` turns away from a constrained answer.
-    pub(super) fn guard_of_other_way(&self, token: u32) -> Option<Guard> {
-        let (_, guard) = self.fork.as_ref().filter(|&&(at, _)| at == self.transcript.len())?;
-        self.other_ways_on().contains(&token).then(|| guard.clone())
+    /// Whether `token` starts thinking or a call in place of a constrained answer.
+    pub(super) fn turns_away(&self, token: u32) -> bool {
+        self.is_at_fork() && self.other_ways_on().contains(&token)
+    }
+
+    /// Leaves the constraint, which has judged nothing yet, for the tag `token`.
+    pub(super) fn turn_away(&mut self, token: u32) -> Result<Verdict> {
+        if let Some((_, unconstrained)) = self.fork.take() {
+            (self.guard, self.section) = (unconstrained, Section::Text);
+        }
+        // Drawing again here would be drawing without the constraint.
+        Ok(match self.guard.offer_markup(token)? {
+            Verdict::Rewind { keep } => Verdict::DeadEnd { keep },
+            verdict => verdict,
+        })
+    }
+
+    fn is_at_fork(&self) -> bool {
+        self.fork.as_ref().is_some_and(|&(at, _)| at == self.transcript.len())
     }
 
     /// In a format with no tag, an answer that opens with a brace is a call. Its first token is then drawn
@@ -158,8 +172,8 @@ impl Writer {
 
     /// A token that completes a spelled-out tag may run on past it. Where a constraint starts at the tag,
     /// that rest would escape the constraint, so it is left out.
-    pub(super) fn up_to_boundary<'a>(&self, section: Section, bytes: &'a [u8]) -> &'a [u8] {
-        let tag = match section {
+    pub(super) fn up_to_boundary<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
+        let tag = match self.section {
             Section::Thought
                 if self.recipe.outline.is_constrained() || self.recipe.outline.calls.is_some() =>
             {
@@ -174,9 +188,9 @@ impl Writer {
         found.map_or(bytes, |start| &bytes[..start + tag.len() - before.len()])
     }
 
-    /// Whether a reply in `section` has JSON still to finish, so that nothing may simply cut it off.
-    pub(super) fn is_bound_for_json(&self, section: Section) -> bool {
-        match section {
+    /// Whether the reply has JSON still to finish, so that nothing may simply cut it off.
+    pub(super) fn is_bound_for_json(&self) -> bool {
+        match self.section {
             Section::Text => false,
             Section::Thought | Section::Form | Section::Markup(Script::CloseThought, _) => {
                 self.recipe.settings.requires_json()

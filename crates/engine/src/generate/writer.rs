@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pellucid_constraint::{Guard, Verdict};
-use pellucid_sampler::{DrawKey, Mask, MaskRule, Position, Sample, Scratch, Wanted};
+use pellucid_sampler::{DrawKey, Position, Sample, Scratch, Wanted};
 
 use super::Recipe;
 use super::outline::{Script, Section};
@@ -17,7 +17,7 @@ pub(super) struct Ending {
     pub closed_early: bool,
 }
 
-/// Writes one choice. The moves from one section to the next are in `sections`.
+/// Writes one choice. What limits a draw is in `masks`, and the moves between sections are in `sections`.
 pub(super) struct Writer {
     pub recipe: Arc<Recipe>,
     pub choice: usize,
@@ -75,65 +75,21 @@ impl Writer {
     }
 
     fn draw(&mut self, logits: &[f32], scratch: &mut Scratch) -> Result<Option<Sample>> {
-        let (left, attempt, index) = (self.left(), self.guard.attempt(), self.transcript.len());
-        let (mut named, ends) = (self.other_ways_on(), self.forbidden_ends());
-        let Recipe { settings, outline, healing, .. } = &*self.recipe;
-        let guard = self.guard.masks(left)?;
-
-        // The first mask is the one that confidence is taken under.
-        let (widened, mut masks) =
-            (guard.constraint.filter(|_| !named.is_empty()).map(|mask| with(mask, &named)), Vec::new());
-        let mut add = |name, rule| masks.push(Mask { name, rule });
-        if let Some(healing) =
-            healing.as_ref().filter(|_| index == 0 && !matches!(self.section, Section::Markup(..)))
-        {
-            named = healing.allowed(&guard);
-            add("token_healing", MaskRule::Only(&named));
-        } else {
-            if let Section::Markup(script, done) = self.section {
-                named.push(outline.script(script)[done]);
-                add(
-                    if script == Script::CloseThought { "thinking" } else { "tool_call" },
-                    MaskRule::Only(&named),
-                );
-            }
-            let constraint = widened.as_deref().or(guard.constraint);
-            for (name, mask) in [("constraint", constraint), ("bans", guard.bans), ("closing", guard.closing)]
-            {
-                mask.into_iter().for_each(|mask| add(name, MaskRule::Allowed(mask)));
-            }
-        }
-        if let Some((name, ids)) = &ends {
-            add(name, MaskRule::Forbidden(ids));
-        }
-        if let Some(given) = settings.start_token_ids.get(index..=index) {
-            add("start_token_ids", MaskRule::Only(given));
-        }
-
-        let counted = masks.first().is_some_and(|mask| matches!(mask.name, "constraint" | "token_healing"));
+        let masks = self.masks()?;
+        let Recipe { settings, sampler, reports_confidence, .. } = &*self.recipe;
         let wanted = Wanted {
             logprobs: settings.logprobs.then_some(settings.top_logprobs),
-            confidence: self.recipe.reports_confidence.then_some(usize::from(counted)),
+            confidence: reports_confidence.then(|| masks.counted_in_confidence()),
             trace: Some(settings.trace).filter(|&candidates| candidates > 0),
         };
-        let key = DrawKey { seed: settings.seed, choice: self.choice as u32, index: index as u64, attempt };
-        let position = Position { logits, history: self.transcript.history(), masks: &masks, key };
-        Ok(self.recipe.sampler.sample(&position, wanted, scratch)?)
-    }
-
-    /// The tokens that may not end the reply yet, and the name of the reason.
-    fn forbidden_ends(&self) -> Option<(&'static str, Vec<u32>)> {
-        let Recipe { settings, outline, tokenizer, .. } = &*self.recipe;
-        let ends = tokenizer.end_ids();
-        match self.section {
-            Section::Call | Section::Markup(..) => None,
-            _ if self.transcript.len() < settings.min_tokens => {
-                Some(("min_tokens", [ends, &settings.stop_token_ids].concat()))
-            }
-            Section::Thought if outline.is_constrained() => Some(("thinking", ends.to_vec())),
-            Section::Form if settings.ignore_eos => Some(("ignore_eos", ends.to_vec())),
-            _ => None,
-        }
+        let key = DrawKey {
+            seed: settings.seed,
+            choice: self.choice as u32,
+            index: self.transcript.len() as u64,
+            attempt: self.guard.attempt(),
+        };
+        let position = Position { logits, history: self.transcript.history(), masks: &masks.list(), key };
+        Ok(sampler.sample(&position, wanted, scratch)?)
     }
 
     /// Has the guard judge a token, and writes it down if it passes. Says too if it is one that ends a reply.
@@ -143,31 +99,23 @@ impl Writer {
         let silent = cause.is_some() || recipe.tokenizer.end_ids().contains(&token);
         let whole = if silent { &[] } else { recipe.tokenizer.text().reply_bytes(token) };
         let skip = self.not_of_the_reply(whole);
-        let bytes = &whole[skip..];
 
-        let mut section = self.section;
-        let verdict = if let Some(mut unconstrained) = self.guard_of_other_way(token) {
-            let verdict = unconstrained.offer_markup(token)?;
-            if verdict != Verdict::Accepted {
-                return Ok((self.guard.offer_markup(token)?, None));
-            }
-            (self.guard, self.fork, section) = (unconstrained, None, Section::Text);
-            verdict
-        } else if bytes.is_empty() || self.is_markup(token) {
+        let verdict = if self.turns_away(token) {
+            self.turn_away(token)?
+        } else if skip == whole.len() || self.is_markup(token) {
             self.guard.offer_markup(token)?
         } else if let Some(healing) = &recipe.healing
             && skip > 0
-            && matches!(section, Section::Form | Section::Call)
+            && matches!(self.section, Section::Form | Section::Call)
         {
             self.guard.offer(healing.rest_of(token).unwrap_or(token), left)?
         } else {
-            self.guard.offer(token, left)?
+            self.guard.offer_part(token, skip, left)?
         };
         if verdict == Verdict::Accepted {
-            let may_stop =
-                self.transcript.len() >= recipe.settings.min_tokens && !self.is_bound_for_json(section);
-            let bytes = self.up_to_boundary(section, bytes);
-            self.transcript.push(sample, section, bytes, may_stop);
+            let may_stop = self.transcript.len() >= recipe.settings.min_tokens && !self.is_bound_for_json();
+            let bytes = self.up_to_boundary(&whole[skip..]);
+            self.transcript.push(sample, self.section, bytes, may_stop);
         }
         Ok((verdict, cause))
     }
@@ -193,7 +141,7 @@ impl Writer {
         let Recipe { settings, healing, tokenizer, .. } = &*self.recipe;
         let opens_turn = !settings.raw && !settings.continue_final_message && self.section == Section::Text;
         match healing {
-            _ if self.transcript.len() > 0 || matches!(self.section, Section::Markup(..)) => 0,
+            _ if self.transcript.len() > 0 => 0,
             Some(healing) => healing.prefix_len.min(bytes.len()),
             None => {
                 usize::from(opens_turn && bytes.starts_with(b" ") && tokenizer.text().adds_space_prefix())
@@ -255,11 +203,4 @@ impl Writer {
             _ => self.guard.forced_tokens(most),
         }
     }
-}
-
-/// A bit set, with more tokens in it.
-fn with(mask: &[u32], tokens: &[u32]) -> Vec<u32> {
-    let mut mask = mask.to_vec();
-    tokens.iter().for_each(|&token| mask[token as usize / 32] |= 1 << (token % 32));
-    mask
 }

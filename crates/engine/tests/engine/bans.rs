@@ -25,18 +25,21 @@ fn the_model_picks_another_word_rather_than_a_misspelling() {
 /// Favours every token that brings a spelling of "paris" closer: in any case, in JSON escapes, and with
 /// control tokens in between.
 fn adversary() -> Fake {
-    Fake::new(|tokens, logits| {
-        let tail = tokens[tokens.len().saturating_sub(12)..].iter().flat_map(|&id| TEXT.reply_bytes(id));
+    let targets = [&b"paris"[..], br"\u0070aris", br"par\u0069s"];
+    let continuing = |rest: &[u8]| -> Vec<u32> {
+        let fits =
+            |bytes: &[u8]| rest.get(..bytes.len()).is_some_and(|next| next.eq_ignore_ascii_case(bytes));
+        (0..EOS).filter(|&token| fits(TEXT.token_bytes(token))).collect()
+    };
+    let ways =
+        targets.map(|target| Vec::from_iter((0..target.len()).map(|done| continuing(&target[done..]))));
+    Fake::new(move |tokens, logits| {
+        let tail = tokens.iter().flat_map(|&id| TEXT.reply_bytes(id));
         let tail: Vec<u8> = tail.map(u8::to_ascii_lowercase).collect();
-        let targets = [&b"paris"[..], br"\u0070aris", br"par\u0069s"];
-        for target in &targets[..if tokens[0] == u32::from(b'J') { 3 } else { 1 }] {
-            let done = (0..target.len()).rev().find(|&done| tail.ends_with(&target[..done])).unwrap();
-            for (token, logit) in (0..).zip(&mut *logits) {
-                let bytes = TEXT.token_bytes(token);
-                if target[done..].get(..bytes.len()).is_some_and(|next| next.eq_ignore_ascii_case(bytes)) {
-                    *logit = logit.max(12.0 + done as f32);
-                }
-            }
+        let spellings = if tail.starts_with(b"json") { 3 } else { 1 };
+        for (target, ways) in targets.iter().zip(&ways).take(spellings) {
+            let done = (0..target.len()).rfind(|&done| tail.ends_with(&target[..done])).unwrap();
+            ways[done].iter().for_each(|&token| logits[token as usize] = 12.0 + done as f32);
         }
         logits[EOS as usize..][..2].fill(11.0);
     })

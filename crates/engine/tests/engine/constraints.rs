@@ -1,9 +1,12 @@
 //! JSON is valid however the reply ends.
 
-use pellucid::{ErrorKind, FinishReason, OnLoop, Request, ResponseFormat, StopCause, WarningCode};
+use pellucid::{
+    ContextOverflow, ErrorKind, FinishReason, OnLoop, Request, ResponseFormat, StopCause, Tool, ToolChoice,
+    WarningCode,
+};
 use serde_json::{Value, json};
 
-use crate::fake::{Fake, greedy, id};
+use crate::fake::{EOS, Fake, greedy, id};
 use crate::{choice, run, warns};
 
 fn parsed(text: &str) -> Value {
@@ -96,4 +99,53 @@ fn a_constrained_answer_is_content_whatever_it_spells() {
     let choice =
         choice(&Fake::saying(&["<"]).engine(), Request::chat("Hi").temperature(0.0).choice(["<think>a"]));
     assert_eq!((&*choice.text, choice.reasoning), ("<think>a", None));
+}
+
+#[test]
+fn every_mixture_of_features_ends_in_valid_json_or_a_dead_end_within_its_budget() {
+    let schema = json!({"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]});
+    // Fond of tags, of repeating itself and of the banned text.
+    let fake = || {
+        Fake::new(|tokens, logits| {
+            logits[EOS as usize..].iter_mut().for_each(|logit| *logit += 4.0);
+            logits[tokens[tokens.len() - 2] as usize] += 7.0;
+            ["Par", "is", "\"", "\n"].iter().for_each(|token| logits[id(token) as usize] += 4.0);
+        })
+    };
+    let engines = [fake().engine(), Fake { specials: 2, ..fake() }.engine()];
+    for seed in 0..1024_u64 {
+        let (has, budget) = (|feature: u32| seed >> feature & 1 == 1, 45 + seed as usize % 61);
+        let mut request =
+            Request::chat("Hi").seed(seed).max_tokens(budget).logprobs(true).token_healing(has(0));
+        let tools = [Tool::new("f", "", schema.clone())];
+        request = match (has(1), has(2)) {
+            (false, false) => request.schema(schema.clone()),
+            (false, true) => request.tools(tools).tool_choice(ToolChoice::Required).max_tokens(budget + 20),
+            (true, false) if !has(9) => request.tools(tools).schema(schema.clone()),
+            (true, _) => request.tools(tools),
+        };
+        type Feature = fn(Request) -> Request;
+        let features: [Feature; 6] = [
+            |request| request.chat_template_kwargs(crate::thinking::enabled()),
+            |request| request.reasoning_budget(5),
+            |request| request.ban(["paris"]).ban_regex([r"\bis\b"]),
+            |request| request.on_loop(OnLoop::Stop),
+            |request| request.stop(["isis", "\n\n"]).stop_token_ids([id("\"")]),
+            |request| request.context(400).context_overflow(ContextOverflow::DropOldest),
+        ];
+        for (_, feature) in (3..).zip(features).filter(|&(bit, _)| has(bit)) {
+            request = feature(request);
+        }
+        let prepared = engines[usize::from(has(9))].prepare(request).unwrap();
+        let choice =
+            prepared.generate().unwrap_or_else(|error| panic!("seed {seed}: {error}")).choices.remove(0);
+        assert!(choice.token_ids.len() <= prepared.max_tokens());
+        let mut values: Vec<&str> = choice.tool_calls.iter().map(|call| &*call.arguments).collect();
+        if values.is_empty() && prepared.settings().requires_json() {
+            values.push(&choice.text);
+        }
+        assert!(values.iter().all(|value| parsed(value)["a"].is_string()), "seed {seed}: {choice:?}");
+        let shown = [values, vec![&choice.text, choice.reasoning.as_deref().unwrap_or("")]].concat();
+        assert!(!has(5) || shown.iter().all(|text| !text.to_lowercase().contains("paris")), "seed {seed}");
+    }
 }

@@ -50,8 +50,8 @@ pub struct Probe {
 }
 
 pub struct Fake {
-    behaviour: Behaviour,
-    shape: Shape,
+    pub behaviour: Behaviour,
+    pub shape: Shape,
     pub probe: Arc<Probe>,
     pub template: Option<String>,
     pub generation_config: Value,

@@ -103,7 +103,7 @@ fn hash(replies: &[Reply]) -> String {
 #[test]
 fn replies_do_not_depend_on_batches_chunks_caches_preemption_or_speculation() {
     let replies = check_every_way(200, PAGE_BYTES, |options| Fake::random().with(options));
-    assert_eq!(hash(&replies), "");
+    assert_eq!(hash(&replies), "946b49b3fc1959af");
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn the_same_holds_through_the_real_decoder() {
     // 2 layers of 2 heads of 16 halves, for keys and values.
     let replies =
         check_every_way(33, 2 * 2 * 16 * 2 * 2 * 64, |options| options(tiny_chat()).load().unwrap());
-    assert_eq!(hash(&replies), "");
+    assert_eq!(hash(&replies), "9fed92a9a1e0b839");
 }
 
 #[test]

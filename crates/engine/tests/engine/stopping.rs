@@ -1,6 +1,6 @@
 //! Where a reply ends, and what is reported of its tokens.
 
-use pellucid::{ErrorKind, Event, FinishReason, OnLoop, Request, StopCause, WarningCode};
+use pellucid::{Engine, ErrorKind, Event, FinishReason, OnLoop, Request, StopCause, Tokenizer, WarningCode};
 use serde_json::json;
 
 use crate::fake::{EOS, Fake, greedy, id};
@@ -99,7 +99,7 @@ fn healing_chooses_the_last_token_again_and_leaves_its_text_out() {
     let request = greedy().with_input(pellucid::Input::Text("»http".into())).token_healing(true);
     let healed = choice(&engine, request.clone());
     assert_eq!((&*healed.text, healed.token_ids[0]), ("s://red", id("https")));
-    assert_eq!(choice(&engine, request.clone().ban(["http"])).text, "s://red");
+    assert_eq!(choice(&engine, request.clone().ban(["http"])), healed);
     assert_eq!(choice(&engine, request.clone().regex("s://[a-z]{3}")).token_ids[0], id("https"));
     assert_eq!(choice(&engine, request.choice(["x"])).text, "x");
 }
@@ -117,4 +117,34 @@ fn a_vote_counts_all_the_choices() {
 #[test]
 fn an_empty_prompt_is_refused() {
     assert_eq!(Fake::random().engine().prepare(Request::raw("")).unwrap_err().kind(), ErrorKind::Invalid);
+}
+
+#[test]
+fn the_space_and_bos_that_sentencepiece_adds_are_not_shown() {
+    let special = |id, content| {
+        json!({"id": id, "content": content, "special": true,
+        "single_word": false, "lstrip": false, "rstrip": false, "normalized": false})
+    };
+    let file = json!({
+        "added_tokens": [special(0, "<s>"), special(1, "</s>")],
+        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false},
+        "post_processor": {"type": "TemplateProcessing", "pair": [],
+            "single": [{"SpecialToken": {"id": "<s>", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}],
+            "special_tokens": {"<s>": {"id": "<s>", "ids": [0], "tokens": ["<s>"]}}},
+        "decoder": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false},
+        "model": {"type": "BPE", "vocab": {"<s>": 0, "</s>": 1, "▁": 2, "a": 3, "▁a": 4}, "merges": ["▁ a"]},
+    });
+    let config = json!({"bos_token": "<s>", "eos_token": "</s>", "add_bos_token": true});
+    let text = pellucid_text::Tokenizer::from_json(&file.to_string(), &config).unwrap();
+    let template = pellucid_text::ChatTemplate::new("<s>{{ messages[0].content }}", &text).unwrap();
+    let tokenizer = Tokenizer::from_parts("spm", text, Some(template), Default::default());
+    let engine =
+        Engine::builder("spm").with_model(Fake::new(|_, logits| logits[4] = 50.0), 1, tokenizer).unwrap();
+
+    let reply = run(&engine, Request::raw("a a").echo(true).logprobs(true).max_tokens(2));
+    assert_eq!((reply.usage.prompt_tokens, reply.text()), (3, " a a"));
+    let echo = reply.echo.unwrap();
+    let bytes: Vec<u8> = echo.logprobs.unwrap().into_iter().flat_map(|entry| entry.token.bytes).collect();
+    assert_eq!((&*echo.text, &bytes[..]), ("a a", &b"a a"[..]));
+    assert_eq!(choice(&engine, Request::chat("a").max_tokens(2)).text, "a a");
 }

@@ -110,3 +110,10 @@ fn bans_hold_in_arguments() {
     let choice = choice(&engine, request().ban(["paris", "tool"]));
     assert!(!calls(&choice)[0].1.to_lowercase().contains("paris"));
 }
+
+#[test]
+fn a_call_that_the_bans_rule_out_is_a_dead_end_with_no_stray_markup() {
+    let request = request().tool_choice(ToolChoice::Required).ban(["city"]);
+    let choice = choice(&Fake::random().engine(), request);
+    assert_eq!((choice.finish_reason, &*choice.text), (FinishReason::ContentFilter, ""));
+}

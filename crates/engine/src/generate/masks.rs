@@ -1,0 +1,91 @@
+//! All that limits one draw, ahead of the sampler's stages.
+
+use pellucid_sampler::{Mask, MaskRule};
+
+use super::outline::{Script, Section};
+use super::writer::Writer;
+use crate::Result;
+
+/// The masks of one draw, in order, each under the name that a trace shows.
+#[derive(Default)]
+pub(super) struct Masks(Vec<(&'static str, Rule, Vec<u32>)>);
+
+/// What a mask's numbers mean: the words of a bit set, or ids.
+#[derive(Clone, Copy)]
+enum Rule {
+    Allowed,
+    Only,
+    Forbidden,
+}
+
+impl Masks {
+    pub fn list(&self) -> Vec<Mask<'_>> {
+        let masks = self.0.iter().map(|(name, rule, numbers)| {
+            let rule = match rule {
+                Rule::Allowed => MaskRule::Allowed(numbers),
+                Rule::Only => MaskRule::Only(numbers),
+                Rule::Forbidden => MaskRule::Forbidden(numbers),
+            };
+            Mask { name, rule }
+        });
+        masks.collect()
+    }
+
+    /// How many of the first masks confidence is taken under. A token that a ban or the budget forced must
+    /// not look certain.
+    pub fn counted_in_confidence(&self) -> usize {
+        self.0.iter().take_while(|(name, ..)| matches!(*name, "constraint" | "token_healing")).count()
+    }
+
+    fn add(&mut self, name: &'static str, rule: Rule, numbers: impl Into<Vec<u32>>) {
+        self.0.push((name, rule, numbers.into()));
+    }
+}
+
+impl Writer {
+    pub(super) fn masks(&mut self) -> Result<Masks> {
+        let (index, other_ways) = (self.transcript.len(), self.other_ways_on());
+        let guard = self.guard.masks(self.left())?;
+        let mut masks = Masks::default();
+
+        if let Some(healing) = self.recipe.healing.as_ref().filter(|_| index == 0) {
+            masks.add("token_healing", Rule::Only, healing.allowed(&guard));
+        } else {
+            if let Section::Markup(script, done) = self.section {
+                let name = if script == Script::CloseThought { "thinking" } else { "tool_call" };
+                masks.add(
+                    name,
+                    Rule::Only,
+                    [&self.recipe.outline.script(script)[done..=done], &other_ways].concat(),
+                );
+            }
+            if let Some(mut allowed) = guard.constraint.map(<[u32]>::to_vec) {
+                other_ways.iter().for_each(|&token| allowed[token as usize / 32] |= 1 << (token % 32));
+                masks.add("constraint", Rule::Allowed, allowed);
+            }
+            guard.bans.into_iter().for_each(|allowed| masks.add("bans", Rule::Allowed, allowed));
+            guard.closing.into_iter().for_each(|allowed| masks.add("closing", Rule::Allowed, allowed));
+        }
+        if let Some((name, ends)) = self.forbidden_ends() {
+            masks.add(name, Rule::Forbidden, ends);
+        }
+        if let Some(&given) = self.recipe.settings.start_token_ids.get(index) {
+            masks.add("start_token_ids", Rule::Only, [given]);
+        }
+        Ok(masks)
+    }
+
+    /// The tokens that may not end the reply yet, and the name of the reason.
+    fn forbidden_ends(&self) -> Option<(&'static str, Vec<u32>)> {
+        let (settings, ends) = (&self.recipe.settings, self.recipe.tokenizer.end_ids());
+        match self.section {
+            Section::Call | Section::Markup(..) => None,
+            _ if self.transcript.len() < settings.min_tokens => {
+                Some(("min_tokens", [ends, &settings.stop_token_ids].concat()))
+            }
+            Section::Thought if self.recipe.outline.is_constrained() => Some(("thinking", ends.to_vec())),
+            Section::Form if settings.ignore_eos => Some(("ignore_eos", ends.to_vec())),
+            _ => None,
+        }
+    }
+}
