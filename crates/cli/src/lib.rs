@@ -16,7 +16,6 @@ use std::ffi::OsString;
 use clap::Parser;
 
 use crate::commands::Command;
-use crate::outcome::Status;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,11 +42,7 @@ struct Cli {
 pub fn run(args: impl IntoIterator<Item: Into<OsString>>) -> u8 {
     let status = match Cli::try_parse_from(args.into_iter().map(Into::into)) {
         Ok(cli) => cli.command.run().unwrap_or_else(|error| outcome::report(&error)),
-        Err(usage) => {
-            // `--help | head` closes the pipe, which is no fault.
-            let _ = usage.print();
-            if usage.use_stderr() { Status::BadInput } else { Status::Done }
-        }
+        Err(usage) => outcome::report_usage(usage),
     };
     status as u8
 }

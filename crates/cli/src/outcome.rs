@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use clap::error::{ContextKind, ContextValue};
 use pellucid::ErrorKind;
 
 use crate::flags::as_flags;
@@ -57,4 +58,25 @@ pub fn report(error: &anyhow::Error) -> Status {
     }
     terminal::error(causes.join(": "));
     status
+}
+
+/// Prints the help, the version, or what is wrong with the command line.
+pub fn report_usage(mut usage: clap::Error) -> Status {
+    let quotes = |kind| usage.get(kind).map(ToString::to_string).unwrap_or_default();
+    let (argument, rest) = (
+        quotes(ContextKind::InvalidArg),
+        [ContextKind::InvalidValue, ContextKind::InvalidSubcommand].map(quotes),
+    );
+    if usage.kind() == clap::error::ErrorKind::UnknownArgument && !argument.starts_with('-') {
+        let tip = "a text of several words needs quotes around it".into();
+        usage.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+    }
+    if rest.iter().chain([&argument]).any(|typed| typed.contains(char::is_control)) {
+        // Clap would pass them on to the terminal.
+        terminal::remark(usage.to_string().trim_end());
+    } else {
+        // `--help | head` closes the pipe, which is no fault.
+        let _ = usage.print();
+    }
+    if usage.use_stderr() { Status::BadInput } else { Status::Done }
 }

@@ -4,7 +4,7 @@ use anyhow::Context;
 use pellucid::{MachineLimits, Speed, Summary, Workload};
 use serde::Serialize;
 
-use crate::flags::ModelFlags;
+use crate::flags::{ModelFlags, count};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::numbers::{bytes, counted, grouped};
 use crate::terminal::style::{BOLD, DIM};
@@ -15,16 +15,16 @@ use crate::terminal::{Out, Styled, Table, spinner, styled};
 #[command(allow_negative_numbers = true)]
 pub struct Args {
     /// Tokens of prompt in each sequence; 0 skips prefill
-    #[arg(long, value_name = "N", default_value_t = Workload::default().prompt_tokens)]
+    #[arg(long, value_name = "N", value_parser = count, default_value_t = Workload::default().prompt_tokens)]
     prompt_tokens: usize,
     /// Tokens to generate in each sequence; 0 skips decoding
-    #[arg(long, value_name = "N", default_value_t = Workload::default().gen_tokens)]
+    #[arg(long, value_name = "N", value_parser = count, default_value_t = Workload::default().gen_tokens)]
     gen_tokens: usize,
     /// Tokens that each sequence holds beforehand
-    #[arg(long, value_name = "N", default_value_t = Workload::default().depth)]
+    #[arg(long, value_name = "N", value_parser = count, default_value_t = Workload::default().depth)]
     depth: usize,
     /// Sequences that run together
-    #[arg(long, value_name = "N", default_value_t = Workload::default().batch)]
+    #[arg(long, value_name = "N", value_parser = count, default_value_t = Workload::default().batch)]
     batch: usize,
     /// How many runs to take the median of
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]

@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "json")]
     count: bool,
     /// Exit with 3 if there are more tokens than this
-    #[arg(long, value_name = "TOKENS", allow_negative_numbers = true)]
+    #[arg(long, value_name = "TOKENS", value_parser = flags::count, allow_negative_numbers = true)]
     limit: Option<usize>,
     /// Print [{"model", "count", "tokens"}] as JSON
     #[arg(long)]

@@ -15,3 +15,8 @@ pub use prompt::{PromptFlags, read_input};
 pub use request::{Offer, RequestFlags, json_of_texts, read_ban_file, read_json};
 pub use store::{StoreFlag, recorder};
 pub use wording::{as_flags, flag_name};
+
+/// Parses a flag's value as a count, with a plainer refusal than the standard library's.
+pub fn count(text: &str) -> Result<usize, &'static str> {
+    text.parse().map_err(|_| "it must be a whole number, with no sign, separator or unit")
+}

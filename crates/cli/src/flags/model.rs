@@ -6,6 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use pellucid::{Engine, EngineBuilder, Isa, KvType, Quantize, Speculate};
 use pellucid_jobs::store::{Model, Run};
 
+use super::count;
 use crate::outcome::bad_input;
 use crate::terminal::download_progress;
 
@@ -59,13 +60,16 @@ pub struct ModelFlags {
     #[arg(ignore_case = true, help_heading = "Model")]
     kv: Option<KvType>,
     /// The most tokens of prompt and reply together [default: the model's]
-    #[arg(long, value_name = "TOKENS", allow_negative_numbers = true, help_heading = "Model")]
+    #[arg(long, value_name = "TOKENS", value_parser = count, allow_negative_numbers = true)]
+    #[arg(help_heading = "Model")]
     context: Option<usize>,
     /// Threads to compute with [default: one a core]
-    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = SPEED)]
+    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
+    #[arg(help_heading = SPEED)]
     threads: Option<usize>,
     /// The most prompt tokens in one pass [default: 512]
-    #[arg(long, value_name = "TOKENS", allow_negative_numbers = true, help_heading = SPEED)]
+    #[arg(long, value_name = "TOKENS", value_parser = count, allow_negative_numbers = true)]
+    #[arg(help_heading = SPEED)]
     prefill_chunk: Option<usize>,
     /// The instruction set of the kernels
     #[arg(long, value_parser = one_of::<Isa>(&["auto", "scalar", "avx2", "avx512", "neon"]))]

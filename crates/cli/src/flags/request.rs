@@ -62,12 +62,28 @@ impl<O> RequestFlags<O> {
 }
 
 pub fn read_json(path: &Path) -> Result<Value> {
-    let invalid = |error| bad_input(format!("{} is not valid JSON: {error}", path.display()));
-    serde_json::from_str(&read_input(path)?).map_err(invalid)
+    /// How much of the faulty line is shown on each side of the fault.
+    const EXCERPT: usize = 30;
+    let text = read_input(path)?;
+    serde_json::from_str(&text).map_err(|error| {
+        let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let near = line.char_indices().filter(|(at, _)| at.abs_diff(error.column()) <= EXCERPT);
+        let near = match near.map(|(_, c)| c).collect::<String>().trim() {
+            "" => String::new(),
+            near => format!("\n  near: {near}"),
+        };
+        bad_input(format!("{} is not valid JSON: {error}{near}", path.display()))
+    })
 }
 
 fn read_schema(path: &Path) -> Result<Value> {
     match read_json(path)? {
+        // As a schema, OpenAI's wrapper has only unknown keywords, and would allow anything.
+        wrapper if wrapper["schema"].is_object() || wrapper["json_schema"].is_object() => {
+            let key = if wrapper["schema"].is_object() { "schema" } else { "json_schema" };
+            let way_out = "keep the schema alone in the file";
+            Err(bad_input(format!("{} has its schema inside `{key}`\n  {way_out}", path.display())))
+        }
         schema @ (Value::Object(_) | Value::Bool(_)) => Ok(schema),
         _ => Err(bad_input(format!("{} must hold a JSON Schema, which is an object", path.display()))),
     }
@@ -146,14 +162,19 @@ impl<O: Offer> clap::Args for RequestFlags<O> {
                 .value_parser(value_parser!(PathBuf))
                 .help(help)
         };
-        let constraint = |id, help, field| {
-            file(id, help).help_heading(heading(FieldGroup::Constraints)).conflicts_with(field)
+        let rivals =
+            || offered::<O>().filter(|field| field.group == FieldGroup::Constraints).map(|field| field.name);
+        let constraint = |id, help| {
+            file(id, help).help_heading(heading(FieldGroup::Constraints)).conflicts_with_all(rivals())
         };
         command
             .arg(file("settings", "Read request fields from a JSON file; flags override it"))
             .args(offered::<O>().map(flag))
-            .arg(constraint("schema_file", "Makes the reply valid under this JSON Schema", "response_format"))
-            .arg(constraint("grammar_file", "Makes the reply follow this Lark or GBNF grammar", "grammar"))
+            .arg(constraint("schema_file", "Makes the reply valid under this JSON Schema"))
+            .arg(
+                constraint("grammar_file", "Makes the reply follow this Lark or GBNF grammar")
+                    .conflicts_with("schema_file"),
+            )
             .arg(
                 file("ban_file", "Strings to ban, one a line [repeatable]")
                     .action(ArgAction::Append)

@@ -70,6 +70,11 @@ impl Out {
         size.map_or(100, |(width, _)| width.0.into())
     }
 
+    /// The columns after which a line should be folded. In a pipe none is, so that it can be searched.
+    pub fn room(&self) -> usize {
+        if self.terminal { self.width() } else { usize::MAX }
+    }
+
     pub fn write(&mut self, text: impl Into<Styled>) -> Result<()> {
         let text = text.into().render(self.terminal || self.color, self.color);
         match self.stream.write_all(text.as_bytes()).and_then(|()| self.stream.flush()) {
@@ -100,7 +105,16 @@ pub fn note(message: impl Into<String>) {
 }
 
 pub fn warn(message: impl Into<String>) {
-    remark(styled(WARNING, "warning:").plain(" ").plain(message));
+    let mut line = styled(WARNING, "warning:");
+    let (room, mut used) = (Out::stderr().room(), line.width());
+    for word in message.into().split(' ').map(|word| Styled::from(format!(" {word}"))) {
+        if used + word.width() > room {
+            (line, used) = (line.plain("\n "), 1);
+        }
+        used += word.width();
+        line.append(word);
+    }
+    remark(line);
 }
 
 /// The engine's warnings, in terms of flags.

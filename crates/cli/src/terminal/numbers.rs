@@ -28,7 +28,11 @@ pub fn percent(share: f64) -> String {
 
 /// `91 ms`, `2.35 s`.
 pub fn milliseconds(ms: f64) -> String {
-    if ms < 999.5 { format!("{ms:.0} ms") } else { format!("{:.2} s", ms / 1000.0) }
+    match ms {
+        ..9.95 => format!("{ms:.1} ms"),
+        ..999.5 => format!("{ms:.0} ms"),
+        _ => format!("{:.2} s", ms / 1000.0),
+    }
 }
 
 /// A cost to the cent, or to three significant figures if that is finer. It is in the prices' currency.

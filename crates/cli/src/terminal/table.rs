@@ -3,6 +3,8 @@
 use super::Styled;
 use super::style::{DIM, PLAIN};
 
+const GAP: usize = 2;
+
 /// A table without borders, one line a row. Write it with [`Out::write`](super::Out::write).
 #[derive(Debug)]
 pub struct Table {
@@ -23,16 +25,24 @@ impl Table {
         table
     }
 
+    /// The column of the screen at which the cells of `column` start.
+    pub fn offset(&self, column: usize) -> usize {
+        (0..column).map(|before| self.width(before)).filter(|&width| width > 0).map(|width| width + GAP).sum()
+    }
+
+    fn width(&self, column: usize) -> usize {
+        self.rows.iter().filter_map(|row| row.get(column)).map(Styled::width).max().unwrap_or(0)
+    }
+
     pub fn row(&mut self, cells: impl IntoIterator<Item: Into<Styled>>) {
         self.rows.push(cells.into_iter().map(|cell| cell.into().on_one_line()).collect());
     }
 }
 
 impl From<Table> for Styled {
-    fn from(Table { right_aligned, rows }: Table) -> Self {
-        const GAP: usize = 2;
-        let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(Styled::width).max();
-        let widths: Vec<_> = (0..right_aligned.len()).map(|column| widest(column).unwrap_or(0)).collect();
+    fn from(table: Table) -> Self {
+        let widths: Vec<_> = (0..table.right_aligned.len()).map(|column| table.width(column)).collect();
+        let Table { right_aligned, rows } = table;
         let mut text = Self::default();
         for row in rows {
             // Space is owed until something follows it, so no line ends in any.

@@ -34,38 +34,63 @@ pub fn print_details(reply: &Reply, trace: bool) -> Result<()> {
 
 /// A row for each of the `shown` steps. Steps picked from here and there need the text that led to them.
 pub fn steps_table(steps: &[Step], shown: impl Iterator<Item = usize>, with_lead_in: bool) -> Table {
-    const LEAD_IN_TOKENS: usize = 3;
     let after = if with_lead_in { ">after" } else { "" };
-    let mut table =
-        Table::new([">step", after, "token", ">model", ">final", ">bits", ">kept", "other candidates"]);
-    for index in shown {
-        let step = &steps[index];
-        let before = steps[index.saturating_sub(LEAD_IN_TOKENS)..index].iter();
-        let before: Vec<_> = before.flat_map(|step| step.token.bytes.iter().copied()).collect();
-        let chosen = step.candidates.iter().find(|candidate| candidate.id == step.token.id);
-        let mut others = Styled::default();
-        for other in step.candidates.iter().filter(|candidate| candidate.id != step.token.id) {
-            let entry = format!("{} {}", quoted(&other.text), percent(other.model_probability));
-            others.push(PLAIN, if others.is_empty() { "" } else { "  " });
-            match &other.removed_by {
-                Some(stage) => others.push(DIM, format!("{entry} ({stage})")),
-                None => others.push(PLAIN, entry),
-            }
+    let headings = [">step", after, "token", ">model", ">final", ">bits", ">kept", "other candidates"];
+    let rows: Vec<_> = shown.map(|index| (figures(steps, index, with_lead_in), &steps[index])).collect();
+
+    // The candidates fold into whatever room the figures leave.
+    let mut measured = Table::new(headings);
+    rows.iter().for_each(|(figures, _)| measured.row(figures.clone()));
+    let room = Out::stdout().room().saturating_sub(measured.offset(FIGURES));
+    let mut table = Table::new(headings);
+    for (mut figures, step) in rows {
+        for line in other_candidates(step, room) {
+            table.row(std::mem::take(&mut figures).into_iter().chain([line]));
         }
-        // An end-of-sequence token adds no bytes to the reply, but has a name.
-        let name = chosen.filter(|_| step.token.bytes.is_empty()).map(|chosen| quoted(&chosen.text));
-        table.row([
-            styled(DIM, index.to_string()),
-            styled(DIM, if with_lead_in && index > 0 { quoted_bytes(&before) } else { String::new() }),
-            styled(BOLD, name.unwrap_or_else(|| quoted_bytes(&step.token.bytes))),
-            percent(step.logprob.exp()).into(),
-            chosen.map(|chosen| percent(chosen.final_probability)).unwrap_or_default().into(),
-            format!("{:.2}", step.model.entropy_bits).into(),
-            grouped(step.r#final.kept).into(),
-            others,
-        ]);
     }
     table
+}
+
+const FIGURES: usize = 7;
+
+fn figures(steps: &[Step], index: usize, with_lead_in: bool) -> [Styled; FIGURES] {
+    const LEAD_IN_TOKENS: usize = 3;
+    let step = &steps[index];
+    let before = steps[index.saturating_sub(LEAD_IN_TOKENS)..index].iter();
+    let before: Vec<_> = before.flat_map(|step| step.token.bytes.iter().copied()).collect();
+    let chosen = step.candidates.iter().find(|candidate| candidate.id == step.token.id);
+    // An end-of-sequence token adds no bytes to the reply, but has a name.
+    let name = chosen.filter(|_| step.token.bytes.is_empty()).map(|chosen| quoted(&chosen.text));
+    [
+        styled(DIM, index.to_string()),
+        styled(DIM, if with_lead_in && index > 0 { quoted_bytes(&before) } else { String::new() }),
+        styled(BOLD, name.unwrap_or_else(|| quoted_bytes(&step.token.bytes))),
+        percent(step.logprob.exp()).into(),
+        chosen.map(|chosen| percent(chosen.final_probability)).unwrap_or_default().into(),
+        format!("{:.2}", step.model.entropy_bits).into(),
+        grouped(step.r#final.kept).into(),
+    ]
+}
+
+/// At least one line.
+fn other_candidates(step: &Step, room: usize) -> Vec<Styled> {
+    let (mut lines, mut line, mut used) = (Vec::new(), Styled::default(), 0);
+    for other in step.candidates.iter().filter(|candidate| candidate.id != step.token.id) {
+        let entry = format!("{} {}", quoted(&other.text), percent(other.model_probability));
+        let entry = match &other.removed_by {
+            Some(stage) => styled(DIM, format!("{entry} ({stage})")),
+            None => entry.into(),
+        };
+        if used > 0 && used + entry.width() > room {
+            lines.push(std::mem::take(&mut line));
+            used = 0;
+        }
+        line.push(PLAIN, if used > 0 { "  " } else { "" });
+        used += entry.width() + 2;
+        line.append(entry);
+    }
+    lines.push(line);
+    lines
 }
 
 fn logprobs_table(logprobs: &[Logprob]) -> Table {

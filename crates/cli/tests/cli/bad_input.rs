@@ -54,6 +54,7 @@ fn a_prompt_past_the_context_gives_both_sizes_and_the_way_out() {
 #[test]
 fn a_missing_or_unreadable_prompt_is_refused() {
     pellucid("run").fails(2, &["standard input is empty"]);
+    pellucid("run Why is it").fails(2, &["needs quotes"]);
     pellucid("run -f gone.txt").fails(2, &["gone.txt"]);
     pellucid("run -f p").file("p", "\n").fails(2, &["p is empty"]);
     pellucid("run").stdin(*b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR").fails(2, &["binary"]);
@@ -63,9 +64,12 @@ fn a_missing_or_unreadable_prompt_is_refused() {
 fn a_faulty_file_is_named() {
     pellucid("run Hi --settings s")
         .file("s", "{\n\"top_p\": 1,}")
-        .fails(2, &["s is not valid JSON", "line 2"]);
+        .fails(2, &["s is not valid JSON", "line 2", "near: \"top_p\": 1,}"]);
     pellucid("run Hi --settings s").file("s", r#"{"bans": ["x"]}"#).fails(2, &["s: `bans`", "`ban`"]);
     pellucid("run Hi --schema-file s").file("s", "null").fails(2, &["s must hold a JSON Schema"]);
+    let wrapped = r#"{"name": "x", "schema": {"type": "integer"}}"#;
+    pellucid("run Hi --schema-file s").file("s", wrapped).fails(2, &["s has its schema inside `schema`"]);
+    pellucid("run Hi --schema-file s --regex a").fails(2, &["--schema-file", "--regex"]);
     pellucid("run Hi --ban-file b").file("b", " \n").fails(2, &["b holds nothing to ban"]);
     pellucid("run Hi --grammar-file g").file("g", "root ::= (").fails(2, &["grammar"]);
     pellucid("score --ids i").file("i", "1, 2.5").fails(2, &["\"2.5\", which is not a token id"]);

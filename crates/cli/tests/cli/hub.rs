@@ -63,7 +63,7 @@ fn no_network_is_a_failure_that_names_the_hub() {
     std::thread::spawn(move || listener.incoming().for_each(drop));
     let run = pellucid("run Hi -m acme/tiny").env("HF_HUB_OFFLINE", "0");
     run.env("HF_ENDPOINT", format!("http://{address}")).fails(1, &[&address]);
-    pellucid("run Hi -m acme/tiny").fails(1, &["HF_HUB_OFFLINE"]);
+    pellucid("run Hi -m acme/tiny").fails(2, &["HF_HUB_OFFLINE"]);
 }
 
 #[test]
@@ -76,11 +76,11 @@ fn a_cut_download_resumes() {
 
 #[test]
 fn a_stall_or_an_error_page_fails_and_leaves_a_sound_cache() {
-    for fault in [Fault::Stall(0), Fault::Page(200, ""), Fault::Page(403, "")] {
+    for (fault, status) in [(Fault::Stall(0), 1), (Fault::Page(200, ""), 1), (Fault::Page(403, ""), 2)] {
         let hub = MockHub::tiny_chat();
         online(&hub, "tokens Hi").exits(0);
         hub.fail(WEIGHTS, fault, ALWAYS);
-        online(&hub, "pull").env("HF_HUB_DOWNLOAD_TIMEOUT", "0.5").fails(1, &[WEIGHTS]);
+        online(&hub, "pull").env("HF_HUB_DOWNLOAD_TIMEOUT", "0.5").fails(status, &[WEIGHTS]);
         hub.heal();
         assert_answers_like_the_folder(&hub);
     }

@@ -73,6 +73,7 @@ fn control_characters_are_escaped_on_a_terminal_and_exact_in_a_pipe() {
     assert_has(&seen(run(), "seed"), &[r"a\u001b]0;x\u0007\u009bb"]);
     assert_has(&seen(run().arg("--json"), " · seed"), &[r#""a\u001b]0;x\u0007\u009bb""#]);
     assert_has(&seen(pellucid("run -f").arg("\x1b[2Jgone"), "gone"), &[r"\u001b[2Jgone"]);
+    assert!(!seen(pellucid("run --preset").arg("\x1b[2J\u{9b}"), "possible").contains(['\x1b', '\u{9b}']));
 }
 
 #[test]
@@ -90,6 +91,16 @@ fn color_by_marks_unlikely_tokens_and_has_a_legend() {
     let screen = seen(pellucid("run Hi --choice qz --color-by probability"), "seed");
     assert_has(&screen, &["\x1b[48;5;202mq", "under 5%"]);
     assert!(!screen.contains("trace"));
+}
+
+#[test]
+fn a_long_trace_folds_to_the_width_of_the_terminal() {
+    let screen =
+        seen(pellucid("run Hi --choice qz --trace 12 --top-k 2 --top-p 0.9").env("NO_COLOR", "1"), "seed");
+    assert!(
+        screen.contains("(constraint)") && screen.lines().all(|line| line.chars().count() <= 100),
+        "{screen}"
+    );
 }
 
 #[test]
