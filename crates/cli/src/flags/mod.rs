@@ -12,7 +12,7 @@ pub use job::{JobFlags, open_rows, share};
 pub use model::{DEFAULT_MODEL, ModelFlags, ModelName, builder, or_default_model, require_chat_template};
 pub use price::PriceFlags;
 pub use prompt::{PromptFlags, read_input};
-pub use request::{Offer, RequestFlags, json_of_texts, read_ban_file, read_json};
+pub use request::{Offer, RequestFlags, json_of_texts, read_ban_file};
 pub use store::{StoreFlag, recorder};
 pub use wording::{as_flags, flag_name};
 
