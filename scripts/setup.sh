@@ -1,0 +1,20 @@
+# Installs what the test scripts need. They source this from the repository's root.
+
+# need_program PROGRAM DEBIAN_PACKAGE...: installs it if that takes no password, and otherwise says what to do.
+need_program() {
+  local program=$1 as_root=()
+  shift
+  command -v "$program" >/dev/null && return
+  [ "$(id -u)" = 0 ] || as_root=(sudo -n)
+  if ! { "${as_root[@]}" apt-get update -qq && "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qqy "$@"; } >/dev/null; then
+    echo "error: the tests need $program; install it (on Debian: apt-get install $*)" >&2
+    return 1
+  fi
+}
+
+# use_python REQUIREMENTS: puts .venv, with those packages in it, first on the PATH.
+use_python() {
+  [ -x .venv/bin/python ] || python3 -m venv .venv
+  export VIRTUAL_ENV=$PWD/.venv PATH=$PWD/.venv/bin:$PATH
+  python -m pip install --quiet --disable-pip-version-check --requirement "$1"
+}
