@@ -171,11 +171,14 @@ fn with_tools_as_text(messages: &[Message], settings: &Settings) -> Vec<Message>
     if settings.tool_choice.is_forced()
         && let Some(last) = messages.iter_mut().rfind(|message| message.role == Role::User)
     {
-        last.content +=
-            "\n\nAnswer by calling one of these functions, as {\"name\": ..., \"arguments\": {...}}:";
-        for tool in settings.tools.iter().filter(|tool| settings.tool_choice.allows(&tool.name)) {
-            last.content += &format!("\n{}", tool.definition["function"]);
-        }
+        let offered = settings.tools.iter().filter(|tool| settings.tool_choice.allows(&tool.name));
+        let functions: String = offered.map(|tool| format!("{}\n", tool.definition["function"])).collect();
+        // The question goes last, where a small model heeds it most.
+        last.content = format!(
+            "Functions:\n{functions}Answer with a call to one of them, as JSON with its \"name\" and \
+             \"arguments\".\n\n{}",
+            last.content
+        );
     }
     messages
 }
