@@ -74,15 +74,13 @@ fn scoring_a_long_text_holds_few_rows_of_logits() {
 
 #[test]
 fn dropping_the_handle_frees_the_request_within_a_pass() {
-    let (engine, probe) = probed(Fake::random());
-    let (sender, events) = mpsc::channel();
+    let engine = Fake::random().engine();
+    // The loop cannot get ahead of a channel with no buffer.
+    let (sender, events) = mpsc::sync_channel(0);
     let handle = engine.submit(long(100, 0).n(3), move |event| sender.send(event).unwrap()).unwrap();
     events.recv().unwrap().unwrap();
-    let passes = {
-        let _gate = probe.gate.lock();
-        drop(handle);
-        engine.stats().passes
-    };
+    drop(handle);
+    let passes = engine.stats().passes;
     assert!(events.iter().all(|event| !matches!(event, Ok(Event::Done(_)) | Err(_))));
     let stats = engine.stats();
     assert!(stats.passes <= passes + 1);
