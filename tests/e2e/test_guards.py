@@ -63,6 +63,14 @@ def test_a_body_past_the_limit_gets_413(tiny, chunked):
     assert "8 MiB" in response.json()["error"]["message"]
 
 
+def test_a_large_body_under_the_limit_is_answered(tiny):
+    assert tiny.http.post(COMPLETIONS, content=json.dumps(SHORT) + " " * (7 << 20)).status_code == 200
+
+
+def test_headers_past_the_limit_get_431(tiny):
+    assert tiny.http.get("/health", headers={"x-filler": "a" * 70_000}).status_code == 431
+
+
 @pytest.mark.parametrize("field", [{"n": 1025}, {"trace": 1001}, {"bans": ["a"]}, {"regex": "("}])
 def test_a_field_past_its_limit_or_misspelt_is_named(tiny, field):
     response = tiny.http.post(COMPLETIONS, json=SHORT | field)

@@ -14,7 +14,9 @@ class Verdict(BaseModel):
 
 @pytest.fixture
 def model(tiny):
-    return ChatOpenAI(base_url=f"{tiny.url}/v1", api_key="none", seed=7, max_tokens=120, stream_usage=True)
+    # LangChain sends a JSON Schema only under the name of a model that it knows to take one.
+    options = {"model": "gpt-4o", "seed": 7, "max_tokens": 120, "stream_usage": True}
+    return ChatOpenAI(base_url=f"{tiny.url}/v1", api_key="none", **options)
 
 
 def test_invoke_and_stream_agree(model):

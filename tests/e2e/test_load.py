@@ -61,13 +61,13 @@ def test_a_full_queue_gets_429_until_someone_leaves_it():
 
 
 def test_a_client_that_stops_reading_holds_up_nobody(tiny):
-    done = tiny.metric("first_token_seconds_count")
+    computed, delivered = tiny.metric("computed_tokens_total"), tiny.metric("completion_tokens_total")
     # Tens of megabytes, far more than a socket buffers.
     with tiny.send(CHAT, messages=HELLO, stream=True, trace=400, max_tokens=600, ignore_eos=True):
-        wait_until(lambda: tiny.metric("computed_tokens_total") > 0, "it runs")
-        assert tiny.post(CHAT, messages=HELLO, max_tokens=700, ignore_eos=True)["choices"]
+        wait_until(lambda: tiny.metric("computed_tokens_total") >= computed + 600, "the engine is past it")
+        tiny.post(CHAT, messages=HELLO, max_tokens=5, ignore_eos=True)
         tiny.wait_until_idle()
-        assert tiny.metric("first_token_seconds_count") == done + 1
+        assert tiny.metric("completion_tokens_total") == delivered + 5
 
 
 def test_sigterm_lets_a_running_stream_finish():

@@ -13,6 +13,7 @@ pub(crate) struct Logprobs {
     /// Text completions have both forms, since only this one holds the tokens' bytes.
     content: Vec<TokenLogprob>,
     #[serde(flatten)]
+    #[schema(value_type = Columns)]
     columns: Option<Columns>,
 }
 
@@ -34,6 +35,7 @@ struct TopLogprob {
 
 /// The form of text completions: a list for each property.
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
+#[serde(default)] // For the schema: a chat has none of them.
 struct Columns {
     tokens: Vec<String>,
     token_logprobs: Vec<Option<f64>>,

@@ -16,6 +16,7 @@ use crate::error::{ApiError, ApiResult};
 use crate::metrics::Metrics;
 
 const THREADS_PER_LANE: usize = 8;
+const BULKY_BYTES: usize = 256 << 10;
 
 /// The state of the router.
 pub(crate) struct App {
@@ -53,21 +54,30 @@ impl App {
 
 /// A few threads for blocking work, taken in order of arrival.
 #[derive(Clone)]
-pub(crate) struct Lane(Arc<Semaphore>);
+pub(crate) struct Lane {
+    threads: Arc<Semaphore>,
+    bulky: Arc<Semaphore>,
+}
 
 impl Default for Lane {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(THREADS_PER_LANE)))
+        Self { threads: Arc::new(Semaphore::new(THREADS_PER_LANE)), bulky: Arc::new(Semaphore::new(1)) }
     }
 }
 
 impl Lane {
+    /// Bulky bodies take turns on one thread of their own. Tokenizing needs about a hundred times a text's
+    /// size in memory, and seconds for the largest, so side by side they would hold up everyone else.
+    pub fn for_body(self, body: &JsonBody) -> Self {
+        if body.size() > BULKY_BYTES { Self { threads: Arc::clone(&self.bulky), ..self } } else { self }
+    }
+
     /// Runs `work` off the runtime. If the client hangs up first, it never starts; a panic in it is a 500.
     pub async fn run<T: Send + 'static>(
         self,
         work: impl FnOnce() -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        let permit = self.0.acquire_owned().await.map_err(|_| ApiError::internal())?;
+        let permit = self.threads.acquire_owned().await.map_err(|_| ApiError::internal())?;
         let span = tracing::Span::current();
         let task = tokio::task::spawn_blocking(move || {
             let _permit = permit;
@@ -83,7 +93,7 @@ pub(crate) async fn answer<T: Serialize>(
     body: JsonBody,
     work: impl FnOnce(Fields) -> ApiResult<T> + Send + 'static,
 ) -> ApiResult<Response> {
-    lane.run(move || Ok(Json(work(body.parse()?)?).into_response())).await
+    lane.for_body(&body).run(move || Ok(Json(work(body.parse()?)?).into_response())).await
 }
 
 #[cfg(test)]

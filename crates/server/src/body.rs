@@ -24,6 +24,10 @@ pub(crate) struct JsonBody {
 }
 
 impl JsonBody {
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn parse(self) -> ApiResult<Fields> {
         let refuse = |message| ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", message);
         // `curl -d @FILE` sends a file as an editor saved it.

@@ -46,12 +46,13 @@ pub(super) fn routes() -> Vec<Route> {
 
 async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResult<Response> {
     let lane = app.preparation.clone();
+    let first_lane = lane.clone().for_body(&body);
     let start = move || {
         let call = Call::parse(endpoint, body.parse()?.0.into())?;
         let chunker = call.stream.then(|| Chunker::new(&call, &app.name, app.engine.fingerprint()));
         Ok((Generation::start(app, call.requests)?, chunker))
     };
-    match lane.clone().run(start).await? {
+    match first_lane.run(start).await? {
         (generation, Some(chunker)) => Ok(streamed(generation, chunker)),
         (mut generation, None) => {
             let replies = generation.replies().await?;
