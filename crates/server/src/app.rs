@@ -25,6 +25,8 @@ pub(crate) struct App {
     pub name: String,
     /// Seconds from 1970 to the server's start.
     pub started: u64,
+    /// Whether callers must send an API key.
+    pub needs_key: bool,
     pub idle_timeout: Duration,
     pub recorder: Option<Arc<Recorder>>,
     pub metrics: Metrics,
@@ -42,6 +44,7 @@ impl App {
             name: config.served_name.clone().unwrap_or_else(|| engine.name().to_owned()),
             engine,
             started: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
+            needs_key: config.api_key.is_some(),
             idle_timeout: config.idle_timeout,
             recorder: config.recorder.clone(),
             metrics: Metrics::default(),

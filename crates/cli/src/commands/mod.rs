@@ -1,11 +1,14 @@
 //! The subcommands, in the order that `--help` lists them.
 
+mod attention;
 mod batch;
 mod bench;
 mod chat;
 mod completions;
+mod lens;
 mod man;
 mod models;
+mod neighbors;
 mod next;
 mod pull;
 mod run;
@@ -25,6 +28,9 @@ pub enum Command {
     Tokens(tokens::Args),
     Next(next::Args),
     Score(score::Args),
+    Neighbors(neighbors::Args),
+    Attention(attention::Args),
+    Lens(lens::Args),
     Batch(batch::Args),
     Tune(tune::Args),
     Runs(runs::Args),
@@ -45,6 +51,9 @@ impl Command {
             Self::Tokens(args) => tokens::run(args),
             Self::Next(args) => next::run(args),
             Self::Score(args) => score::run(args),
+            Self::Neighbors(args) => neighbors::run(args),
+            Self::Attention(args) => attention::run(args),
+            Self::Lens(args) => lens::run(args),
             Self::Batch(args) => batch::run(args),
             Self::Tune(args) => tune::run(args),
             Self::Runs(args) => runs::run(args),

@@ -1,20 +1,19 @@
 //! `pellucid next`.
 
-use std::collections::HashSet;
-
 use anyhow::Result;
-use pellucid::{Field, FieldGroup, Input, Request, Sampler, Step, Tokenizer};
+use pellucid::{Field, FieldGroup, Input, Logits, Request, Sampler, Step, Tokenizer};
 
-use crate::flags::{ModelFlags, Offer, PromptFlags, RequestFlags, require_chat_template};
-use crate::outcome::{Outcome, Status, bad_input};
-use crate::terminal::{Out, note, quoted, warn_all};
+use crate::flags::{CorpusFlags, ModelFlags, Offer, PromptFlags, RequestFlags, require_chat_template};
+use crate::outcome::{Outcome, Status};
+use crate::terminal::{Out, note, warn_all};
 use crate::views;
 
 const EXAMPLES: &str = "\
 Examples:
   pellucid next \"The capital of France is\" --top-p 0.9
   pellucid next --chat \"Name a colour.\" --ban blue --trace 20
-  pellucid next --logits Paris=8,Lyon=4.5,cheese=-2 --temperature 1.5";
+  pellucid next --logits Paris=8,Lyon=4.5,cheese=-2 --temperature 1.5
+  pellucid next --corpus example the --top-p 0.9";
 
 /// Show one step's distribution, stage by stage
 #[derive(Debug, clap::Args)]
@@ -28,13 +27,15 @@ pub struct Args {
     chat: bool,
     /// Sample from these logits, with no model
     #[arg(long, value_name = "NAME=LOGIT,...", allow_hyphen_values = true)]
-    #[arg(conflicts_with_all = ["text", "file", "chat"])]
+    #[arg(conflicts_with_all = ["text", "file", "chat", "corpus"])]
     logits: Option<String>,
     /// Print the step as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     model: ModelFlags,
+    #[command(flatten)]
+    corpus: CorpusFlags,
     #[command(flatten)]
     request: RequestFlags<OneStep>,
 }
@@ -84,7 +85,7 @@ fn from_model(args: &Args, request: Request) -> Result<Sampled> {
     if matches!(request.input(), Some(Input::Text(_))) {
         request = request.raw_prompt(!args.chat);
     }
-    let engine = args.model.load()?;
+    let (engine, request) = args.corpus.load(&args.model, request)?;
     if args.chat {
         require_chat_template(&engine, "--chat")?;
     }
@@ -97,27 +98,11 @@ fn from_model(args: &Args, request: Request) -> Result<Sampled> {
 fn from_logits(text: &str, mut request: Request) -> Result<Sampled> {
     /// Whoever types logits wants to see them all, unless they would fill several screens.
     const MOST_LISTED: usize = 100;
-    let (names, logits) = parse_logits(text)?;
+    let Logits { tokenizer, values: logits, .. } = text.parse()?;
     if request.field("trace").is_none() {
-        request = request.trace(names.len().min(MOST_LISTED));
+        request = request.trace(logits.len().min(MOST_LISTED));
     }
-    let tokenizer = Tokenizer::from_tokens(names);
     let sampler = Sampler::new(&tokenizer, request)?;
     warn_all(sampler.warnings());
     Ok(Sampled { step: sampler.sample(&logits, &[])?, seed: sampler.seed(), tokenizer })
-}
-
-fn parse_logits(text: &str) -> Result<(Vec<&str>, Vec<f32>)> {
-    let mut seen = HashSet::new();
-    let entries = text.split(',').map(|entry| {
-        let refuse = |fault| bad_input(format!("--logits has {}, {fault}\n  write a=8,b=4.5", quoted(entry)));
-        let (name, logit) = entry.rsplit_once('=').ok_or_else(|| refuse("which is not NAME=LOGIT"))?;
-        let logit = logit.trim().parse().ok().filter(|logit: &f32| logit.is_finite());
-        match name.trim() {
-            "" => Err(refuse("which has no name")),
-            name if !seen.insert(name) => Err(refuse("whose name is taken")),
-            name => Ok((name, logit.ok_or_else(|| refuse("whose logit is not a finite number"))?)),
-        }
-    });
-    entries.collect()
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use pellucid::{Engine, Input, Message, Prepared, Preset, Reply, Request};
 use pellucid_jobs::store::{self, Entry, Stored};
 
-use crate::flags::{ModelFlags, PriceFlags, PromptFlags, RequestFlags, StoreFlag};
+use crate::flags::{CorpusFlags, ModelFlags, PriceFlags, PromptFlags, RequestFlags, StoreFlag};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::style::DIM;
 use crate::terminal::{Out, note, numbers, remark, styled, warn};
@@ -43,6 +43,8 @@ pub struct Args {
     #[command(flatten)]
     model: ModelFlags,
     #[command(flatten)]
+    corpus: CorpusFlags,
+    #[command(flatten)]
     request: RequestFlags,
     #[command(flatten)]
     prices: PriceFlags,
@@ -58,7 +60,7 @@ pub fn run(args: Args) -> Outcome {
         warn("--color-by does nothing where colour is off; --trace 1 prints the same figures");
     }
 
-    let engine = args.model.load()?;
+    let (engine, request) = args.corpus.load(&args.model, request)?;
     args.check_system(&engine)?;
     let (prepared, entry) = Entry::prepare(&engine, request.clone())?;
     let recorder = args.store.recorder("run", &args.model)?;

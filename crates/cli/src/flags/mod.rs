@@ -6,6 +6,7 @@ mod price;
 mod prompt;
 mod request;
 mod store;
+mod subject;
 mod wording;
 
 pub use job::{JobFlags, open_rows, share};
@@ -14,6 +15,7 @@ pub use price::PriceFlags;
 pub use prompt::{PromptFlags, read_input};
 pub use request::{Offer, RequestFlags, json_of_texts, read_ban_file};
 pub use store::{StoreFlag, recorder};
+pub use subject::{CorpusFlags, SubjectFlags};
 pub use wording::{as_flags, flag_name};
 
 /// Parses a flag's value as a count, with a plainer refusal than the standard library's.

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use pellucid::{Engine, FieldGroup, Score, Step};
+use pellucid::{Corpus, Engine, Error, FieldGroup, Logits, Sampler, Score, Step};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::inside::described;
 use super::{Audience, Route};
 use crate::app::{App, answer};
 use crate::body::Fields;
@@ -14,17 +15,21 @@ use crate::error::ApiResult;
 use crate::openapi;
 
 pub(super) fn routes() -> Vec<Route> {
+    let stand_ins = json!({
+        "logits": described("string", "Logits to sample from in place of the model's, as in a=8,b=4.5."),
+        "corpus": described("string", "A text whose counts of word pairs stand in for the model."),
+    });
     vec![
         inspection(
             "/v1/inspect/next",
             "Gives one step's distribution, stage by stage",
-            schema(|_| true),
+            schema(|_| true, stand_ins),
             next,
         ),
         inspection(
             "/v1/inspect/score",
             "Scores each token of a text",
-            schema(|it| it == FieldGroup::Prompt),
+            schema(|it| it == FieldGroup::Prompt, json!({})),
             score,
         ),
     ]
@@ -43,17 +48,36 @@ pub(super) fn inspection<T: Serialize + 'static>(
     Route::post(path, summary, schema, handler).audience(Audience::Inspector)
 }
 
-fn schema(groups: impl Fn(FieldGroup) -> bool) -> Value {
-    openapi::request(
-        groups,
-        json!({"chat": {"type": "boolean", "description": "Applies the template to `prompt`."}}),
-    )
+/// A body of `prompt` or `messages`, the request fields of some groups, and a route's `own` properties.
+pub(super) fn schema(groups: impl Fn(FieldGroup) -> bool, mut own: Value) -> Value {
+    own["chat"] = described("boolean", "Applies the template to `prompt`.");
+    openapi::request(groups, own)
 }
 
-fn next(engine: &Engine, fields: Fields) -> ApiResult<Step> {
-    Ok(engine.next(fields.into_plain_request()?)?)
+pub(super) fn prompt_ids(engine: &Engine, fields: Fields) -> ApiResult<Vec<u32>> {
+    Ok(engine.tokenizer().prompt(&fields.into_plain_request()?)?.token_ids)
+}
+
+fn next(engine: &Engine, mut fields: Fields) -> ApiResult<Step> {
+    let (logits, corpus) = (fields.take::<String>("logits")?, fields.take::<String>("corpus")?);
+    let request = fields.into_plain_request()?;
+    Ok(match (logits, corpus) {
+        (None, None) => engine.next(request)?,
+        (None, Some(text)) => {
+            let corpus = Corpus::new(&text)?;
+            corpus.engine().next(corpus.tokenized(request)?)?
+        }
+        (Some(text), None) if request.input().is_none() => {
+            let logits: Logits = text.parse()?;
+            Sampler::new(&logits.tokenizer, request)?.sample(&logits.values, &[])?
+        }
+        (Some(_), _) => {
+            let message = "`logits` take the place of a prompt and a model\n  leave out `prompt`, `messages` and `corpus`";
+            return Err(Error::invalid("logits", message).into());
+        }
+    })
 }
 
 fn score(engine: &Engine, fields: Fields) -> ApiResult<Score> {
-    Ok(engine.score(&engine.tokenizer().prompt(&fields.into_plain_request()?)?.token_ids)?)
+    Ok(engine.score(&prompt_ids(engine, fields)?)?)
 }

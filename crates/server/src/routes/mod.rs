@@ -1,7 +1,10 @@
 //! The table of routes. A file here lists its own in a function `routes`, which [`all`] gathers.
 
 mod completions;
+mod explorer;
+mod inside;
 mod inspect;
+mod pieces;
 mod status;
 mod tokenize;
 
@@ -24,10 +27,18 @@ use crate::{bans, log};
 pub(crate) const JSON: &str = "application/json";
 
 pub(crate) fn all() -> Vec<Route> {
-    [completions::routes(), tokenize::routes(), inspect::routes(), status::routes()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        completions::routes(),
+        tokenize::routes(),
+        inspect::routes(),
+        inside::routes(),
+        pieces::routes(),
+        explorer::routes(),
+        status::routes(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// Who may call a route.

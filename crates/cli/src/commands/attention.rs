@@ -1,0 +1,102 @@
+//! `pellucid attention`.
+
+use pellucid::{Attention, AttentionQuery};
+
+use crate::flags::SubjectFlags;
+use crate::outcome::{Outcome, Status};
+use crate::terminal::numbers::percent;
+use crate::terminal::style::{ACCENT, BOLD, DIM};
+use crate::terminal::{Out, Styled, Table, bar, quoted_bytes, spinner, styled};
+
+const EXAMPLES: &str = "\
+One row of weights is listed token by token; of several, each row's strongest tokens are.
+
+Examples:
+  pellucid attention \"The cat sat down because it\" --skip-first
+  pellucid attention \"The cat sat down because it\" --layer 4 --head 3";
+
+/// How many tokens stand for a row, where there are several rows.
+const STRONGEST: usize = 4;
+
+/// Show what a token attends to, by layer and head
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The position of the token that attends, from 0; a negative one counts from the end
+    #[arg(long, value_name = "POSITION", default_value_t = -1, allow_negative_numbers = true)]
+    token: isize,
+    /// Only this layer, from 0 [repeatable]
+    #[arg(long, value_name = "N", value_delimiter = ',', allow_negative_numbers = true)]
+    layer: Vec<usize>,
+    /// Only this head, from 0 [repeatable]
+    #[arg(long, value_name = "N", value_delimiter = ',', allow_negative_numbers = true)]
+    head: Vec<usize>,
+    /// Give each layer one row, the mean of its heads; implied unless --layer, --head or --json is given
+    #[arg(long)]
+    mean: bool,
+    /// Leave out the first token, where heads park spare attention, and scale the rest to 100%
+    #[arg(long)]
+    skip_first: bool,
+    /// Print {"tokens", "layers", "heads", "weights"} as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    subject: SubjectFlags,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let (engine, ids) = args.subject.load()?;
+    let mean = args.mean || (args.layer.is_empty() && args.head.is_empty() && !args.json);
+    let query = AttentionQuery::default().token(args.token).layers(args.layer).heads(args.head);
+    let attention = {
+        let _working = spinner("running");
+        engine.attention(&ids, &query.mean(mean).skip_first(args.skip_first))?
+    };
+
+    let mut out = Out::stdout();
+    if args.json {
+        out.json(&attention)?;
+        return Ok(Status::Done);
+    }
+    let position = attention.tokens.len() - 1;
+    let name = styled(BOLD, quoted_bytes(&attention.tokens[position].bytes));
+    out.line(name.plain(format!(", at position {position}, attends to\n")))?;
+    match attention.weights.as_slice() {
+        [rows] if rows.len() == 1 => out.write(by_token(&attention, &rows[0], out.is_terminal()))?,
+        _ => out.write(by_row(&attention, mean))?,
+    }
+    Ok(Status::Done)
+}
+
+fn by_token(attention: &Attention, weights: &[f32], bars: bool) -> Table {
+    let mut table = Table::new([">position", "token", ">weight", ""]);
+    for (position, (token, &weight)) in attention.tokens.iter().zip(weights).enumerate() {
+        let cells = [
+            styled(DIM, position.to_string()),
+            quoted_bytes(&token.bytes).into(),
+            percent(weight.into()).into(),
+        ];
+        table.row(cells.into_iter().chain(bars.then(|| styled(ACCENT, bar(weight.into(), 40)))));
+    }
+    table
+}
+
+fn by_row(attention: &Attention, mean: bool) -> Table {
+    let places =
+        (1..=STRONGEST.min(attention.tokens.len())).flat_map(|place| [format!("#{place}"), ">".to_owned()]);
+    let mut table = Table::new([">layer", ">head"].map(String::from).into_iter().chain(places));
+    for (layer, rows) in attention.layers.iter().zip(&attention.weights) {
+        for (head, weights) in attention.heads.iter().zip(rows) {
+            let mut positions: Vec<usize> = (0..weights.len()).collect();
+            positions.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
+            let strongest = positions.into_iter().take(STRONGEST).flat_map(|at| {
+                let name =
+                    Styled::from(quoted_bytes(&attention.tokens[at].bytes)).with(DIM, format!("@{at}"));
+                [name, percent(weights[at].into()).into()]
+            });
+            let head = if mean { "mean".to_owned() } else { head.to_string() };
+            table.row([layer.to_string(), head].map(Styled::from).into_iter().chain(strongest));
+        }
+    }
+    table
+}

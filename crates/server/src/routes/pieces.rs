@@ -1,0 +1,116 @@
+//! A prompt's tokens with all that can be said of them: where each came from, its merges, and the cost.
+
+use pellucid::{Engine, Error, FieldGroup, Merge, Prompt, Token};
+use serde::Serialize;
+use serde_json::json;
+
+use super::Route;
+use super::inside::described;
+use super::inspect::{inspection, schema};
+use crate::body::Fields;
+use crate::error::ApiResult;
+
+/// A token is a hundred times its text's size here; `/tokenize` counts more.
+const MAX_TOKENS: usize = 1 << 18;
+const MAX_TOKENS_WITH_MERGES: usize = 1 << 10;
+
+pub(super) fn routes() -> Vec<Route> {
+    let own = json!({
+        "merges": described("boolean", "Lists the merges that build each token."),
+        "price_in": described("number", "The price of a million tokens of input."),
+        "price_out": described("number", "The price of a million tokens of output."),
+    });
+    let body = schema(|group| matches!(group, FieldGroup::Prompt | FieldGroup::Tools), own);
+    vec![inspection(
+        "/v1/inspect/tokens",
+        "Gives a prompt's tokens, with their origin and cost",
+        body,
+        tokens,
+    )]
+}
+
+#[derive(Serialize)]
+struct Pieces {
+    count: usize,
+    /// How many of them the chat template added.
+    from_template: usize,
+    /// Of the caller's own text and tokens.
+    characters_per_token: Option<f64>,
+    context_share: f64,
+    cost_in: Option<f64>,
+    cost_out: Option<f64>,
+    tokens: Vec<Piece>,
+}
+
+#[derive(Serialize)]
+struct Piece {
+    #[serde(flatten)]
+    token: Token,
+    special: bool,
+    from_template: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    merges: Option<Vec<Merge>>,
+}
+
+fn tokens(engine: &Engine, mut fields: Fields) -> ApiResult<Pieces> {
+    let with_merges = fields.take("merges")?.unwrap_or(false);
+    let (price_in, price_out) = (price(&mut fields, "price_in")?, price(&mut fields, "price_out")?);
+    let tokenizer = engine.tokenizer();
+    let prompt = tokenizer.prompt(&fields.into_plain_request()?)?;
+    let (count, limit) =
+        (prompt.token_ids.len(), if with_merges { MAX_TOKENS_WITH_MERGES } else { MAX_TOKENS });
+    if count > limit {
+        let message =
+            format!("the text has {count} tokens, but at most {limit} are listed\n  /tokenize counts more");
+        return Err(Error::invalid("prompt", message).into());
+    }
+
+    let unmarked = |&id: &u32| Piece {
+        token: tokenizer.token(id),
+        special: tokenizer.is_special(id),
+        from_template: false,
+        merges: with_merges.then(|| tokenizer.merges(id)),
+    };
+    let mut tokens: Vec<Piece> = prompt.token_ids.iter().map(unmarked).collect();
+    mark_template(&mut tokens, &prompt);
+    let from_template = tokens.iter().filter(|piece| piece.from_template).count();
+    let characters: usize =
+        prompt.user_ranges.iter().map(|own| prompt.text[own.clone()].chars().count()).sum();
+    let cost = |price: f64| price * count as f64 / 1e6;
+    Ok(Pieces {
+        count,
+        from_template,
+        characters_per_token: (count > from_template)
+            .then(|| characters as f64 / (count - from_template) as f64),
+        context_share: count as f64 / engine.context() as f64,
+        cost_in: price_in.map(cost),
+        cost_out: price_out.map(cost),
+        tokens,
+    })
+}
+
+fn price(fields: &mut Fields, name: &str) -> ApiResult<Option<f64>> {
+    match fields.take::<f64>(name)? {
+        Some(price) if price < 0.0 => {
+            Err(Error::invalid(name, format!("`{name}` is {price}, but must be 0 or more")).into())
+        }
+        price => Ok(price),
+    }
+}
+
+/// Marks the tokens that hold none of the caller's text.
+fn mark_template(tokens: &mut [Piece], prompt: &Prompt) {
+    let (mut controls, mut start) = (prompt.control_ranges.iter().peekable(), 0);
+    let text = prompt.text.as_bytes();
+    for piece in tokens {
+        let bytes = piece.token.bytes.as_slice();
+        // Normalization can change a text's length, so the place is found anew at each control token.
+        let control = controls.next_if(|&control| piece.special && text[control.clone()] == *bytes);
+        let added_space = bytes.first() == Some(&b' ') && text.get(start) != Some(&b' ');
+        let span = control.cloned().unwrap_or(start..start + bytes.len() - usize::from(added_space));
+        let own = &prompt.user_ranges;
+        let next_own = own.get(own.partition_point(|own| own.end <= span.start));
+        piece.from_template = next_own.is_none_or(|own| own.start >= span.end.max(span.start + 1));
+        start = span.end;
+    }
+}

@@ -1,0 +1,147 @@
+// All that the user has chosen. It lives in the address's fragment, which is never sent to the server.
+
+/** @import { Plan } from "./types.js" */
+
+export const MAX_BRANCHES = 32;
+
+const DEFAULTS = {
+  view: "tokens",
+  prompt: "Why is the sky blue?",
+  system: "",
+  chat: true,
+  /** A position in the prompt and the reply together. -1 is the last. */
+  token: -1,
+
+  compare: "Γιατί είναι μπλε ο ουρανός;",
+  ids: false,
+  price_in: "",
+  price_out: "",
+
+  /** Empty means the selected token. */
+  expression: "king - man + woman",
+  words:
+    "king, queen, prince, princess, cat, dog, horse, lion, red, green, blue, yellow, Paris, Rome, London",
+  depth: -1,
+
+  layer: -1,
+  /** -1 is the mean of all heads. */
+  head: -1,
+  skip_first: true,
+
+  source: "model",
+  logits: "Paris=8, Lyon=4.5, Marseille=4, cheese=-2",
+  /** Empty means the server's example. */
+  corpus: "",
+  corpus_prompt: "the",
+  temperature: 0.8,
+  top_k: 0,
+  top_p: 0.9,
+  min_p: 0,
+  typical_p: 1,
+  top_n_sigma: 0,
+  repetition_penalty: 1,
+  sampler_order: "default",
+  seed: 7,
+
+  max_tokens: 120,
+  schema: "",
+  ban: "",
+  color: "probability",
+  branches: /** @type {Plan[]} */ ([]),
+  branch: 0,
+};
+
+/** @typedef {typeof DEFAULTS} State */
+
+/** @type {Record<string, string[]>} */
+const CHOICES = {
+  view: ["tokens", "embeddings", "transformer", "sampler", "loop"],
+  source: ["model", "corpus", "logits"],
+  color: ["probability", "entropy"],
+};
+
+/** @type {State} */
+export const state = { ...DEFAULTS };
+
+/** @type {Set<() => void>} */
+const watchers = new Set();
+let notifying = false;
+let saving = 0;
+
+/** @param {() => void} watcher called after every change, of the state or of the tokens */
+export const watch = (watcher) => watchers.add(watcher);
+
+export function notify() {
+  if (notifying) return;
+  notifying = true;
+  queueMicrotask(() => {
+    notifying = false;
+    for (const watcher of watchers) watcher();
+  });
+}
+
+/** @param {Partial<State>} changes */
+export function change(changes) {
+  const moved = changes.view !== undefined && changes.view !== state.view;
+  if (moved) save();
+  Object.assign(state, changes);
+  if (moved) history.pushState(null, "", link());
+  // Browsers limit how often the address may change, and a slider would pass that limit.
+  clearTimeout(saving);
+  saving = setTimeout(save, 200);
+  notify();
+}
+
+const save = () => history.replaceState(null, "", link());
+
+/** The address that brings back the present state. */
+export function link() {
+  const defaults = /** @type {Record<string, unknown>} */ (DEFAULTS);
+  const fields = new URLSearchParams();
+  for (const [name, value] of Object.entries(state)) {
+    const text = JSON.stringify(value);
+    if (text !== JSON.stringify(defaults[name])) fields.set(name, typeof value === "string" ? value : text);
+  }
+  return new URL(`#${fields}`, location.href).href;
+}
+
+/** Takes the state from the address, and returns the names whose values could not be read. */
+export function restore() {
+  clearTimeout(saving);
+  const fields = new URLSearchParams(location.hash.slice(1));
+  const unread = [];
+  for (const [name, fallback] of Object.entries(DEFAULTS)) {
+    const text = fields.get(name);
+    const value = text === null ? fallback : read(name, text, fallback);
+    if (value === undefined) unread.push(name);
+    Object.assign(state, { [name]: value ?? fallback });
+  }
+  notify();
+  return unread;
+}
+
+/**
+ * @param {string} name
+ * @param {string} text
+ * @param {unknown} fallback
+ */
+function read(name, text, fallback) {
+  if (typeof fallback === "string") return (CHOICES[name]?.includes(text) ?? true) ? text : undefined;
+  try {
+    const value = JSON.parse(text);
+    if (name === "branches") return value.length <= MAX_BRANCHES && value.every(isPlan) ? value : undefined;
+    const isIndex = fallback === -1 || name === "branch";
+    return typeof value === typeof fallback && (!isIndex || Number.isInteger(value)) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * @param {any} plan
+ * @param {number} index
+ */
+function isPlan({ fields, parent, at, token }, index) {
+  const forks = [parent, at, token].every((value) => Number.isInteger(value) && value >= 0) && parent < index;
+  return fields?.constructor === Object && (index === 0 ? parent === undefined : forks);
+}

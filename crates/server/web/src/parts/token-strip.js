@@ -1,0 +1,135 @@
+/** @import { Token } from "../core/types.js" */
+import { h } from "../core/dom.js";
+import { spelling, visible } from "../core/format.js";
+
+let strips = 0;
+
+/**
+ * Tokens as running text, one of which can be selected by pointer or by arrow keys.
+ *
+ * Only tokens that changed are touched, so a long reply costs little as it grows.
+ */
+export class TokenStrip extends HTMLElement {
+  /** @type {Token[]} */
+  #tokens = [];
+  /** @type {HTMLElement[]} */
+  #pieces = [];
+  /** @type {(number | undefined)[]} */
+  #heat = [];
+  #selected = -1;
+  #prose;
+
+  /**
+   * @param {string} label
+   * @param {"pieces" | "plain" | "prose"} look prose joins characters that tokens have split
+   * @param {(index: number) => void} [select]
+   */
+  constructor(label, look, select) {
+    super();
+    this.#prose = look === "prose";
+    this.id = `strip-${strips++}`;
+    this.className = look;
+    this.dir = "auto";
+    this.tabIndex = 0;
+    this.setAttribute("role", select ? "listbox" : "group");
+    this.setAttribute("aria-label", label);
+    if (!select) return;
+    this.setAttribute("aria-orientation", "horizontal");
+    this.addEventListener("click", ({ target }) => {
+      const index = this.#pieces.indexOf(/** @type {HTMLElement} */ (target));
+      if (index >= 0) select(index);
+    });
+    this.addEventListener("keydown", (event) => {
+      const [at, last] = [this.#selected, this.#pieces.length - 1];
+      const to = {
+        ArrowLeft: at - 1,
+        ArrowRight: at + 1,
+        PageUp: at - 20,
+        PageDown: at + 20,
+        Home: 0,
+        End: last,
+      }[event.key];
+      if (to === undefined || last < 0 || event.altKey || event.metaKey) return;
+      event.preventDefault();
+      select(Math.max(0, Math.min(to, last)));
+    });
+  }
+
+  /**
+   * @param {Token[]} tokens
+   * @param {number} selected
+   */
+  show(tokens, selected = -1) {
+    let same = 0;
+    while (same < tokens.length && tokens[same] === this.#tokens[same]) same++;
+    for (const piece of this.#pieces.splice(same)) piece.remove();
+    this.#heat.length = same;
+    if (this.#selected >= same) this.#selected = -1;
+    this.#tokens = tokens;
+    for (let index = same; index < tokens.length; index++)
+      this.#pieces.push(this.appendChild(this.#piece(index)));
+    this.#select(selected);
+  }
+
+  /** @param {number} index */
+  #piece(index) {
+    const token = this.#tokens[index];
+    const text = this.#prose ? visible(this.#completed(index)) : spelling(token);
+    const kinds = [token.from_template && "template", token.special && "special"];
+    const properties = {
+      id: `${this.id}-${index}`,
+      class: kinds.filter(Boolean).join(" ") || null,
+      role: this.role === "listbox" && "option",
+      "data-id": token.id,
+    };
+    // A generated line break keeps the piece itself in one box.
+    return h("span", { ...properties, "data-breaks": token.text.includes("\n") }, text);
+  }
+
+  /**
+   * The characters whose last byte is in this token.
+   * @param {number} index
+   */
+  #completed(index) {
+    const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+    const run = this.#tokens.slice(Math.max(index - 3, 0), index + 1);
+    return run.map(({ bytes = [] }) => decoder.decode(Uint8Array.from(bytes), { stream: true })).at(-1) ?? "";
+  }
+
+  /** @param {number} index */
+  #select(index) {
+    if (index === this.#selected) return;
+    this.#pieces[this.#selected]?.removeAttribute("aria-selected");
+    this.#selected = index;
+    const piece = this.#pieces[index];
+    if (!piece) return this.removeAttribute("aria-activedescendant");
+    piece.setAttribute("aria-selected", "true");
+    this.setAttribute("aria-activedescendant", piece.id);
+    const [top, bottom] = [piece.offsetTop - 12, piece.offsetTop + piece.offsetHeight + 12];
+    this.scrollTop = Math.min(Math.max(this.scrollTop, bottom - this.clientHeight), top);
+  }
+
+  /**
+   * @param {string} kind a class
+   * @param {boolean[]} marked which tokens have it
+   */
+  mark(kind, marked) {
+    for (const [index, piece] of this.#pieces.entries()) piece.classList.toggle(kind, marked[index]);
+  }
+
+  /**
+   * Tints the tokens.
+   * @param {number[]} heat from 0 to 1 for each token; those past its end get none
+   * @param {(index: number) => string} describe
+   */
+  tint(heat, describe) {
+    for (const [index, piece] of this.#pieces.entries()) {
+      if (heat[index] === this.#heat[index]) continue;
+      this.#heat[index] = heat[index];
+      piece.style.setProperty("--heat", String(heat[index] ?? 0));
+      piece.title = index < heat.length ? describe(index) : "";
+    }
+  }
+}
+
+customElements.define("token-strip", TokenStrip);
