@@ -63,7 +63,13 @@ pub fn run(args: Args) -> Outcome {
     let (engine, request) = args.corpus.load(&args.model, request)?;
     args.check_system(&engine)?;
     let (prepared, entry) = Entry::prepare(&engine, request.clone())?;
-    let recorder = args.store.recorder("run", &args.model)?;
+    let recorder = match (engine.summary(), args.store.path()) {
+        (None, Some(_)) => {
+            warn("the reply is not stored: a run is replayed from its model, and --corpus has none");
+            None
+        }
+        _ => args.store.recorder("run", &args.model)?,
+    };
     views::mention_fallback(&request, &prepared.settings().to_json());
     if args.show_prompt {
         show_prompt(&prepared);

@@ -1,8 +1,11 @@
 /** @import { Call, Plan, Step } from "./types.js" */
 import { messageOf, stream } from "./api.js";
 
-/** How many candidates each step of a reply lists. */
-const CANDIDATES = 8;
+/** How many candidates each step of a reply holds: usually all that survive, which the draw's line needs. */
+const CANDIDATES = 32;
+
+/** Warnings that say no more than the reply's ending does. */
+const ENDINGS = ["truncated", "closed_early"];
 
 /**
  * One reply: a request of its own, which starts with its parent's tokens up to the fork.
@@ -82,7 +85,8 @@ export class Branch {
       inherited = Math.max(inherited - trace.length, 0);
       this.stopCause = stop_cause ?? this.stopCause;
       this.closedEarly ||= closed_early === true;
-      this.warnings.push(...(chunk.pellucid?.warnings ?? []).map((warning) => warning.message));
+      const warnings = (chunk.pellucid?.warnings ?? []).filter(({ code }) => !ENDINGS.includes(code));
+      this.warnings.push(...warnings.map((warning) => warning.message));
       if (!this.paused) this.shown = this.steps.length;
       this.changed();
     }
@@ -95,10 +99,10 @@ export class Branch {
     this.changed();
   }
 
-  /** Pauses, and shows one more step as soon as it has come. */
+  /** Pauses, and shows one more step as soon as it has come. After the last it starts over. */
   step() {
     this.paused = true;
-    this.shown = Math.min(this.shown, this.steps.length) + 1;
+    this.shown = (this.over ? this.at : Math.min(this.shown, this.steps.length)) + 1;
     this.changed();
   }
 

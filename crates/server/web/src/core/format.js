@@ -34,6 +34,12 @@ export const money = (amount) => amount.toLocaleString("en", { maximumSignifican
 /** @param {number[]} bytes */
 export const hex = (bytes) => bytes.map((byte) => byte.toString(16).toUpperCase().padStart(2, "0")).join(" ");
 
+/** @param {string} character */
+const escaped = (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`;
+
+/** @param {Token} token */
+const isPartial = ({ text, bytes }) => bytes !== undefined && text.includes("\ufffd");
+
 /**
  * Makes visible what would be invisible, or would reorder the text around it.
  * @param {string} text
@@ -42,20 +48,24 @@ export const visible = (text) =>
   text
     .replaceAll("\n", "↵")
     .replaceAll("\t", "⇥")
-    .replace(/[\p{Cc}\p{Bidi_Control}\ufeff]/gu, (control) => `\\u{${control.charCodeAt(0).toString(16)}}`);
+    .replace(/[\p{Cc}\p{Bidi_Control}\ufeff]/gu, escaped);
 
 /**
  * A token's text, or its bytes where they are only part of a character.
  * @param {Token} token
  */
-export const spelling = ({ text, bytes }) =>
-  bytes && text.includes("\ufffd") ? `‹${hex(bytes)}›` : visible(text);
+export const spelling = (token) => (isPartial(token) ? `‹${hex(token.bytes ?? [])}›` : visible(token.text));
 
 /**
  * A token on its own, where its spaces have to be seen.
  * @param {Token} token
  */
-export const label = (token) => spelling(token).replaceAll(" ", token.text.includes("\ufffd") ? " " : "·");
+export const label = (token) =>
+  isPartial(token)
+    ? spelling(token)
+    : spelling(token)
+        .replaceAll(" ", "·")
+        .replace(/[\p{Z}\p{Cf}]/gu, escaped);
 
 /** @param {Token} token */
 export const chip = (token) => h("code", { class: "chip", title: `Token ${token.id}` }, label(token));

@@ -85,12 +85,19 @@ export function selected() {
   return state.token < 0 ? last : Math.min(state.token, last);
 }
 
+/** The same, for views of a token alone. With none chosen, the user's longest has the most to show. */
+export function featured() {
+  const lengths = sequence.prompt.map((token) => (token.from_template ? 0 : token.text.length));
+  return state.token < 0 ? lengths.indexOf(lengths.reduce((a, b) => Math.max(a, b), 0)) : selected();
+}
+
 /**
- * The tokens up to the selected one, as request fields.
+ * The tokens up to a position, as request fields.
+ * @param {number} position
  * @returns {Fields | null} null while they are still on their way
  */
-export function selectionFields() {
-  const [tokens, position] = [allTokens(), selected()];
+export function fieldsUpTo(position) {
+  const tokens = allTokens();
   const branch = currentBranch();
   const moving = branch?.running && !branch.paused && (state.token < 0 || state.token >= tokens.length);
   if (sequence.stale || moving) return null;

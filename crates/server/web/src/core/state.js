@@ -6,21 +6,20 @@ export const MAX_BRANCHES = 32;
 
 const DEFAULTS = {
   view: "tokens",
-  prompt: "Why is the sky blue?",
+  prompt: "Write the first line of a ghost story.",
   system: "",
   chat: true,
   /** A position in the prompt and the reply together. -1 is the last. */
   token: -1,
 
-  compare: "Γιατί είναι μπλε ο ουρανός;",
+  compare: "Γράψε την πρώτη γραμμή μιας ιστορίας με φαντάσματα.",
   ids: false,
   price_in: "",
   price_out: "",
 
   /** Empty means the selected token. */
   expression: "king - man + woman",
-  words:
-    "king, queen, prince, princess, cat, dog, horse, lion, red, green, blue, yellow, Paris, Rome, London",
+  words: "king, queen, prince, princess, cat, dog, horse, rabbit, red, green, blue, yellow, ghost, witch",
   depth: -1,
 
   layer: -1,

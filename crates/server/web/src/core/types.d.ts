@@ -80,7 +80,7 @@ export interface Step {
 
 export interface Chunk {
   choices: { pellucid?: { trace?: Step[]; stop_cause?: string; closed_early?: boolean } }[];
-  pellucid?: { warnings: { message: string }[]; timings: { decode_tokens_per_s: number | null } };
+  pellucid?: { warnings: { code: string; message: string }[] };
 }
 
 export type Fields = Record<string, unknown>;

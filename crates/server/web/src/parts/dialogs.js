@@ -40,7 +40,9 @@ export function share(call) {
       h("h2", {}, "Reproduce this"),
       button("Close", () => dialog.close()),
     ),
-    note("The same model, prompt, settings and seed give the same result, to the bit."),
+    note(
+      "Each gives the same result to the bit. The command also needs the server's --quantize and --kv, if it has any.",
+    ),
     ...forms.map(section),
   );
   document.body.append(dialog);

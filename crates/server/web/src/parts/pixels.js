@@ -2,7 +2,7 @@
 
 import { h } from "../core/dom.js";
 
-const POSITIVE = [18, 143, 168];
+const POSITIVE = [16, 156, 186];
 const NEGATIVE = [224, 138, 30];
 /** Browsers refuse much wider canvases. Past this, a pixel shows the strongest of its values. */
 const MAX_WIDTH = 4096;

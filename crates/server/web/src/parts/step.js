@@ -83,7 +83,9 @@ export function funnel({ stages, model }, vocab) {
  * The line from 0 to 1 that the survivors share in order of id, and where the random number fell on it.
  * @param {Step} step
  */
-export function draw({ draw, token, candidates, final }) {
+export function draw({ draw, token, candidates, final, stages }) {
+  if (stages.some(({ name }) => name === PICKED))
+    return note("This branch starts here: you picked ", chip(token), ".");
   if (draw === null)
     return note("No draw: at temperature 0 the likeliest survivor, ", chip(token), ", is taken.");
   const survivors = candidates.filter((each) => !each.removed_by).sort((a, b) => a.id - b.id);
@@ -105,7 +107,7 @@ export function draw({ draw, token, candidates, final }) {
     { class: "draw" },
     h(
       "div",
-      { class: "line", "--at": draw, "aria-hidden": "true" },
+      { class: complete ? "line" : "line unlisted", "--at": draw, "aria-hidden": "true" },
       ...(complete ? survivors.map(segment) : []),
     ),
     note(
@@ -114,7 +116,7 @@ export function draw({ draw, token, candidates, final }) {
       " fell on ",
       chip(token),
       `. The line from 0 to 1 holds ${counted(final.kept, "token")} in order of id`,
-      complete ? "." : ", not all of which this step lists.",
+      complete ? "." : ", too many to draw.",
     ),
   );
 }

@@ -75,15 +75,20 @@ export class TokenStrip extends HTMLElement {
   #piece(index) {
     const token = this.#tokens[index];
     const text = this.#prose ? visible(this.#completed(index)) : spelling(token);
-    const kinds = [token.from_template && "template", token.special && "special"];
+    const kinds = [
+      token.from_template && "template",
+      token.special && "special",
+      token.text.startsWith(" ") && "word",
+      token.text.includes("\n") && "breaks",
+      token.bytes?.length === 0 && "silent",
+    ];
     const properties = {
       id: `${this.id}-${index}`,
       class: kinds.filter(Boolean).join(" ") || null,
       role: this.role === "listbox" && "option",
       "data-id": token.id,
     };
-    // A generated line break keeps the piece itself in one box.
-    return h("span", { ...properties, "data-breaks": token.text.includes("\n") }, text);
+    return h("span", properties, text);
   }
 
   /**

@@ -3,13 +3,13 @@
 import { inspect } from "../core/api.js";
 import { bar, card, h, note, table } from "../core/dom.js";
 import { chip, count, counted, fixed, percent } from "../core/format.js";
-import { allTokens, model, selected } from "../core/sequence.js";
+import { allTokens, featured, model } from "../core/sequence.js";
 import { change, state } from "../core/state.js";
 import { Answer } from "../parts/answer.js";
 import { slider, textBox } from "../parts/controls.js";
 import { pixels } from "../parts/pixels.js";
 import { TokenStrip } from "../parts/token-strip.js";
-import { aboutSelection, callOf, showSelection, View } from "./view.js";
+import { aboutSelection, callOf, View } from "./view.js";
 
 const depth = () => (state.depth < 0 ? model.layers : state.depth);
 
@@ -172,13 +172,13 @@ export class EmbeddingsView extends View {
 
   #neighborsCall() {
     if (state.expression.trim()) return inspect("neighbors", { prompt: state.expression });
-    return aboutSelection(() => inspect("neighbors", { prompt: `#${allTokens()[selected()].id}` }));
+    return aboutSelection(() => inspect("neighbors", { prompt: `#${allTokens()[featured()].id}` }));
   }
 
   /** @override */
   update() {
-    showSelection(this.#strip);
-    const token = allTokens()[selected()];
+    this.#strip.show(allTokens(), featured());
+    const token = allTokens()[featured()];
     this.#expression.placeholder = token
       ? `The selected token, ${JSON.stringify(token.text)}`
       : "king - man + woman";
@@ -193,10 +193,11 @@ export class EmbeddingsView extends View {
         ? "Type three words or more, with commas between."
         : inspect("embeddings", { words, project: 2 }),
     );
-    this.#before.show(aboutSelection((fields) => inspect("embeddings", { ...fields, token: -1, layer: 0 })));
-    this.#after.show(
-      aboutSelection((fields) => inspect("embeddings", { ...fields, token: -1, layer: depth() })),
-    );
+    /** @param {number} layer */
+    const after = (layer) =>
+      aboutSelection((fields) => inspect("embeddings", { ...fields, token: -1, layer }), featured());
+    this.#before.show(after(0));
+    this.#after.show(after(depth()));
   }
 
   /** @override */

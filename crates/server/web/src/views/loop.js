@@ -23,6 +23,8 @@ import { BranchTree } from "./branch-tree.js";
 import { EntropyLine } from "./entropy-line.js";
 import { View } from "./view.js";
 
+const ROWS = 8;
+
 /** The entropy that gets the strongest tint. */
 const FULL_BITS = 6;
 
@@ -73,7 +75,7 @@ function stepDetail(step, at) {
   const token = sequence.prompt.length + at - 1;
   return [
     spread(step),
-    candidates(step, step.candidates.length, take),
+    candidates(step, ROWS, take),
     !canFork() && note("The tree is full. Generate starts another."),
     funnel(step, model.vocab),
     draw(step),
@@ -123,11 +125,20 @@ export class LoopView extends View {
   );
   #detail = h("div", { class: "stack step" });
   #position = h("span", { class: "status" });
-  #pause = button("Pause", () => currentBranch()?.pause(!currentBranch()?.paused));
-  #next = button("Step", () => {
-    if (currentBranch()?.over ?? true) generate();
-    currentBranch()?.step();
+  #pause = button("Pause", () => {
+    const branch = currentBranch();
+    branch?.pause(!branch.paused);
     change({ token: -1 });
+  });
+  #next = button("Step", () => {
+    if (!currentBranch()) generate();
+    const branch = currentBranch();
+    branch?.step();
+    if (branch) select(branch.shown - 1);
+  });
+  #reseed = button("New seed", () => {
+    change({ seed: state.seed + 1 });
+    generate();
   });
   #branches = card("Branches", null, this.#tree);
   /** What the detail and the remarks were last drawn from. */
@@ -146,7 +157,7 @@ export class LoopView extends View {
       [
         card(
           "Reply",
-          h("div", { class: "row" }, this.#pause, this.#next, color),
+          h("div", { class: "row" }, this.#pause, this.#next, this.#reseed, color),
           this.#empty,
           this.#strip,
           h("p", { class: "legend" }, h("i", { class: "ramp" }), this.#legend, this.#overruled, this.#status),
@@ -169,6 +180,7 @@ export class LoopView extends View {
     this.#strip.hidden = this.#branches.hidden = !branch;
     this.#pause.textContent = branch?.paused && !branch.over ? "Resume" : "Pause";
     this.#pause.disabled = branch?.over ?? true;
+    this.#next.textContent = branch?.over ? "Step through" : "Step";
     this.#status.textContent = branch ? status(branch) : "";
     this.setAttribute("data-writing", String(branch !== undefined && !branch.over && !branch.paused));
     this.#showReply(steps, at);
@@ -186,7 +198,9 @@ export class LoopView extends View {
     const byEntropy = state.color === "entropy";
     /** @param {Step} step */
     const heat = (step) =>
-      byEntropy ? Math.min(step.model.entropy_bits / FULL_BITS, 1) : 1 - chosen(step).model_probability;
+      byEntropy
+        ? Math.min(step.model.entropy_bits / FULL_BITS, 1)
+        : (1 - chosen(step).model_probability) ** 3;
     /** @param {number} index */
     const describe = (index) =>
       `${percent(chosen(steps[index]).model_probability)} likely, ${fixed(steps[index].model.entropy_bits)} bits`;

@@ -9,7 +9,7 @@ import { samplerControls } from "../parts/sampler-controls.js";
 import { candidates, draw, funnel, spread } from "../parts/step.js";
 import { aboutSelection, callOf, selectionStrip, showSelection, View } from "./view.js";
 
-const ROWS = 12;
+const ROWS = 11;
 /** More than are listed, so that the line of the draw usually has all its parts. */
 const CANDIDATES = 100;
 
@@ -37,7 +37,7 @@ async function write(words) {
 }
 
 export class SamplerView extends View {
-  #strip = selectionStrip("plain");
+  #strip = selectionStrip();
   #sources = {
     model: h("div", {}, this.#strip, note("The candidates are for the token after the selected one.")),
     corpus: h(
@@ -59,12 +59,17 @@ export class SamplerView extends View {
     logits: labelled("Tokens and their logits", textBox("logits", { class: "mono" })),
   };
   #step = new Answer((/** @type {Step} */ step, { body }) => [
-    card("Candidates", null, spread(step), candidates(step, ROWS)),
-    card(
-      "Stages, then the draw",
-      null,
-      funnel(step, "corpus" in body || "logits" in body ? undefined : model.vocab),
-      draw(step),
+    card("Candidates", null, candidates(step, ROWS)),
+    h(
+      "div",
+      { class: "stack" },
+      card(
+        "Stages",
+        null,
+        spread(step),
+        funnel(step, "corpus" in body || "logits" in body ? undefined : model.vocab),
+      ),
+      card("The draw", null, draw(step)),
     ),
   ]);
 
@@ -78,7 +83,6 @@ export class SamplerView extends View {
       ["corpus", "Word counts"],
       ["logits", "Typed logits"],
     ]);
-    this.#step.className = "stack";
     this.columns(
       [card("Logits from", source, ...Object.values(this.#sources)), this.#step],
       [card("Settings", null, samplerControls())],

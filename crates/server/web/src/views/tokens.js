@@ -3,7 +3,7 @@
 import { inspect } from "../core/api.js";
 import { card, figures, h, note } from "../core/dom.js";
 import { chip, count, counted, fixed, hex, money, percent } from "../core/format.js";
-import { allTokens, model, promptFields, selected, sequence } from "../core/sequence.js";
+import { allTokens, featured, model, promptFields, sequence } from "../core/sequence.js";
 import { change, state } from "../core/state.js";
 import { Answer } from "../parts/answer.js";
 import { checkbox, labelled, textBox } from "../parts/controls.js";
@@ -148,10 +148,7 @@ export class TokensView extends View {
 
   /** @override */
   update() {
-    // With nothing chosen, the longest of the user's own tokens has the most merges to show.
-    const lengths = sequence.prompt.map((token) => (token.from_template ? 0 : token.text.length));
-    const longest = lengths.indexOf(lengths.reduce((a, b) => Math.max(a, b), 0));
-    const position = state.token < 0 ? longest : selected();
+    const position = featured();
     const token = this.#otherTokens[this.#other] ?? allTokens()[position];
     this.classList.toggle("with-ids", state.ids);
     this.#strip.show(

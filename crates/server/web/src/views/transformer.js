@@ -96,13 +96,12 @@ function lens({ layers }) {
 }
 
 export class TransformerView extends View {
-  #strip = selectionStrip("plain");
+  #strip = selectionStrip();
+  /** @type {number[]} */
+  #weights = [];
   #strongest = new Answer((/** @type {Attention} */ { tokens, weights: [[weights]] }) => {
-    const largest = weights.reduce((most, weight) => Math.max(most, weight), 0);
-    this.#strip.tint(
-      weights.map((weight) => Math.sqrt(weight / (largest || 1))),
-      (key) => percent(weights[key]),
-    );
+    this.#weights = weights;
+    this.#tint();
     const keys = [...weights.keys()].sort((a, b) => weights[b] - weights[a]).slice(0, 5);
     const items = keys.map((key) => h("li", {}, chip(tokens[key]), h("span", {}, percent(weights[key]))));
     return [h("ol", { class: "strongest", "aria-label": "Strongest weights" }, ...items)];
@@ -151,9 +150,19 @@ export class TransformerView extends View {
     );
   }
 
+  #tint() {
+    const weights = this.#weights;
+    const largest = weights.reduce((most, weight) => Math.max(most, weight), 0);
+    this.#strip.tint(
+      weights.map((weight) => Math.sqrt(weight / (largest || 1))),
+      (key) => percent(weights[key]),
+    );
+  }
+
   /** @override */
   update() {
     showSelection(this.#strip);
+    this.#tint();
     this.#headsTitle.textContent = `Every head of layer ${layer()}`;
     this.style.setProperty("--layer", String(layer()));
     this.style.setProperty("--head", String(state.head));

@@ -1,7 +1,7 @@
 /** @import { Child } from "../core/dom.js" */
 /** @import { Call } from "../core/types.js" */
 import { h, present } from "../core/dom.js";
-import { allTokens, selected, selectionFields } from "../core/sequence.js";
+import { allTokens, fieldsUpTo, selected } from "../core/sequence.js";
 import { change } from "../core/state.js";
 import { TokenStrip } from "../parts/token-strip.js";
 
@@ -35,11 +35,8 @@ export class View extends HTMLElement {
   }
 }
 
-/**
- * The shared tokens, where a click moves the shared selection.
- * @param {"pieces" | "plain"} look
- */
-export const selectionStrip = (look) => new TokenStrip("Tokens", look, (token) => change({ token }));
+/** The shared tokens, where a click moves the shared selection. */
+export const selectionStrip = () => new TokenStrip("Tokens", "plain", (token) => change({ token }));
 
 /** @param {TokenStrip} strip */
 export const showSelection = (strip) => strip.show(allTokens(), selected());
@@ -48,9 +45,9 @@ export const showSelection = (strip) => strip.show(allTokens(), selected());
  * What an `Answer` about the selected token should show.
  * @param {(fields: Call["body"]) => Call} ask
  */
-export function aboutSelection(ask) {
-  const fields = selectionFields();
-  return fields && (selected() < 0 ? "Type a prompt to begin." : ask(fields));
+export function aboutSelection(ask, position = selected()) {
+  const fields = fieldsUpTo(position);
+  return fields && (position < 0 ? "Type a prompt to begin." : ask(fields));
 }
 
 /** @param {Call | string | null} shown */
