@@ -70,7 +70,11 @@ def main() -> int:
     parser.add_argument("--limit", type=int, help="items of each task")
     args = parser.parse_args()
 
-    served = {"model": args.model, "base_url": f"{args.url}/v1/completions", "tokenizer_backend": "huggingface"}
+    served = {
+        "model": args.model,
+        "base_url": f"{args.url}/v1/completions",
+        "tokenizer_backend": "huggingface",
+    }
     ours = evaluate("local-completions", served, args.tasks, args.limit)
     theirs = evaluate("hf", {"pretrained": args.model, "dtype": "float32"}, args.tasks, args.limit)
 

@@ -58,7 +58,9 @@ def main() -> int:
         prefix = random.choices(prose, k=args.tokens)
         (cold, _), (warm, cached) = (first_token(args.url, prefix + tokenize(args.url, q)) for q in QUESTIONS)
         gains.append(cold / warm)
-        print(f"cold {cold * 1e3:.0f} ms, warm {warm * 1e3:.0f} ms with {cached} cached: {gains[-1]:.1f} times")
+        print(
+            f"cold {cold * 1e3:.0f} ms, warm {warm * 1e3:.0f} ms with {cached} cached: {gains[-1]:.1f} times"
+        )
     print(f"median: {statistics.median(gains):.1f} times")
     return int(statistics.median(gains) < args.at_least)
 

@@ -72,7 +72,11 @@ def test_a_client_that_stops_reading_holds_up_nobody(tiny):
 
 def test_sigterm_lets_a_running_stream_finish():
     with Server() as server:
-        fields = {"max_tokens": 3000, "stream_options": {"include_usage": True}, "extra_body": {"ignore_eos": True}}
+        fields = {
+            "max_tokens": 3000,
+            "stream_options": {"include_usage": True},
+            "extra_body": {"ignore_eos": True},
+        }
         stream = server.openai.chat.completions.create(model="x", messages=HELLO, stream=True, **fields)
         next(stream)
         server.process.send_signal(signal.SIGTERM)

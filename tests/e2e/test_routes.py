@@ -33,7 +33,9 @@ def test_echoed_logprobs_are_those_of_transformers(gpt2):
 
 
 def test_a_split_character_streams_whole_and_its_bytes_join(gpt2):
-    choices = [chunk["choices"][0] for chunk in gpt2.chunks(COMPLETIONS, prompt="a", regex="🦀{3}", logprobs=0)]
+    choices = [
+        chunk["choices"][0] for chunk in gpt2.chunks(COMPLETIONS, prompt="a", regex="🦀{3}", logprobs=0)
+    ]
     entries = [entry for choice in choices if choice["logprobs"] for entry in choice["logprobs"]["content"]]
     assert "".join(choice["text"] for choice in choices) == "🦀🦀🦀"
     assert bytes(byte for entry in entries for byte in entry["bytes"]).decode() == "🦀🦀🦀"
@@ -42,7 +44,9 @@ def test_a_split_character_streams_whole_and_its_bytes_join(gpt2):
 def test_a_list_of_prompts_gives_what_each_gives_alone(tiny):
     fields = {"n": 2, "seed": 3, "echo": True, "logprobs": 1}
     prompts = ["One", "Two of them"]
-    alone = [choice for text in prompts for choice in tiny.post(COMPLETIONS, prompt=text, **fields)["choices"]]
+    alone = [
+        choice for text in prompts for choice in tiny.post(COMPLETIONS, prompt=text, **fields)["choices"]
+    ]
     ids = [tiny.post("/tokenize", prompt=text)["tokens"] for text in prompts]
     for listed in [prompts, ids]:
         reply = tiny.post(COMPLETIONS, prompt=listed, **fields)
@@ -66,7 +70,9 @@ def test_content_parts_and_the_developer_role_give_the_same_prompt(tiny):
     plain = [{"role": role, "content": text} for role, text in turns]
     parts = [{"role": role, "content": [{"type": "text", "text": text}]} for role, text in turns]
     parts[0]["role"] = "developer"
-    one, other = (tiny.post(CHAT, messages=them, trace=1, max_tokens=1)["pellucid"] for them in [plain, parts])
+    one, other = (
+        tiny.post(CHAT, messages=them, trace=1, max_tokens=1)["pellucid"] for them in [plain, parts]
+    )
     assert "Be brief." in one["prompt"]
     assert one["prompt_token_ids"] == other["prompt_token_ids"]
 

@@ -42,7 +42,14 @@ class Soak:
         rng = random.Random(index)
         stream = rng.random() < 0.5
         payload = json.dumps({**body, "stream": stream}).encode()
-        behaviours = {"plain": 60, "hang up": 15, "stall": 3, "cut body": 7, "wrong value": 10, "half sent": 5}
+        behaviours = {
+            "plain": 60,
+            "hang up": 15,
+            "stall": 3,
+            "cut body": 7,
+            "wrong value": 10,
+            "half sent": 5,
+        }
         [behaviour] = rng.choices(list(behaviours), list(behaviours.values()))
         match behaviour:
             case "plain":
