@@ -5,7 +5,6 @@ this file as a program there.
 """
 
 import os
-import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,25 +12,21 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-import pytest
-from harness import COMPLETIONS, ROOT, Server, lasting, wait_until
+from harness import COMPLETIONS, Server, lasting, wait_until
+from isolation import require_isolation, run_isolated
 from workload import mixed_requests
 
-ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 PORT = 30000
 REQUESTS = 300
 
 
 def test_every_request_survives_the_loss_of_a_replica():
-    if sys.platform != "linux" or subprocess.run([*ISOLATED, "true"], check=False).returncode:
-        pytest.skip("needs `unshare`, `ip` and the right to make a network namespace")
-    env = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
-    subprocess.run([*ISOLATED, sys.executable, __file__], env=env, check=True)
+    run_isolated(__file__)
 
 
 @contextmanager
 def router(replicas):
-    assert [name for _, name in socket.if_nameindex()] == ["lo"], "the router must not see a network"
+    require_isolation()
     command = [Path(sys.executable).with_name("smg"), "launch", "--host", "127.0.0.1", "--port", str(PORT)]
     command += ["--prometheus-host", "127.0.0.1", "--policy", "cache_aware", "--disable-tokenizer-autoload"]
     command += ["--worker-urls", *(replica.url for replica in replicas)]

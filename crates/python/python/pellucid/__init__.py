@@ -1,0 +1,49 @@
+"""An LLM inference engine that hides nothing.
+
+    model = pellucid.Model("HuggingFaceTB/SmolLM2-135M-Instruct")
+    reply = model.generate("Why is the sky blue?", temperature=0.7, seed=7)
+    print(reply.text)
+
+Everything starts from a `Model`. The parts of its results are in `pellucid.types`, and `pellucid.ray` runs
+a batch on a cluster.
+"""
+
+from . import types
+from ._errors import (
+    ContextLengthError,
+    DownloadError,
+    GenerationError,
+    InvalidRequestError,
+    ModelError,
+    PellucidError,
+    StageError,
+)
+from ._model import Model, ModelOptions
+from ._native import VERSION as _VERSION
+from ._reply import Reply
+from ._request import Fields, Prompt
+from ._session import Sampler, Session
+from ._stages import Stage
+from ._stream import Stream
+
+__version__ = _VERSION
+
+__all__ = [
+    "ContextLengthError",
+    "DownloadError",
+    "Fields",
+    "GenerationError",
+    "InvalidRequestError",
+    "Model",
+    "ModelError",
+    "ModelOptions",
+    "PellucidError",
+    "Prompt",
+    "Reply",
+    "Sampler",
+    "Session",
+    "Stage",
+    "StageError",
+    "Stream",
+    "types",
+]

@@ -1,0 +1,279 @@
+"""The parts of results: plain, frozen data, named as in the HTTP responses."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+FinishReason: TypeAlias = Literal["stop", "length", "tool_calls", "content_filter"]
+StopCause: TypeAlias = Literal[
+    "eos", "stop_string", "stop_token", "constraint", "max_tokens", "context_full", "loop", "dead_end"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """A token. `text` has U+FFFD where `bytes` hold only part of a character."""
+
+    id: int
+    text: str
+    bytes: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class TopLogprob:
+    """One of the likeliest tokens at a position."""
+
+    token: Token
+    logprob: float
+
+
+@dataclass(frozen=True, slots=True)
+class Logprob:
+    """A token's natural log-probability under the model, before any stage. A prompt's first has none."""
+
+    token: Token
+    logprob: float | None
+    top: list[TopLogprob]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelSpread:
+    """How undecided the model was. `effective_choices` equally likely tokens would have this entropy."""
+
+    entropy_bits: float
+    effective_choices: float
+
+
+@dataclass(frozen=True, slots=True)
+class FinalSpread:
+    """How undecided the sampler was among the tokens that its last stage kept."""
+
+    entropy_bits: float
+    effective_choices: float
+    kept: int
+
+
+@dataclass(frozen=True, slots=True)
+class StageEffect:
+    """What one stage did: the tokens that it left, and the probability of those that it removed."""
+
+    name: str
+    kept: int
+    removed_mass: float
+    entropy_bits: float
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A token that could have been chosen, and the stage that removed it, if one did."""
+
+    id: int
+    text: str
+    logit: float
+    model_probability: float
+    final_probability: float
+    removed_by: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One token's way through the sampler.
+
+    `margin` is the model's first probability minus its second, and `draw` the uniform number that picked the
+    token, or None when greedy.
+    """
+
+    token: Token
+    logprob: float
+    margin: float
+    model: ModelSpread
+    final: FinalSpread
+    stages: list[StageEffect]
+    candidates: list[Candidate]
+    draw: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A call to a tool. `arguments` is a JSON object, as the model wrote it."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class FieldConfidence:
+    """The lowest probability among one JSON value's tokens, and the likeliest other token at that step."""
+
+    value: float
+    runner_up: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Confidence:
+    """The lowest probability of a token that carried content, and the same for each JSON Pointer."""
+
+    value: float
+    mean_logprob: float
+    fields: dict[str, FieldConfidence]
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """One of a reply's independent continuations.
+
+    `text` is the answer, without thinking, tool calls or the stop string; `tokens` are all that were
+    generated. `closed_early` says that the JSON was steered shut to fit the budget.
+    """
+
+    index: int
+    text: str
+    reasoning: str | None
+    tool_calls: list[ToolCall]
+    token_ids: list[int]
+    tokens: list[Token]
+    finish_reason: FinishReason
+    stop_cause: StopCause
+    closed_early: bool
+    logprobs: list[Logprob] | None
+    confidence: Confidence | None
+    trace: list[Step] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens read and written. Cached ones are part of the prompt, and reasoning of the completion."""
+
+    prompt_tokens: int
+    cached_tokens: int
+    completion_tokens: int
+    reasoning_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Timings:
+    """How long a request took."""
+
+    queue_ms: float
+    first_token_ms: float
+    prefill_tokens_per_s: float
+    decode_tokens_per_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyWarning:
+    """A remark on a request or its reply: a code for programs, and a message for people."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Vote:
+    """The commonest answer among the choices, and its share of all `n`."""
+
+    answer: str | None
+    share: float
+    tied: bool
+    counts: dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Echo:
+    """The prompt, read back."""
+
+    text: str
+    logprobs: list[Logprob] | None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCallDelta:
+    """A piece of a tool call. Only the first has the id and the name."""
+
+    index: int
+    id: str | None
+    name: str | None
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class Delta:
+    """What one choice has gained. It is final: whatever a ban or a stop string could take back is held."""
+
+    choice: int
+    text: str
+    reasoning: str
+    tool_calls: list[ToolCallDelta]
+    logprobs: list[Logprob]
+    steps: list[Step]
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredToken:
+    """One token of a text, given those before it. The likeliest has rank 1; the first has no figures."""
+
+    id: int
+    text: str
+    logprob: float | None
+    rank: int | None
+    entropy_bits: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """The model's view of a text. A text of one token has no perplexity."""
+
+    tokens: list[ScoredToken]
+    perplexity: float | None
+
+    @property
+    def logprobs(self) -> NDArray[np.float64]:
+        """The log-probability of every token after the first."""
+        return np.array([token.logprob for token in self.tokens[1:]], np.float64)
+
+
+@dataclass(frozen=True, slots=True)
+class Neighbor:
+    """A token, and the cosine between its embedding and an expression's."""
+
+    id: int
+    text: str
+    similarity: float
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """A token that a layer expects."""
+
+    id: int
+    text: str
+    probability: float
+
+
+@dataclass(frozen=True, slots=True)
+class LensLayer:
+    """What the model would predict if it stopped after one layer."""
+
+    top: list[Prediction]
+    entropy_bits: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Attention:
+    """How the last of `tokens` spreads its attention. `weights` is indexed by layer, head and token."""
+
+    tokens: list[Token]
+    layers: list[int]
+    heads: list[int]
+    weights: NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Embeddings:
+    """Tokens, and a row of `vectors` for each."""
+
+    tokens: list[Token]
+    vectors: NDArray[np.float32]
