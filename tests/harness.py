@@ -49,7 +49,7 @@ def lasting(response):
 class Server:
     """`pellucid serve` on a free port of loopback, as a context manager."""
 
-    def __init__(self, *flags, model=TINY, key=None):
+    def __init__(self, *flags, model=TINY, key=None, binary=BINARY):
         self.key = key
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name) / "log"
@@ -57,7 +57,7 @@ class Server:
         if key:
             env["PELLUCID_API_KEY"] = key
         threads = ["--threads", "1"] if model == TINY else []
-        command = [BINARY, "serve", "-m", model, "--port", "0", *threads, *map(str, flags)]
+        command = [binary, "serve", "-m", model, "--port", "0", *threads, *map(str, flags)]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
 
