@@ -1,7 +1,7 @@
 //! From a record to a request.
 
 use minijinja::Environment;
-use pellucid::{Field, FieldKind, Input, Message, Request, Result, Role, Tokenizer};
+use pellucid::{Engine, Field, FieldKind, Input, Message, Request, Result, Role, Tokenizer, Warning};
 use pellucid_openai::{Call, Endpoint};
 use pellucid_text::RowTemplate;
 use serde_json::{Map, Value};
@@ -81,6 +81,15 @@ impl Job {
         }
     }
 
+    /// What the engine says of the defaults on their own, and so of every row.
+    ///
+    /// # Errors
+    /// If it refuses them, which a row's own fields may yet mend.
+    pub fn warnings(&self, engine: &Engine) -> Result<Vec<Warning>> {
+        let request = self.defaults.clone().with_input(Input::Text("a".to_owned()));
+        Ok(engine.prepare(request)?.warnings().to_vec())
+    }
+
     /// The top-level properties of its schema, if it has one.
     pub(crate) fn output_fields(&self) -> Vec<String> {
         let format = self.defaults.field("response_format").unwrap_or_default();
@@ -146,8 +155,10 @@ impl Job {
             Some(template) => Request::chat(template.render(record)?),
             None => read_request(record)?,
         };
-        if own.input().is_none() {
-            return Err(invalid("the row has no `prompt` or `messages`"));
+        match own.input() {
+            None => return Err(invalid("the row has no `prompt` or `messages`")),
+            Some(Input::Text(text)) if text.trim().is_empty() => return Err(invalid("the prompt is blank")),
+            Some(_) => {}
         }
         let job_seed = match overrides.shift_remove("seed") {
             Some(seed) => Request::from_json(serde_json::json!({"seed": seed}))?.field("seed"),

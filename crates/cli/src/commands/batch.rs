@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::flags::{self, JobFlags, ModelFlags, PriceFlags, RequestFlags};
 use crate::outcome::{Outcome, Status};
 use crate::terminal::numbers::{cost, counted, grouped};
-use crate::terminal::{Out, RowProgress, note, remark, warn};
+use crate::terminal::{Out, RowProgress, note, remark, warn, warn_all};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -70,6 +70,7 @@ pub fn run(args: Args) -> Outcome {
 
     let engine = args.model.load()?;
     batch::check(&engine, &job, table.records()?)?;
+    warn_all(job.warnings(&engine).iter().flatten());
     let store = store.filter(|path| !args.dry_run || path.exists());
     let recorder = flags::recorder(store.as_deref(), "batch", &args.model)?;
     let runner = Runner { engine: &engine, recorder: recorder.as_ref() };
@@ -101,6 +102,7 @@ impl Args {
         })?;
         drop(progress);
         output.finish()?;
+        warn_all(&summary.warnings);
         errors.into_iter().for_each(warn);
         self.summarize(&summary, started.elapsed().as_secs_f64(), runner, path)?;
         Ok(Status::attention_if(

@@ -10,7 +10,7 @@ use crate::flags::{self, JobFlags, ModelFlags, PriceFlags, RequestFlags};
 use crate::outcome::{Outcome, Status};
 use crate::terminal::numbers::{cost, counted, grouped};
 use crate::terminal::style::{ACCENT, BOLD, DIM, PLAIN};
-use crate::terminal::{Out, RowProgress, Styled, Table, note, styled, warn};
+use crate::terminal::{Out, RowProgress, Styled, Table, note, styled, warn, warn_all};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -73,6 +73,7 @@ pub fn run(args: Args) -> Outcome {
     file::check_outputs(&args.set, outputs().chain(store.as_deref()))?;
 
     let engine = args.model.load()?;
+    warn_all(job.warnings(&engine).iter().flatten());
     let recorder = flags::recorder(store.as_deref(), "tune", &args.model)?;
     let plan = Plan {
         grid: args.grid.clone(),

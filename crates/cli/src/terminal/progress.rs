@@ -66,13 +66,17 @@ impl RowProgress {
         Self { bar, unit, started: Instant::now(), generated: Cell::new(0), lines: Cell::new(0) }
     }
 
-    /// Rows come in bursts, and stored ones take no time, so the pace is that of all the generated ones.
+    /// Stored rows take no time, so the pace is that of the generated ones.
     pub fn show(&self, done: usize, total: usize, is_generated: bool) {
+        /// About this many rows are being worked on at any moment, and are on average half done.
+        const SIDE_BY_SIDE: f64 = 64.0;
         self.generated.set(self.generated.get().saturating_add(is_generated.into()));
         let elapsed = self.started.elapsed();
-        let left = elapsed
-            .checked_div(self.generated.get())
-            .map(|each| each.mul_f64(total.saturating_sub(done) as f64));
+        let remaining = total.saturating_sub(done) as f64;
+        let under_way = remaining.min(SIDE_BY_SIDE) / 2.0;
+        let pace =
+            (self.generated.get() > 0).then(|| elapsed.div_f64(f64::from(self.generated.get()) + under_way));
+        let left = pace.map(|each| each.mul_f64(remaining - under_way));
         let left = left.map(|left| format!(", {} left", indicatif::HumanDuration(left))).unwrap_or_default();
         let message =
             format!("{} of {} {}{left}", numbers::grouped(done), numbers::grouped(total), self.unit);

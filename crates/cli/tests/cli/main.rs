@@ -4,6 +4,7 @@ mod bad_input;
 mod chat;
 mod hub;
 mod inspect;
+mod jobs;
 #[expect(dead_code, reason = "the checkpoint crate's tests use the rest")]
 #[path = "../../../checkpoint/tests/checkpoint/mock_hub.rs"]
 mod mock_hub;

@@ -6,7 +6,7 @@ mod row;
 
 use std::collections::BTreeMap;
 
-use pellucid::{Engine, Error, Input, Result, Usage};
+use pellucid::{Engine, Error, Result, Usage, Warning, WarningCode};
 use serde::Serialize;
 
 pub use output::Output;
@@ -20,6 +20,8 @@ use crate::runner::Task;
 use crate::store::Entry;
 use crate::table::Record;
 use crate::{Job, Runner};
+
+const WARNINGS_KEPT: usize = 5;
 
 /// What a job came to.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -40,6 +42,8 @@ pub struct Summary {
     pub usage: Usage,
     /// How many rows have each reason.
     pub reasons: BTreeMap<&'static str, usize>,
+    /// The first few different warnings about a row's unknown fields, one of which may be a typo.
+    pub warnings: Vec<Warning>,
 }
 
 /// Answers records, and gives `deliver` each one's row, in order.
@@ -68,6 +72,7 @@ pub fn rows(
             Ok(answer) => {
                 *(if answer.cached { &mut summary.cached } else { &mut summary.generated }) += 1;
                 summary.usage += answer.reply.usage;
+                summary.keep_warnings(&answer.reply.warnings);
                 let verdict = Verdict::of(&answer.reply);
                 summary.incomplete += usize::from(verdict.is_incomplete());
                 Row::answered(&record, &answer, review.reasons(&verdict), verdict.output)
@@ -81,6 +86,14 @@ pub fn rows(
 }
 
 impl Summary {
+    fn keep_warnings(&mut self, warnings: &[Warning]) {
+        for warning in warnings.iter().filter(|warning| warning.code == WarningCode::UnknownField) {
+            if self.warnings.len() < WARNINGS_KEPT && !self.warnings.contains(warning) {
+                self.warnings.push(warning.clone());
+            }
+        }
+    }
+
     fn count(&mut self, row: &Row) {
         *match row.status {
             Status::Ok => &mut self.ok,
@@ -98,8 +111,7 @@ impl Summary {
 /// # Errors
 /// If the first good record is refused just as the job's defaults are without it.
 pub fn check(engine: &Engine, job: &Job, records: impl IntoIterator<Item = Result<Record>>) -> Result<()> {
-    let defaults = job.defaults.clone().with_input(Input::Text("a".to_owned()));
-    let Err(alone) = engine.prepare(defaults) else { return Ok(()) };
+    let Err(alone) = job.warnings(engine) else { return Ok(()) };
     for record in records {
         if let Ok(request) = job.request(&record?, engine.tokenizer()) {
             return if engine.prepare(request).is_err_and(|error| error == alone) {

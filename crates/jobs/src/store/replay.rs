@@ -137,10 +137,14 @@ impl Run {
         let (ours, theirs) = (&self.reply.settings, &other.reply.settings);
         let names = ours.keys().chain(theirs.keys().filter(|name| !ours.contains_key(*name)));
         let settings = names.map(|name| Change::of(name, ours.get(name), theirs.get(name)));
+        let texts = [self, other].map(|run| run.prompt().chars().collect::<Vec<_>>());
+        let from_parting = |text: &[char]| {
+            excerpt(&String::from_iter(&text[parting(&texts[0], &texts[1]).unwrap_or(0)..]), 200)
+        };
         let prompt = parting(&self.prompt_ids, &other.prompt_ids).map(|at| Change {
             what: format!("prompt, from token {}", at + 1),
-            before: excerpt(&self.prompt(), 200).into(),
-            after: excerpt(&other.prompt(), 200).into(),
+            before: from_parting(&texts[0]).into(),
+            after: from_parting(&texts[1]).into(),
         });
         let model = Change::of("fingerprint", &self.reply.fingerprint, &other.reply.fingerprint);
         [model, prompt].into_iter().chain(settings).flatten().collect()

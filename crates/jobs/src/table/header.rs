@@ -43,8 +43,14 @@ pub(super) fn find(start: &[u8], wanted: &[String]) -> io::Result<Option<Header>
             let as_wide = below.iter().filter(|below| below.cells.len() >= row.cells.len()).count();
             let heads_columns = names.len() > 1 && 2 * as_wide >= below.len();
             if row.problem.is_none() {
-                let rank =
-                    (found > 0, heads_columns, Reverse(row.line), found, names.len(), delimiter.is_none());
+                let rank = (
+                    found > 0,
+                    heads_columns,
+                    Reverse(row.line),
+                    found,
+                    row.cells.len(),
+                    delimiter.is_none(),
+                );
                 candidates.push((rank, delimiter, index));
             }
         }

@@ -133,7 +133,10 @@ pub(super) fn parse(row: &Line) -> Result<Map<String, Value>, String> {
             let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
             let (line, column) = (row.number + error.line().saturating_sub(1), error.column());
             let line = if line == row.number { String::new() } else { format!("line {line}, ") };
-            return Err(format!("the row is not valid JSON: {problem} at {line}column {column}"));
+            // Python writes these for a missing number.
+            let is_python = [": NaN", ":NaN", "Infinity"].iter().any(|word| text.contains(word));
+            let hint = if is_python { "\n  JSON has no NaN or Infinity: write null" } else { "" };
+            return Err(format!("the row is not valid JSON: {problem} at {line}column {column}{hint}"));
         }
     };
     keep_long_integers(text, &mut fields);

@@ -8,6 +8,8 @@ mod header;
 mod json;
 mod lines;
 mod record;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::collections::HashSet;
