@@ -5,9 +5,24 @@ use std::sync::LazyLock;
 use pellucid::Field;
 use regex::{Captures, Regex};
 
-/// Options of the engine and of `bench`, which errors name as they do fields.
-const OPTIONS: [&str; 9] =
-    ["threads", "prefill_chunk", "kv_memory", "max_queue", "speculate", "quantize", "isa", "batch", "repeat"];
+/// Options of the engine and of single commands, which errors name as they do fields.
+const OPTIONS: [&str; 15] = [
+    "threads",
+    "prefill_chunk",
+    "kv_memory",
+    "max_queue",
+    "speculate",
+    "quantize",
+    "isa",
+    "batch",
+    "repeat",
+    "logits",
+    "corpus",
+    "token",
+    "layer",
+    "head",
+    "top",
+];
 
 /// `top_p` becomes `top-p`.
 pub fn flag_name(field: &str) -> &'static str {
