@@ -5,6 +5,7 @@ mod constraints;
 mod context;
 mod fake;
 mod hands_on;
+mod inspect;
 mod real;
 mod same_bits;
 mod scheduling;

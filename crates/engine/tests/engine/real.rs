@@ -13,7 +13,7 @@ const GPT2_NAME: &str = "openai-community/gpt2";
 static SMOL: LazyLock<Engine> = LazyLock::new(|| Engine::builder(SMOL_NAME).load().unwrap());
 static GPT2: LazyLock<Engine> = LazyLock::new(|| Engine::builder(GPT2_NAME).load().unwrap());
 
-fn fixture(path: &str) -> String {
+pub fn fixture(path: &str) -> String {
     format!("{}/../../fixtures/{path}", env!("CARGO_MANIFEST_DIR"))
 }
 

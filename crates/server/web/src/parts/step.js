@@ -115,7 +115,7 @@ export function draw({ draw, token, candidates, final, stages }) {
       h("b", {}, fixed(draw, 4)),
       " fell on ",
       chip(token),
-      `. The line from 0 to 1 holds ${counted(final.kept, "token")} in order of id`,
+      `. The line holds ${counted(final.kept, "token")}, in order of id`,
       complete ? "." : ", too many to draw.",
     ),
   );
