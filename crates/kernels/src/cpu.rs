@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::attention::Workspace;
 use crate::isa::{Backend, Isa};
-use crate::matrix::QuantizedRows;
+use crate::matrix::{QuantizedRows, Succession};
 use crate::memory::Disjoint;
 use crate::pool::Pool;
 use crate::rows::Rows;
@@ -19,6 +19,7 @@ pub struct Cpu {
     pub(crate) backend: Backend,
     pub(crate) pool: Pool,
     pub(crate) quantized: QuantizedRows,
+    pub(crate) succession: Succession,
     pub(crate) attention: Workspace,
 }
 
@@ -38,6 +39,7 @@ impl Cpu {
             backend,
             pool: Pool::new(threads.get())?,
             quantized: QuantizedRows::default(),
+            succession: Succession::default(),
             attention: Workspace::new(threads.get()),
         })
     }

@@ -15,6 +15,9 @@
 // Indexing small arrays in counted loops is what lets the compiler keep a tile in registers.
 #![allow(clippy::needless_range_loop)]
 
+#[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
+compile_error!("pellucid needs a 64-bit, little-endian target");
+
 mod attention;
 mod cpu;
 mod elementwise;

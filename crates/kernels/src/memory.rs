@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use memmap2::{MmapOptions, MmapRaw};
 
-/// Address space is reserved in pieces of at least this size.
+/// Address space is reserved in pieces of this size.
 const REGION_BYTES: usize = 256 << 20;
-const CACHE_LINE: usize = 64;
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// Hands out buffers that lie one after another, so that small ones share huge pages too.
 #[derive(Default)]
@@ -21,17 +21,26 @@ pub struct Arena {
 
 impl Arena {
     pub(crate) fn allocate(&mut self, len: usize) -> Buffer {
+        // On its own, or it could strand much of a region, and Windows charges for all that is mapped.
+        if len > REGION_BYTES / 8 {
+            return Buffer { region: Arc::new(map(len)), offset: 0, len };
+        }
         let region = match &self.region {
             Some(region) if self.used + len <= region.len() => region,
             _ => {
                 self.used = 0;
-                self.region.insert(Arc::new(map(len.max(REGION_BYTES))))
+                self.region.insert(Arc::new(map(REGION_BYTES)))
             }
         };
         let buffer = Buffer { region: Arc::clone(region), offset: self.used, len };
         self.used += len.next_multiple_of(CACHE_LINE);
         buffer
     }
+}
+
+/// Multiplies sizes. Kernels trust the result with raw pointers, so it must not wrap in any build.
+pub(crate) fn product(sizes: &[usize]) -> usize {
+    sizes.iter().try_fold(1, |product: usize, &size| product.checked_mul(size)).expect("a size overflows")
 }
 
 fn map(len: usize) -> MmapRaw {
@@ -62,7 +71,7 @@ impl Buffer {
         unsafe { std::slice::from_raw_parts_mut(self.region.as_mut_ptr().add(self.offset), self.len) }
     }
 
-    /// Lets the system take the memory back, which leaves the contents unspecified.
+    /// Lets the system take the memory back, as Linux does at once, which leaves the contents unspecified.
     pub fn discard(&mut self) {
         /// A multiple of every system's page size, so that no neighbour's bytes are touched.
         const GRAIN: usize = 64 << 10;
@@ -98,4 +107,22 @@ impl<T> Disjoint<T> {
         // SAFETY: the caller's promise.
         unsafe { std::slice::from_raw_parts_mut(self.at(start), len) }
     }
+}
+
+/// Hints that a cache line will be wanted before long. The address may be anything.
+#[inline(always)]
+pub(crate) fn prefetch_to_l2(address: usize) {
+    // SAFETY: a prefetch never faults, and every CPU of these architectures has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(std::ptr::without_provenance(
+            address,
+        ));
+    }
+    // SAFETY: as above.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nomem, nostack, preserves_flags));
+    }
+    let _ = address;
 }

@@ -7,15 +7,18 @@
 use std::any::Any;
 use std::cell::{Cell, UnsafeCell};
 use std::io;
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use crate::memory::{CACHE_LINE, prefetch_to_l2};
+
+/// How much a waiting worker reads ahead: a small part of any second-level cache.
+const READ_AHEAD_BYTES: usize = 128 << 10;
 /// Spins before a waiting thread starts to offer its core to others.
 const SPINS: u32 = 256;
 /// How long a worker stays awake without work: longer than the sampling between two passes.
@@ -32,8 +35,8 @@ type Job<'a> = &'a (dyn Fn(usize, usize) + Sync);
 pub(crate) struct Pool {
     shared: Arc<Shared>,
     workers: Vec<JoinHandle<()>>,
-    /// Not `Sync`, so there is one job at a time, and a job cannot start another.
-    one_caller: PhantomData<Cell<()>>,
+    /// A `Cell` is not `Sync`, so there is one caller; and this keeps it from starting a job inside a job.
+    busy: Cell<bool>,
 }
 
 struct Shared {
@@ -54,12 +57,17 @@ struct Seat {
     /// The tasks left in its share: the end in the high half, the start in the low.
     tasks: AtomicU64,
     asleep: AtomicBool,
+    /// The address at which its share of a coming job probably starts; zero once it has taken note.
+    upcoming: AtomicUsize,
 }
 
 impl Seat {
-    fn take_first(&self) -> Option<usize> {
-        let taken = self.tasks.fetch_update(Relaxed, Relaxed, |t| (!unpack(t).is_empty()).then(|| t + 1));
-        taken.ok().map(|tasks| unpack(tasks).start)
+    /// Takes a quarter of what is left: each taking waits for the thread's stores, so there should be few.
+    fn take_front(&self) -> Option<Range<usize>> {
+        let count = |tasks: u64| unpack(tasks).len().div_ceil(4);
+        let taken =
+            self.tasks.fetch_update(Relaxed, Relaxed, |t| (count(t) > 0).then(|| t + count(t) as u64));
+        taken.ok().map(|tasks| unpack(tasks).start..unpack(tasks).start + count(tasks))
     }
 
     fn take_last(&self) -> Option<usize> {
@@ -83,7 +91,7 @@ impl Pool {
             closing: AtomicBool::new(false),
             panic: Mutex::new(None),
         });
-        let mut pool = Self { shared, workers: Vec::new(), one_caller: PhantomData };
+        let mut pool = Self { shared, workers: Vec::new(), busy: Cell::new(false) };
         for index in 1..threads {
             let shared = Arc::clone(&pool.shared);
             let builder = thread::Builder::new().name(format!("pellucid-{index}"));
@@ -96,6 +104,14 @@ impl Pool {
         self.shared.seats.len()
     }
 
+    /// Says which addresses the job after the next will stream, so that workers can start on their shares
+    /// while the caller does what lies between the two. Memory would otherwise stand idle then.
+    pub fn announce(&self, addresses: Range<usize>) {
+        for (index, seat) in self.shared.seats.iter().enumerate().skip(1) {
+            seat.upcoming.store(addresses.start + addresses.len() / self.threads() * index, Relaxed);
+        }
+    }
+
     /// Calls `job(task, thread)` once for each task, and returns when all are done. A task's panic is
     /// passed on to the caller.
     pub fn run(&self, tasks: usize, job: Job<'_>) {
@@ -104,6 +120,7 @@ impl Pool {
         }
         let shared = &*self.shared;
         let tasks = u64::from(u32::try_from(tasks).expect("a job has under 2^32 tasks"));
+        assert!(!self.busy.replace(true), "a job cannot start another");
         let boundary = |seat: usize| (tasks * seat as u64).div_ceil(self.threads() as u64);
         for (index, seat) in shared.seats.iter().enumerate() {
             seat.tasks.store(boundary(index + 1) << 32 | boundary(index), Relaxed);
@@ -124,6 +141,7 @@ impl Pool {
         while shared.state.load(Acquire) & INSIDE != 0 {
             pause(&mut spins);
         }
+        self.busy.set(false);
         let panic = shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
         if let Some(payload) = panic {
             panic::resume_unwind(payload);
@@ -144,9 +162,12 @@ impl Drop for Pool {
 
 impl Shared {
     fn serve(&self, thread: usize) {
-        let mut last_job = 0;
-        while let Some(number) = self.join_job_after(last_job, thread) {
+        let (mut last_job, mut ahead) = (0, 0..0);
+        while let Some(number) = self.join_job_after(last_job, thread, &mut ahead) {
             last_job = number;
+            if let start @ 1.. = self.seats[thread].upcoming.swap(0, Relaxed) {
+                ahead = start..start.saturating_add(READ_AHEAD_BYTES);
+            }
             // SAFETY: we are inside the job, so its caller is waiting and leaves `job` alone.
             if let Some(job) = unsafe { *self.job.get() } {
                 self.work(job, thread);
@@ -156,7 +177,7 @@ impl Shared {
     }
 
     /// Waits for a new job and joins it, unless the pool closes first.
-    fn join_job_after(&self, last_job: u64, thread: usize) -> Option<u64> {
+    fn join_job_after(&self, last_job: u64, thread: usize, ahead: &mut Range<usize>) -> Option<u64> {
         let is_new = |state: u64| state & OPEN != 0 && state / NEXT_JOB != last_job;
         let (mut spins, mut idle_since) = (0, None);
         while !self.closing.load(SeqCst) {
@@ -164,6 +185,11 @@ impl Shared {
                 self.state.fetch_update(Acquire, Relaxed, |state| is_new(state).then(|| state + 1))
             {
                 return Some(state / NEXT_JOB);
+            }
+            if ahead.start < ahead.end {
+                (0..16).for_each(|line| prefetch_to_l2(ahead.start + line * CACHE_LINE));
+                ahead.start += 16 * CACHE_LINE;
+                continue;
             }
             pause(&mut spins);
             if spins == SPINS && idle_since.get_or_insert_with(Instant::now).elapsed() > STAY_AWAKE {
@@ -181,8 +207,8 @@ impl Shared {
 
     fn work(&self, job: Job<'_>, thread: usize) {
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            while let Some(task) = self.seats[thread].take_first() {
-                job(task, thread);
+            while let Some(tasks) = self.seats[thread].take_front() {
+                tasks.for_each(|task| job(task, thread));
             }
             for other in self.seats[thread + 1..].iter().chain(&self.seats[..thread]) {
                 while let Some(task) = other.take_last() {

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::memory::product;
 use crate::simd::{LANES, Lanes};
 
 /// Rows are padded to a multiple of this, so that a kernel can always store whole tiles.
@@ -22,12 +23,12 @@ pub struct Rows {
 impl Rows {
     /// Sets the shape. Only if the width is unchanged do the rows that remain keep their values.
     pub fn reshape(&mut self, count: usize, width: usize) {
-        (self.count, self.width) = (count, width);
-        let vectors = count * self.stride() / LANES;
+        let vectors = product(&[count, Self::stride_of(width)]) / LANES;
         if self.storage.len() < vectors {
             self.storage.reserve_exact(vectors - self.storage.len());
             self.storage.resize(vectors, Aligned::zeroed());
         }
+        (self.count, self.width) = (count, width);
     }
 
     /// The number of rows.
@@ -60,9 +61,20 @@ impl Rows {
         self.count = indices.len();
     }
 
-    /// An odd number of cache lines, so that a column's values do not crowd into one set of the cache.
+    /// Frees the memory if it has grown past `bytes`, which leaves no rows.
+    pub(crate) fn free_if_over(&mut self, bytes: usize) {
+        if size_of_val(&self.storage[..]) > bytes {
+            *self = Self::default();
+        }
+    }
+
     pub(crate) fn stride(&self) -> usize {
-        self.width.next_multiple_of(PADDING) + LANES
+        Self::stride_of(self.width)
+    }
+
+    /// An odd number of cache lines, so that a column's values do not crowd into one set of the cache.
+    fn stride_of(width: usize) -> usize {
+        product(&[width.div_ceil(PADDING), PADDING]) + LANES
     }
 
     pub(crate) fn padded(&self) -> &[f32] {

@@ -32,6 +32,13 @@ pub(super) struct Scratch {
     inverse_sums: Vec<f32>,
 }
 
+impl Scratch {
+    /// Keeps a long prompt's scores from holding memory for good.
+    pub fn free_if_over(&mut self, bytes: usize) {
+        self.scores.free_if_over(bytes);
+    }
+}
+
 /// The address of a [`Scratch`]'s tables, which several tasks may fill in different places.
 pub(super) struct Tables {
     queries: Table,

@@ -9,7 +9,7 @@ use std::str::FromStr;
 use super::Run;
 use crate::cpu::Cpu;
 use crate::isa::{UnknownName, by_name, dispatch};
-use crate::memory::{Arena, Buffer, Disjoint};
+use crate::memory::{Arena, Buffer, Disjoint, product};
 use crate::rows::{Rows, vectors};
 use crate::simd::{LANES, Simd};
 use crate::tile::Element;
@@ -61,7 +61,7 @@ pub struct KvShape {
 impl KvShape {
     /// The memory that a page takes.
     pub fn page_bytes(&self) -> usize {
-        self.layers * self.heads * 2 * self.half_bytes()
+        product(&[self.layers, self.heads, 2, self.head_dim, PAGE_TOKENS, self.element().bytes()])
     }
 
     pub(super) fn element(&self) -> Element {

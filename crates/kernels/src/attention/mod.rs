@@ -24,6 +24,8 @@ const BUNDLE_QUERIES: usize = 4 * TILE_ROWS;
 const BUNDLES_PER_THREAD: usize = 4;
 /// The pages that one task scores when passes are split. Shorter contexts are not worth splitting.
 const PAGES_PER_TASK: usize = 4;
+/// Split passes hold every bundle's scores at once, so they are used only up to this size.
+const MOST_SPLIT_SCORE_BYTES: usize = 64 << 20;
 /// The panels of dimensions that one task mixes when passes are split.
 const PANELS_PER_TASK: usize = 2;
 
@@ -106,9 +108,11 @@ impl Cpu {
             output: Disjoint::new(output.padded_mut()),
         };
         let most_pages = bundles.iter().map(|bundle| bundle.pages().len()).max().unwrap_or(0);
+        let scores = |bundle: &Bundle<'_>| bundle.queries.len() * bundle.pages().len() * PAGE_TOKENS;
         if self.threads() > 1
             && bundles.len() < BUNDLES_PER_THREAD * self.threads()
             && most_pages > PAGES_PER_TASK
+            && bundles.iter().map(scores).sum::<usize>() * size_of::<f32>() <= MOST_SPLIT_SCORE_BYTES
         {
             self.attend_pass_by_pass(&bundles, most_pages, queries, &passes);
         } else {
@@ -139,7 +143,10 @@ impl Cpu {
         passes: &Passes<'_>,
     ) {
         let by_bundle = &mut self.attention.by_bundle;
-        by_bundle.resize_with(by_bundle.len().max(bundles.len()), Scratch::default);
+        by_bundle.resize_with(bundles.len(), Scratch::default);
+        by_bundle
+            .iter_mut()
+            .for_each(|scratch| scratch.free_if_over(2 * MOST_SPLIT_SCORE_BYTES / bundles.len()));
         let tables: Vec<_> =
             bundles.iter().zip(by_bundle).map(|(b, scratch)| b.prepare(queries, scratch)).collect();
         let in_parts = |parts: usize, pass: &(dyn Fn(&Bundle<'_>, &Tables, usize) + Sync)| {

@@ -18,10 +18,11 @@ pub(crate) use activations::QuantizedRows;
 pub use format::Format;
 use format::Kind;
 use group::Group;
+pub(crate) use project::Succession;
 pub use quantize::Quantize;
 
 use crate::cpu::Cpu;
-use crate::memory::{Arena, Buffer, Disjoint};
+use crate::memory::{Arena, Buffer, Disjoint, product};
 use crate::simd::LANES;
 
 /// The rows of a floating-point slab, which is laid out as `[step][row]`.
@@ -46,7 +47,7 @@ impl Format {
 
     /// The memory that a packed matrix takes.
     pub fn packed_bytes(self, rows: usize, columns: usize) -> usize {
-        rows.div_ceil(self.slab_rows()) * self.slab_bytes(columns)
+        product(&[rows.div_ceil(self.slab_rows()), self.slab_bytes(columns)])
     }
 
     fn slab_rows(self) -> usize {
@@ -55,8 +56,8 @@ impl Format {
 
     fn slab_bytes(self, columns: usize) -> usize {
         match self.kind() {
-            Kind::Dense(_) => DENSE_SLAB_ROWS * self.bytes(columns),
-            Kind::Quantized(scheme) => columns / self.unit().0 * scheme.group_bytes(),
+            Kind::Dense(_) => product(&[DENSE_SLAB_ROWS, columns, self.unit().1]),
+            Kind::Quantized(scheme) => product(&[columns / self.unit().0, scheme.group_bytes()]),
         }
     }
 }

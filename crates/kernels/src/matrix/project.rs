@@ -1,5 +1,6 @@
 //! Matrix products, cut into tasks of one slab and a run of tokens.
 
+use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
@@ -9,10 +10,26 @@ use super::scheme::PANELS;
 use super::{DENSE_SLAB_ROWS, Matrix, PREFETCH_BYTES, QuantizedRows};
 use crate::cpu::Cpu;
 use crate::isa::Backend;
-use crate::memory::Disjoint;
+use crate::memory::{CACHE_LINE, Disjoint, prefetch_to_l2};
 use crate::rows::Rows;
 use crate::simd::{LANES, Lanes};
 use crate::tile::Product;
+
+/// Which weights were read after which, by address. A model goes through its matrices in the same order
+/// for every token, so the last pass predicts this one.
+#[derive(Default)]
+pub(crate) struct Succession {
+    last: usize,
+    next: BTreeMap<usize, Range<usize>>,
+}
+
+impl Succession {
+    /// Notes that `weights` are read now, and returns what followed them last time.
+    fn advance(&mut self, weights: Range<usize>) -> Option<Range<usize>> {
+        self.next.insert(std::mem::replace(&mut self.last, weights.start), weights);
+        self.next.get(&self.last).cloned()
+    }
+}
 
 struct Target<'a> {
     matrix: &'a Matrix,
@@ -32,6 +49,13 @@ impl Cpu {
         if targets.iter().any(|target| target.matrix.format.is_quantized()) {
             self.quantized.fill(self.backend, &self.pool, input);
         }
+        // Matrices that are used together are loaded one after another.
+        let start = targets.first().map_or(0, |target| target.matrix.slabs.bytes().as_ptr().addr());
+        let bytes: usize = targets.iter().map(|target| target.matrix.slabs.bytes().len()).sum();
+        if let Some(upcoming) = self.succession.advance(start..start + bytes) {
+            self.pool.announce(upcoming);
+        }
+
         let (backend, quantized) = (self.backend, &self.quantized);
         let slabs: usize = targets.iter().map(|target| target.matrix.slab_count()).sum();
         // Tokens are the outer loop, so that a run's activations stay in one core's cache.
@@ -85,6 +109,10 @@ impl Target<'_> {
                 unsafe { product.run(backend) };
             }
             Kind::Quantized(_) => {
+                for token in tokens.clone() {
+                    (0..PANELS)
+                        .for_each(|panel| prefetch_to_l2(output_at(token).addr() + panel * CACHE_LINE));
+                }
                 let mut sums = [MaybeUninit::uninit(); MOST_TOKENS];
                 let sums = &mut sums[..tokens.len()];
                 sums.fill(MaybeUninit::new(Sums([[0.0; LANES]; PANELS])));
