@@ -34,12 +34,12 @@ const OPTIONAL: &[(&str, &str)] = &[
     ("final_logit_softcapping", "final_logit_softcapping"),
 ];
 
+/// `yarn_attn_factor` is left out, as llama.cpp leaves it: its converter writes two different things there.
 const ROPE_SCALING: &[(&str, &str)] = &[
     ("rope.scale_linear", "factor"),
     ("rope.scaling.type", "rope_type"),
     ("rope.scaling.factor", "factor"),
     ("rope.scaling.original_context_length", "original_max_position_embeddings"),
-    ("rope.scaling.yarn_attn_factor", "attention_factor"),
     ("rope.scaling.yarn_beta_fast", "beta_fast"),
     ("rope.scaling.yarn_beta_slow", "beta_slow"),
     ("rope.scaling.yarn_truncate", "truncate"),
@@ -62,11 +62,13 @@ pub(super) fn translate(metadata: &Metadata, checkpoint: &Checkpoint) -> Result<
     }
     // What GGUF leaves out is off, where transformers might have a default.
     keys.insert("sliding_window".into(), Value::Null);
-    keys.insert("rope_theta".into(), json!(10_000.0));
     keys.insert("norm_topk_prob".into(), true.into());
     copy(OPTIONAL, &mut keys);
-    if keys["sliding_window"] == 0 {
-        keys["sliding_window"] = Value::Null;
+    if metadata.get::<bool>(&full("attention.causal"))? == Some(false) {
+        return Err(ModelError::unsupported(
+            "a model whose attention is not causal",
+            "choose one that generates text",
+        ));
     }
     if let Some(GgufValue::Bools(sliding)) = metadata.value(&full("attention.sliding_window_pattern")) {
         let name = |&sliding| if sliding { "sliding_attention" } else { "full_attention" };
@@ -93,7 +95,10 @@ pub(super) fn translate(metadata: &Metadata, checkpoint: &Checkpoint) -> Result<
     keys.insert("vocab_size".into(), vocab.into());
     keys.insert("tie_word_embeddings".into(), checkpoint.tensor("output.weight").is_none().into());
     keys.insert("model_type".into(), family.model_type.into());
-    (family.complete_gguf)(&mut keys);
+    (family.complete_gguf)(&mut keys)?;
+    if keys["sliding_window"] == 0 {
+        keys["sliding_window"] = Value::Null;
+    }
 
     match metadata.get::<usize>(&full("attention.value_length"))? {
         Some(width) if keys.get("head_dim").is_some_and(|head_dim| head_dim != width) => {
@@ -118,5 +123,57 @@ fn to_json(value: &GgufValue) -> Value {
         GgufValue::Bools(flags) => json!(flags),
         GgufValue::Strings(texts) => json!(texts),
         GgufValue::Other(description) => json!(description),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{Config, Keys};
+
+    /// A family's fixture, with some of its metadata replaced or removed.
+    fn describe(family: &str, edits: &[(&str, Option<GgufValue>)]) -> Result<Config> {
+        let path = format!("{}/../../fixtures/gguf/{family}.gguf", env!("CARGO_MANIFEST_DIR"));
+        let checkpoint = Checkpoint::open(path)?;
+        let kept =
+            checkpoint.gguf().unwrap().iter().filter(|(key, _)| edits.iter().all(|edit| edit.0 != *key));
+        let added = edits.iter().filter_map(|(key, value)| Some((*key, value.as_ref()?)));
+        let metadata = kept.chain(added).map(|(key, value)| (key, value.clone())).collect();
+        families::describe(Keys(&translate(&metadata, &checkpoint)?))
+    }
+
+    #[test]
+    fn an_early_phi3_file_gets_the_window_of_the_released_configuration() {
+        let window = |recorded| {
+            let edits = [
+                ("phi3.block_count", Some(GgufValue::Int(32))),
+                ("phi3.context_length", Some(GgufValue::Int(4096))),
+                ("phi3.attention.sliding_window", recorded),
+            ];
+            describe("phi3", &edits).unwrap().layers[0].window
+        };
+        assert_eq!((window(None), window(Some(GgufValue::Int(0)))), (Some(2047), None));
+    }
+
+    #[test]
+    fn yarn_keeps_its_own_magnitude_as_in_llama_cpp() {
+        let config =
+            describe("yarn", &[("qwen2.rope.scaling.yarn_attn_factor", Some(GgufValue::Float(0.88)))]);
+        assert_eq!(config.unwrap().ropes[0].magnitude, (1.0 + 0.1 * 8f64.ln()) as f32);
+    }
+
+    #[test]
+    fn what_cannot_run_is_refused_by_name() {
+        let cases = [
+            ("gemma3", "gemma3.rope.freq_base", None, "without `gemma3.rope.freq_base`"),
+            ("gemma3", "gemma3.attention.causal", Some(GgufValue::Bool(false)), "not causal"),
+            ("phi3", "phi3.rope.scaling.attn_factor", Some(GgufValue::Float(1.19)), "longrope"),
+            ("llama3", "llama.expert_count", Some(GgufValue::Int(8)), "Mixtral"),
+            ("llama3", "general.architecture", Some(GgufValue::String("rwkv7".into())), "\"rwkv7\""),
+        ];
+        for (family, key, value, cause) in cases {
+            let message = describe(family, &[(key, value)]).unwrap_err().to_string();
+            assert!(message.contains(cause), "{message}");
+        }
     }
 }

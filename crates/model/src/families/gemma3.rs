@@ -62,7 +62,12 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
 }
 
 /// The attention scalar is the width of a head, except in the 27B model, which is known by its depth.
-pub(super) fn complete_gguf(keys: &mut Map<String, Value>) {
+pub(super) fn complete_gguf(keys: &mut Map<String, Value>) -> Result<()> {
+    // Some converters leave the rotary settings to their own runtime, and the sizes differ in them.
+    if !keys.contains_key("rope_theta") {
+        let remedy = "use a file written by llama.cpp's converter";
+        return Err(ModelError::unsupported("a Gemma 3 GGUF without `gemma3.rope.freq_base`", remedy));
+    }
     let size = |key| keys.get(key).and_then(Value::as_u64);
     let scalar = match size("num_hidden_layers") {
         Some(62) => size("hidden_size")
@@ -71,4 +76,5 @@ pub(super) fn complete_gguf(keys: &mut Map<String, Value>) {
         _ => size("head_dim"),
     };
     keys.insert("query_pre_attn_scalar".into(), scalar.into());
+    Ok(())
 }

@@ -21,7 +21,7 @@ pub(crate) struct Family {
     gguf: Option<&'static str>,
     describe: fn(Keys<'_>) -> Result<Config>,
     /// Fills in what GGUF does not record, and llama.cpp takes for granted.
-    pub complete_gguf: fn(&mut Map<String, Value>),
+    pub complete_gguf: fn(&mut Map<String, Value>) -> Result<()>,
 }
 
 impl Family {
@@ -30,7 +30,7 @@ impl Family {
         gguf: Option<&'static str>,
         describe: fn(Keys<'_>) -> Result<Config>,
     ) -> Self {
-        Self { model_type, gguf, describe, complete_gguf: |_| {} }
+        Self { model_type, gguf, describe, complete_gguf: |_| Ok(()) }
     }
 }
 
@@ -45,7 +45,7 @@ const FAMILIES: &[Family] = &[
         ..Family::new("gemma3_text", Some("gemma3"), gemma3::describe)
     },
     Family::new("gemma3", None, gemma3::describe_text_of_multimodal),
-    Family::new("phi3", Some("phi3"), phi3::describe),
+    Family { complete_gguf: phi3::complete_gguf, ..Family::new("phi3", Some("phi3"), phi3::describe) },
     Family::new("smollm3", Some("smollm3"), smollm3::describe),
     Family::new("gpt2", Some("gpt2"), gpt2::describe),
 ];

@@ -1,5 +1,7 @@
 //! Phi-3 (4K): Llama with a sliding window, stored with fused matrices.
 
+use serde_json::{Map, Value};
+
 use super::apply_window;
 use super::llama::{DEFAULTS, Defaults, like_llama};
 use crate::config::{Config, Keys};
@@ -15,4 +17,13 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
     apply_window(&mut config, keys, None, |_| true)?;
     config.parts.fused = true;
     Ok(config)
+}
+
+/// The first GGUF files of the 4K models record no window, and go wrong beyond it without one.
+pub(super) fn complete_gguf(keys: &mut Map<String, Value>) -> Result<()> {
+    let is_mini_or_medium = keys["num_hidden_layers"] == 32 || keys["num_hidden_layers"] == 40;
+    if is_mini_or_medium && keys["max_position_embeddings"] == 4096 && keys["sliding_window"].is_null() {
+        keys["sliding_window"] = 2047.into();
+    }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use pellucid_kernels::{Matrix, Norm, Quantize};
 
-use super::names::{self, BUFFERS, Names};
+use super::names::{self, Names};
 use super::tensors::{Order, Size, Slice, Tensors};
 use crate::config::{Config, ExpertsConfig, LayerConfig};
 use crate::error::{ModelError, Result};
@@ -53,7 +53,7 @@ impl<'a, 'c> Assembler<'a, 'c> {
             final_norm: self.norm(&format!("{root}{}", names.final_norm), config.hidden)?,
             untied_head: (!tied).then(|| self.vocabulary_matrix(head.clone())).transpose()?,
         };
-        self.refuse_leftovers(&format!("{head}.bias"))?;
+        self.refuse_leftovers([&tokens_weight, &head_weight])?;
         Ok(weights)
     }
 
@@ -219,13 +219,12 @@ impl<'a, 'c> Assembler<'a, 'c> {
     }
 
     /// A weight that nothing uses means that we would be running some other model than the file's.
-    fn refuse_leftovers(&self, head_bias: &str) -> Result<()> {
-        let in_a_layer = format!("{}{}.", self.root, self.names.layers);
-        let leftover = self.tensors.checkpoint.tensors().map(|tensor| tensor.name.as_str()).find(|name| {
-            (name.starts_with(&in_a_layer) || *name == head_bias)
-                && !self.tensors.used.contains(name)
-                && !BUFFERS.iter().any(|buffer| name.ends_with(buffer))
-        });
+    fn refuse_leftovers(&self, tied_copies: [&str; 2]) -> Result<()> {
+        let mut names = self.tensors.checkpoint.tensors().map(|tensor| tensor.name.as_str());
+        let is_leftover = |name: &&str| {
+            !self.tensors.used.contains(name) && !tied_copies.contains(name) && !names::is_spare(name)
+        };
+        let leftover = names.find(is_leftover);
         leftover
             .map_or(Ok(()), |name| Err(ModelError::Mismatch(format!("{name:?} has no place in the model"))))
     }

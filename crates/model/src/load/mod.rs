@@ -72,6 +72,9 @@ pub fn check_supported(checkpoint: &Checkpoint) -> Result<()> {
 pub fn available_memory() -> Option<u64> {
     let mut system = System::new();
     system.refresh_memory();
+    if system.total_memory() == 0 {
+        return None;
+    }
     // A container's own figure for free memory counts its file cache as taken.
     let in_container = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
     Some(system.available_memory().min(in_container.unwrap_or(u64::MAX))).filter(|&bytes| bytes > 0)
@@ -146,11 +149,9 @@ fn start_cpu(isa: Option<Isa>, threads: Option<usize>) -> Result<Cpu> {
     Cpu::new(isa.unwrap_or_else(Isa::best), threads).map_err(|error| ModelError::Options(error.to_string()))
 }
 
-/// GGUF records Llama 3's scaling as a divisor for each frequency.
 fn apply_stored_rope_factors(config: &mut Config, mut tensors: Tensors<'_>) -> Result<()> {
-    const NAME: &str = "rope_freqs.weight";
-    if let Some(rope) = config.ropes.first_mut().filter(|_| tensors.has(NAME)) {
-        let factors = tensors.vector(NAME, rope.frequencies.len())?;
+    if let Some(rope) = config.ropes.first_mut().filter(|_| tensors.has(names::ROPE_FACTORS)) {
+        let factors = tensors.vector(names::ROPE_FACTORS, rope.frequencies.len())?;
         rope.frequencies.iter_mut().zip(factors).for_each(|(frequency, factor)| *frequency /= factor);
     }
     Ok(())

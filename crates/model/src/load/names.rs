@@ -83,9 +83,6 @@ const GGUF: Names = Names {
 const ROOTS: [&str; 5] = ["model.", "transformer.", "language_model.model.", "model.language_model.", ""];
 const HEADS: [&str; 3] = ["lm_head", "language_model.lm_head", "output"];
 
-/// Values that transformers once saved with the weights, and that follow from the configuration.
-pub(super) const BUFFERS: [&str; 3] = [".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq"];
-
 impl Names {
     pub fn of(checkpoint: &Checkpoint, parts: Parts) -> Self {
         match parts {
@@ -109,4 +106,17 @@ impl Names {
 
 pub(super) fn head(checkpoint: &Checkpoint) -> &'static str {
     HEADS.into_iter().find(|head| checkpoint.tensor(&format!("{head}.weight")).is_some()).unwrap_or(HEADS[0])
+}
+
+/// GGUF's record of Llama 3's RoPE scaling: a divisor for each frequency.
+pub(super) const ROPE_FACTORS: &str = "rope_freqs.weight";
+
+/// Whether a tensor is none of the text model's weights: a buffer that follows from the configuration, or
+/// part of a multimodal model's image encoder.
+pub(super) fn is_spare(name: &str) -> bool {
+    let name = name.strip_prefix("model.").unwrap_or(name);
+    [".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq", ROPE_FACTORS]
+        .iter()
+        .any(|end| name.ends_with(end))
+        || ["vision_tower.", "multi_modal_projector."].iter().any(|start| name.starts_with(start))
 }

@@ -94,3 +94,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_classifier_is_not_run_as_if_it_generated_text() {
+    let copy = edited("qwen3", |_| {});
+    rename_tensors(copy.path(), |name| Some(name.replace("lm_head", "score")));
+    let message = try_load(copy.path(), &exact()).err().unwrap().to_string();
+    assert!(message.contains("\"score.weight\" has no place"), "{message}");
+}

@@ -111,6 +111,7 @@ fn a_copied_page_goes_on_as_a_cold_cache_would_whatever_else_it_held() {
 fn known_logits_keep_their_hashes_on_every_instruction_set() {
     let known = include_str!("logits.hashes");
     for isa in Isa::available() {
+        println!("checking {isa}");
         let mut lines = String::new();
         for family in FAMILIES {
             for (quantize, kv) in
