@@ -45,9 +45,7 @@ def main() -> None:
                 check=True,
             )
             rows = output.read_text().splitlines()
-            return json.loads(ran.stdout)["seconds"], [
-                json.loads(row)["output"] for row in rows
-            ]
+            return json.loads(ran.stdout)["seconds"], [json.loads(row)["output"] for row in rows]
 
     lines = (SUPPORT / "test-set.jsonl").read_text().splitlines()[: args.rows]
     together, outputs = batch(lines)

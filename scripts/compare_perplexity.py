@@ -24,7 +24,9 @@ CHUNK = 512
 
 
 def output_of(*command: object) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace", check=True)
+    done = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, errors="replace", check=True
+    )
     return done.stdout + done.stderr
 
 

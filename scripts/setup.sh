@@ -18,3 +18,20 @@ use_python() {
   export VIRTUAL_ENV=$PWD/.venv PATH=$PWD/.venv/bin:$PATH
   python -m pip install --quiet --disable-pip-version-check --requirement "$1"
 }
+
+# On Linux the Python module builds with the rest, so that nothing is compiled twice.
+if [ "$(uname)" = Linux ]; then packages=(--workspace); else packages=(--workspace --exclude pellucid-python); fi
+
+# build_for_python: builds the program, the examples and the Python module for the tests that pytest runs.
+build_for_python() {
+  local built=${CARGO_TARGET_DIR:-$PWD/target}/debug
+  cargo build --locked "${packages[@]}" --lib --bins --examples
+  export PELLUCID_BIN=$built/pellucid
+  if [ "$(uname)" = Linux ]; then
+    install "$built/libpellucid_python.so" crates/python/python/pellucid/_native.abi3.so
+    export PYTHONPATH=$PWD/crates/python/python
+  else
+    python -m pip install --quiet maturin
+    maturin develop
+  fi
+}

@@ -26,9 +26,7 @@ SPACES = norm.Replace(" ", "▁")
 STYLES: dict[str, tuple[Any, Any, bool]] = {
     "split": (
         norm.NFC(),
-        pre.Sequence(
-            [pre.Split(WORDS, "isolated"), pre.ByteLevel(add_prefix_space=False, use_regex=False)]
-        ),
+        pre.Sequence([pre.Split(WORDS, "isolated"), pre.ByteLevel(add_prefix_space=False, use_regex=False)]),
         True,
     ),
     "prepend": (norm.Sequence([norm.Prepend("▁"), SPACES]), None, False),
@@ -73,18 +71,14 @@ def train(normalizer: Any, pre_tokenizer: Any, byte_level: bool) -> Tokenizer:
             model["vocab"][f"<0x{byte:02X}>"] = len(model["vocab"])
         model.update(byte_fallback=True, unk_token="<unk>")
     tokenizer = Tokenizer.from_str(json.dumps(file))
-    tokenizer.add_special_tokens(
-        [AddedToken("<|end|>", rstrip=True), AddedToken("<mask>", lstrip=True)]
-    )
+    tokenizer.add_special_tokens([AddedToken("<|end|>", rstrip=True), AddedToken("<mask>", lstrip=True)])
     tokenizer.add_tokens(
         [
             AddedToken("<think>", normalized=False),
             AddedToken("solo", single_word=True, normalized=False),
         ]
     )
-    tokenizer.post_processor = processors.TemplateProcessing(
-        single="<s> $A", special_tokens=[("<s>", 1)]
-    )
+    tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
     return tokenizer
 
 
