@@ -31,9 +31,9 @@ def main() -> None:
             output = Path(folder) / "out.jsonl"
             job = [
                 "--template-file",
-                SUPPORT / "prompt.jinja",
+                f"{SUPPORT}/prompt.jinja",
                 "--schema-file",
-                SUPPORT / "schema.json",
+                f"{SUPPORT}/schema.json",
             ]
             flags = ["-m", args.model, "--preset", "extract", "--no-store", "--json"]
             command = [args.binary, "batch", "-", "-o", output, *job, *flags]
@@ -53,9 +53,8 @@ def main() -> None:
     if outputs != [output for _, [output] in singles]:
         raise SystemExit("the outputs differ")
     alone = sum(seconds for seconds, _ in singles)
-    print(
-        f"{len(lines)} rows: {together:.1f} s as a batch, {alone:.1f} s one by one, {alone / together:.1f} times"
-    )
+    print(f"{len(lines)} rows: {together:.1f} s as a batch, {alone:.1f} s one by one")
+    print(f"the batch is {alone / together:.1f} times as fast")
 
 
 if __name__ == "__main__":

@@ -15,9 +15,7 @@ LAMBADA = ROOT / "../shared/data/tasks/lambada.jsonl"
 
 def tune(*flags):
     command = [BINARY, "tune", *flags, "-m", SMOL, "--no-store", "--json"]
-    return json.loads(
-        subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-    )
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def peak_megabytes(folder, rows):
@@ -34,9 +32,7 @@ def peak_megabytes(folder, rows):
         "--threads",
         "1",
     ]
-    process = subprocess.Popen(
-        [BINARY, "batch", source, "-o", output, "-m", TINY, *flags]
-    )
+    process = subprocess.Popen([BINARY, "batch", source, "-o", output, "-m", TINY, *flags])
     with open(f"/proc/{process.pid}/status") as status:
         peak = 0
         # `getrusage` would count the pages of this process, from before the child's `exec`.
@@ -45,11 +41,7 @@ def peak_megabytes(folder, rows):
             peak = max(
                 [
                     peak,
-                    *(
-                        int(line.split()[1])
-                        for line in status
-                        if line.startswith("VmHWM")
-                    ),
+                    *(int(line.split()[1]) for line in status if line.startswith("VmHWM")),
                 ]
             )
             time.sleep(0.02)
@@ -73,9 +65,7 @@ def test_field_confidence_tells_wrong_fields_from_right_better_than_the_mean_log
         "--schema-file",
         SUPPORT / "schema.json",
     ]
-    found = tune(
-        SUPPORT / "test-set.jsonl", *job, "--preset", "extract", "--scorer", "json"
-    )
+    found = tune(SUPPORT / "test-set.jsonl", *job, "--preset", "extract", "--scorer", "json")
     separation = found["results"][0]["separation"]
     print(separation)
     assert found["rows"] >= 100

@@ -10,7 +10,7 @@ use pellucid_jobs::store::replay::{Change, parting};
 use pellucid_jobs::store::{Run, Store};
 use serde_json::{Value, json};
 
-use crate::flags::{ModelFlags, read_ban_file};
+use crate::flags::{self, ModelFlags, read_ban_file};
 use crate::outcome::{Outcome, Status};
 use crate::terminal::numbers::{counted, grouped};
 use crate::terminal::style::{BAD, BOLD, DIM, GOOD};
@@ -40,7 +40,7 @@ impl OwnModel {
 #[derive(Debug, clap::Args)]
 struct Tracing {
     /// Which of the reply's choices, from 0
-    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = flags::count)]
     choice: usize,
     /// How many candidates to show
     #[arg(long, value_name = "N", default_value = "10")]

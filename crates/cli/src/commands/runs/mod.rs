@@ -9,7 +9,7 @@ use pellucid_jobs::excerpt;
 use pellucid_jobs::store::{Filter, Run, Store};
 use serde_json::json;
 
-use crate::flags::StoreFlag;
+use crate::flags::{self, StoreFlag};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::numbers::{counted, grouped};
 use crate::terminal::style::{ACCENT, DIM};
@@ -77,7 +77,7 @@ struct Selection {
     #[arg(long, value_name = "WHEN", value_parser = pellucid_jobs::store::parse_time)]
     before: Option<pellucid_jobs::store::Timestamp>,
     /// Only this many of the newest
-    #[arg(long, value_name = "N", conflicts_with = "all")]
+    #[arg(long, value_name = "N", value_parser = flags::count, conflicts_with = "all")]
     limit: Option<usize>,
     /// However many there are
     #[arg(long)]
