@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from browser import Explorer, chromium
 from harness import SMOL, Server
+from playwright.sync_api import Route
 
 REPLY_TOKENS = 2000
 WIRE = {"offline": False, "latency": 0, "downloadThroughput": 1_000_000, "uploadThroughput": -1}
@@ -67,9 +68,11 @@ def measure(explorer: Explorer, what: str, script: str) -> None:
     devtools.detach()
     median, high = statistics.median(times), statistics.quantiles(times, n=20)[-1]
     cpu = metrics["TaskDuration"] * 1000 / len(times)
-    print(
-        f"{what} ({len(times)}): median {median:.0f} ms, 95th percentile {high:.0f}; page's CPU {cpu:.1f} each"
-    )
+    print(f"{what} ({len(times)}): median {median:.0f} ms, 95% under {high:.0f}; page's CPU {cpu:.1f} each")
+
+
+def never_end(route: Route) -> None:
+    route.continue_(post_data={**json.loads(route.request.post_data or ""), "ignore_eos": True})
 
 
 def main(model: str = SMOL) -> None:
@@ -80,12 +83,12 @@ def main(model: str = SMOL) -> None:
             measure(explorer, "slider to redrawn step", MOVE_SLIDER)
         with Server() as server:
             explorer = Explorer(browser, server)
-            plan = {"fields": {"max_tokens": REPLY_TOKENS, "ignore_eos": True, "seed": 7}}
-            explorer.open(view="loop")
+            explorer.open(view="loop", max_tokens=REPLY_TOKENS)
+            explorer.page.route("**/completions", never_end)
             wire = explorer.page.context.new_cdp_session(explorer.page)
             wire.send("Network.enable")
             wire.send("Network.emulateNetworkConditions", WIRE)
-            explorer.page.evaluate("plan => { location.hash += `&branches=${plan}` }", json.dumps([plan]))
+            explorer.page.get_by_role("button", name="Generate").click()
             explorer.page.wait_for_selector('[data-writing="true"]')
             measure(explorer, "frame while the reply arrives", TIME_FRAMES)
             assert len(explorer.ids("Reply")) == REPLY_TOKENS

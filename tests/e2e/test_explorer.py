@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from browser import Explorer, chromium
-from harness import BINARY, CHAT, COMPLETIONS, Server
+from harness import BINARY, CHAT, COMPLETIONS, ROOT, Server
 from playwright.sync_api import expect
 
 VIEWS = {
@@ -51,7 +51,7 @@ def explorer(tab):
 
 def number(text):
     """A figure as the page rounds it."""
-    digits = text.strip("<>%").replace("−", "-").replace(",", "")
+    digits = text.strip("<>%").replace("\N{MINUS SIGN}", "-").replace(",", "")
     return pytest.approx(float(digits) / (100 if "%" in text else 1), abs=0.001 if "%" in text else 0.0051)
 
 
@@ -62,7 +62,7 @@ def figure(card, name):
 def assert_shows_step(explorer, step):
     rows = explorer.rows("candidates")
     assert len(rows) >= min(len(step["candidates"]), 8)
-    for (_, logit, _, model, final, *_), candidate in zip(rows[:8], step["candidates"]):
+    for (_, logit, _, model, final, *_), candidate in zip(rows[:8], step["candidates"][:8], strict=True):
         assert (candidate["logit"], candidate["model_probability"]) == (number(logit), number(model))
         assert final == candidate["removed_by"] or candidate["final_probability"] == number(final)
     funnel = [
@@ -113,7 +113,7 @@ def test_embeddings_show_neighbours_a_map_and_vectors(explorer, tiny):
 
     explorer.tokens().nth(4).click()
     explorer.settle()
-    for layer, shown in zip([0, tiny.http.get("/v1/inspect/model").json()["layers"]], [0, 1]):
+    for shown, layer in enumerate([0, tiny.http.get("/v1/inspect/model").json()["layers"]]):
         vector = tiny.post("/v1/inspect/embeddings", messages=MESSAGES, layer=layer)["vectors"][4]
         values = explorer.page.locator(".values").nth(shown).inner_text().split(", ")[:5]
         assert [number(value) for value in values] == vector[:5]
@@ -280,7 +280,9 @@ def test_a_server_with_a_key_asks_for_it_and_keeps_it_out_of_links(tab):
 def test_a_refusal_a_damaged_link_and_a_lost_server_are_explained(tab):
     with Server() as server:
         explorer = tab(server)
-        explorer.open(view="sampler", source="logits", logits="a=b", top_p="[", branches='[{"parent": 4}]')
+        explorer.open(
+            view="sampler", source="logits", logits="a=b", top_p="[", branches='[{"fields": {"store": "x"}}]'
+        )
         alerts = explorer.page.get_by_role("alert")
         expect(alerts).to_contain_text(["top_p, branches", "not a finite number"])
     explorer.page.get_by_label("Tokens and their logits").fill("a=1")
@@ -310,6 +312,17 @@ def test_the_keyboard_reaches_a_step_and_branches(explorer):
     tab_to(explorer.page.get_by_role("button", name="Branch with").first)
     keyboard.press("Enter")
     expect(explorer.page.locator("branch-tree button")).to_have_count(2)
+
+
+def test_a_model_without_a_template_gets_plain_text(tab):
+    with Server("--threads", 1, model=str(ROOT / "fixtures/models/gpt2")) as server:
+        explorer = tab(server)
+        explorer.open(max_tokens=12)
+        expect(explorer.page.get_by_role("radio", name="Chat")).to_have_count(0)
+        explorer.press("Generate")
+        for heading in VIEWS.values():
+            explorer.press(heading)
+        assert explorer.ids("Reply") == ids(trace(server, prompt=PROMPT))
 
 
 def test_every_view_fits_a_phone_even_with_no_prompt(tab):

@@ -75,7 +75,7 @@ export class Branch {
     }
     this.call = {
       route,
-      body: { ...plan.fields, ...body, start_token_ids: start, trace: CANDIDATES, n: undefined },
+      body: { ...plan.fields, ...body, start_token_ids: start, trace: CANDIDATES },
     };
     // The parent's steps say why those tokens were chosen; this request's would say only that they were given.
     let inherited = at;

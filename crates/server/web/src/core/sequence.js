@@ -3,7 +3,7 @@
 /** @import { Call, Fields, Model, Plan, Token } from "./types.js" */
 import { inspect, messageOf, post } from "./api.js";
 import { Branch } from "./branch.js";
-import { change, MAX_BRANCHES, notify, state } from "./state.js";
+import { change, MAX_BRANCHES, notify, SAMPLER_DEFAULTS, state } from "./state.js";
 
 /** Filled in before any view is made. */
 export const model = /** @type {Model} */ ({});
@@ -28,30 +28,8 @@ export function promptFields() {
 }
 
 /** Every setting is sent, so that no default of the model's is in force unseen. */
-export function samplerFields() {
-  const {
-    temperature,
-    top_k,
-    top_p,
-    min_p,
-    typical_p,
-    top_n_sigma,
-    repetition_penalty,
-    sampler_order,
-    seed,
-  } = state;
-  return {
-    temperature,
-    top_k,
-    top_p,
-    min_p,
-    typical_p,
-    top_n_sigma,
-    repetition_penalty,
-    sampler_order,
-    seed,
-  };
-}
+export const samplerFields = () =>
+  Object.fromEntries(Object.entries(state).filter(([name]) => name in SAMPLER_DEFAULTS));
 
 /** @returns {Fields} */
 export function replyFields() {

@@ -89,8 +89,7 @@ export function asCommand({ route, body }, model) {
 /** @param {Fields} fields */
 const flags = (fields) =>
   given(fields).flatMap(([name, value]) => {
-    // A link can name any field, so a name is quoted as a value is.
-    const flag = quoted(`--${name.replaceAll("_", "-")}`);
+    const flag = `--${name.replaceAll("_", "-")}`;
     if (typeof value === "boolean") return value ? [flag] : [];
     return [
       [value]

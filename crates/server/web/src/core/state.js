@@ -4,6 +4,22 @@
 
 export const MAX_BRANCHES = 32;
 
+/** These go into requests under the same names. */
+export const SAMPLER_DEFAULTS = {
+  temperature: 0.8,
+  top_k: 0,
+  top_p: 0.9,
+  min_p: 0,
+  typical_p: 1,
+  top_n_sigma: 0,
+  repetition_penalty: 1,
+  sampler_order: "default",
+  seed: 7,
+};
+
+/** A link may set only what the page has a control for, since its fields end up in a copied command. */
+const REPLY_FIELDS = [...Object.keys(SAMPLER_DEFAULTS), "max_tokens", "json_schema", "ban"];
+
 const DEFAULTS = {
   view: "tokens",
   prompt: "Write the first line of a ghost story.",
@@ -32,15 +48,7 @@ const DEFAULTS = {
   /** Empty means the server's example. */
   corpus: "",
   corpus_prompt: "the",
-  temperature: 0.8,
-  top_k: 0,
-  top_p: 0.9,
-  min_p: 0,
-  typical_p: 1,
-  top_n_sigma: 0,
-  repetition_penalty: 1,
-  sampler_order: "default",
-  seed: 7,
+  ...SAMPLER_DEFAULTS,
 
   max_tokens: 120,
   schema: "",
@@ -142,5 +150,7 @@ function read(name, text, fallback) {
  */
 function isPlan({ fields, parent, at, token }, index) {
   const forks = [parent, at, token].every((value) => Number.isInteger(value) && value >= 0) && parent < index;
-  return fields?.constructor === Object && (index === 0 ? parent === undefined : forks);
+  const known =
+    fields?.constructor === Object && Object.keys(fields).every((name) => REPLY_FIELDS.includes(name));
+  return known && (index === 0 ? parent === undefined : forks);
 }

@@ -2,6 +2,9 @@
 import { h } from "../core/dom.js";
 import { spelling, visible } from "../core/format.js";
 
+/** The most tokens in a paragraph. The browser lays out a whole one whenever any of it changes. */
+const LONGEST_PARAGRAPH = 250;
+
 let strips = 0;
 
 /**
@@ -18,18 +21,20 @@ export class TokenStrip extends HTMLElement {
   #heat = [];
   #selected = -1;
   #prose;
+  #breaksLines;
 
   /**
    * @param {string} label
-   * @param {"pieces" | "plain" | "prose"} look prose joins characters that tokens have split
+   * @param {"pieces" | "plain" | "run-on" | "prose"} look run-on breaks no lines, and prose joins the
+   *   characters that tokens have split
    * @param {(index: number) => void} [select]
    */
   constructor(label, look, select) {
     super();
     this.#prose = look === "prose";
+    this.#breaksLines = look !== "run-on";
     this.id = `strip-${strips++}`;
     this.className = look;
-    this.dir = "auto";
     this.tabIndex = 0;
     this.setAttribute("role", select ? "listbox" : "group");
     this.setAttribute("aria-label", label);
@@ -63,12 +68,22 @@ export class TokenStrip extends HTMLElement {
     let same = 0;
     while (same < tokens.length && tokens[same] === this.#tokens[same]) same++;
     for (const piece of this.#pieces.splice(same)) piece.remove();
+    while (this.lastElementChild?.childElementCount === 0) this.lastElementChild.remove();
     this.#heat.length = same;
     if (this.#selected >= same) this.#selected = -1;
     this.#tokens = tokens;
-    for (let index = same; index < tokens.length; index++)
-      this.#pieces.push(this.appendChild(this.#piece(index)));
+    for (let index = same; index < tokens.length; index++) this.#append(index);
     this.#select(selected);
+  }
+
+  /** @param {number} index */
+  #append(index) {
+    let paragraph = this.lastElementChild;
+    const broken = this.#breaksLines && this.#tokens[index - 1]?.text.includes("\n");
+    if (!paragraph || broken || paragraph.childElementCount >= LONGEST_PARAGRAPH) {
+      paragraph = this.appendChild(h("p", { dir: "auto", role: "none" }));
+    }
+    this.#pieces.push(paragraph.appendChild(this.#piece(index)));
   }
 
   /** @param {number} index */
@@ -79,7 +94,6 @@ export class TokenStrip extends HTMLElement {
       token.from_template && "template",
       token.special && "special",
       token.text.startsWith(" ") && "word",
-      token.text.includes("\n") && "breaks",
       token.bytes?.length === 0 && "silent",
     ];
     const properties = {
@@ -110,8 +124,8 @@ export class TokenStrip extends HTMLElement {
     if (!piece) return this.removeAttribute("aria-activedescendant");
     piece.setAttribute("aria-selected", "true");
     this.setAttribute("aria-activedescendant", piece.id);
-    const [top, bottom] = [piece.offsetTop - 12, piece.offsetTop + piece.offsetHeight + 12];
-    this.scrollTop = Math.min(Math.max(this.scrollTop, bottom - this.clientHeight), top);
+    const [frame, box] = [this.getBoundingClientRect(), piece.getBoundingClientRect()];
+    this.scrollTop += Math.min(Math.max(box.bottom + 12 - frame.bottom, 0), box.top - 12 - frame.top);
   }
 
   /**

@@ -119,7 +119,7 @@ function vector({ vectors: [values] }) {
 }
 
 export class EmbeddingsView extends View {
-  #strip = new TokenStrip("Tokens", "plain", (token) => change({ token, expression: "" }));
+  #strip = new TokenStrip("Tokens", "run-on", (token) => change({ token, expression: "" }));
   #expression = textBox("expression", { "aria-label": "Word or sum", class: "mono" });
   #neighbors = new Answer(neighbors);
   #map = new Answer(wordMap);

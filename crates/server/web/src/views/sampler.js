@@ -37,7 +37,7 @@ async function write(words) {
 }
 
 export class SamplerView extends View {
-  #strip = selectionStrip();
+  #strip = selectionStrip("run-on");
   #sources = {
     model: h("div", {}, this.#strip, note("The candidates are for the token after the selected one.")),
     corpus: h(

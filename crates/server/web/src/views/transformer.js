@@ -96,7 +96,7 @@ function lens({ layers }) {
 }
 
 export class TransformerView extends View {
-  #strip = selectionStrip();
+  #strip = selectionStrip("plain");
   /** @type {number[]} */
   #weights = [];
   #strongest = new Answer((/** @type {Attention} */ { tokens, weights: [[weights]] }) => {

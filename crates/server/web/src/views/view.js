@@ -35,8 +35,11 @@ export class View extends HTMLElement {
   }
 }
 
-/** The shared tokens, where a click moves the shared selection. */
-export const selectionStrip = () => new TokenStrip("Tokens", "plain", (token) => change({ token }));
+/**
+ * The shared tokens, where a click moves the shared selection.
+ * @param {"plain" | "run-on"} look
+ */
+export const selectionStrip = (look) => new TokenStrip("Tokens", look, (token) => change({ token }));
 
 /** @param {TokenStrip} strip */
 export const showSelection = (strip) => strip.show(allTokens(), selected());
