@@ -1,7 +1,8 @@
 """Each way to install works outside the checkout: it answers a prompt, and serves the explorer.
 
-The git installs take what is committed. All four build in CARGO_TARGET_DIR (the checkout's `target`), with
-the cargo profile in PELLUCID_PROFILE (`release`).
+The git installs take what is committed. All four build in CARGO_TARGET_DIR (`target/install`), with the cargo
+profile in PELLUCID_PROFILE (`release`). Cargo takes pip's clone for the checkout, so a build directory
+that is also used for uncommitted work would be left with the wrong crates in it.
 """
 
 import json
@@ -18,7 +19,7 @@ import pytest
 from harness import ROOT, TINY, Server
 
 PROFILE = ["--profile", os.environ.get("PELLUCID_PROFILE", "release")]
-TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target/install")).resolve()
 ASK = ["Hello", "--seed", "7", "--temperature", "1", "--max-tokens", "16", "--json"]
 
 

@@ -308,7 +308,7 @@ def _plain_request(prompt: Prompt | None, fields: Fields) -> str:
 
 
 def _show_download(file: str, done: int, total: int) -> None:
-    if total and sys.stderr:
+    if total >= 1e6 and sys.stderr:
         # The escapes keep a file's name from steering the terminal.
         line = f"\rdownloading {file!a}: {done / total:.0%} of {total / 1e6:,.1f} MB"
         print(line, end="\n" if done == total else "", file=sys.stderr, flush=True)
