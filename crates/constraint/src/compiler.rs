@@ -147,7 +147,8 @@ impl Constraint {
 
     fn json(source: &Value, vocabulary: Arc<Vocabulary>) -> Result<Self, Error> {
         let (schema, grammar) = Schema::new(source)?;
-        let mut parser = Parser::new(&vocabulary, grammar).map_err(|reason| schema::refusal(&reason))?;
+        let mut parser =
+            Parser::new(&vocabulary, grammar).map_err(|reason| schema::refusal_of(source, &reason))?;
         parser.mask().map_err(before_reply)?;
         let no_bans = Bans::new(&[], vocabulary.text_tokens.clone())?;
         let shortest = ending::shortest_document(&mut parser, &schema, &vocabulary, &no_bans)

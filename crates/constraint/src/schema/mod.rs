@@ -45,6 +45,7 @@ impl Schema {
                 return Err(Error::constraint(format!("a schema is a JSON object, but this is {found}")));
             }
         };
+        check_not_wrapped(&source)?;
         rewrite::settle_draft(&mut source);
         references::check(&source)?;
         check_width(&mut source)?;
@@ -97,6 +98,31 @@ pub(crate) fn refusal(reason: &str) -> Error {
     })
 }
 
+/// As [`refusal`], for the reason that `source` did not compile. A required name that differs from the
+/// declared one only in how its accents are encoded looks the same, so the names are spelled out.
+pub(crate) fn refusal_of(source: &Value, reason: &str) -> Error {
+    let mut undeclared = None;
+    for_each_subschema(&mut source.clone(), &mut |schema| {
+        let Some(Value::Object(declared)) = schema.get("properties") else { return };
+        if schema.get("additionalProperties") != Some(&Value::Bool(false)) || undeclared.is_some() {
+            return;
+        }
+        let blamed =
+            reason.rsplit_once("required property '").and_then(|(_, rest)| rest.split_once("' is unsat"));
+        let name = blamed.map(|(name, _)| name).filter(|name| !declared.contains_key(*name));
+        undeclared = required_names(schema).find(|&required| Some(required) == name).map(|name| {
+            let spelled = |name: &str| format!("\"{}\"", name.escape_default());
+            let declared: Vec<_> = declared.keys().map(|name| spelled(name)).collect();
+            (excerpt(&spelled(name), 100), excerpt(&declared.join(", "), 300))
+        });
+    });
+    let Some((name, declared)) = undeclared else { return refusal(reason) };
+    Error::constraint(format!(
+        "the schema requires {name}, but allows only its `properties`, which are {declared}; \
+         declare it, or spell both with the same code points"
+    ))
+}
+
 fn unenforceable(keywords: &str) -> String {
     format!(
         "the schema uses {keywords}, which cannot be enforced while generating; \
@@ -119,6 +145,18 @@ pub(crate) fn check_depth(schema: &Value) -> Result<(), Error> {
         "the schema is nested more than {} levels deep; move its inner parts under `$defs`",
         limits::SCHEMA_DEPTH
     )))
+}
+
+/// OpenAI's `{"name": …, "schema": …}` has no keyword that asserts anything, so it would allow any value.
+fn check_not_wrapped(source: &Value) -> Result<(), Error> {
+    let is_of_wrapper = |key: &String| matches!(key.as_str(), "schema" | "name" | "description" | "strict");
+    if source["schema"].is_object() && source.as_object().is_some_and(|keys| keys.keys().all(is_of_wrapper)) {
+        return Err(Error::constraint(
+            "this is a wrapper around a schema, and as a schema it would allow any value; give the value of its \
+             `schema` key",
+        ));
+    }
+    Ok(())
 }
 
 fn check_width(schema: &mut Value) -> Result<(), Error> {

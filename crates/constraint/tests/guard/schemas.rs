@@ -351,3 +351,22 @@ fn the_same_schema_is_compiled_once() {
     let compile = || world.compiler.compile(&Spec::JsonObject).unwrap();
     assert!(Arc::ptr_eq(&compile(), &compile()));
 }
+
+#[test]
+fn decomposed_accents_work_and_a_name_in_two_forms_is_spelled_out() {
+    let (composed, decomposed) = ("caf\u{e9}", "cafe\u{301}");
+    let schema = |declared: &str| {
+        let properties = json!({declared: {"const": decomposed}});
+        json!({"type": "object", "properties": properties, "required": [decomposed], "additionalProperties": false})
+    };
+    let document = |text: &str| json!({text: text}).to_string();
+    check(schema(decomposed), &[&document(decomposed)], &[&document(composed)]);
+    let refusal = BYTES.refusal(&Spec::JsonSchema(schema(composed)));
+    assert!(refusal.contains(r#"requires "cafe\u{301}""#) && refusal.contains(r#""caf\u{e9}""#), "{refusal}");
+}
+
+#[test]
+fn a_wrapper_is_not_taken_for_a_schema_that_allows_anything() {
+    let wrapper = json!({"name": "reply", "strict": true, "schema": {"type": "boolean"}});
+    assert!(BYTES.refusal(&Spec::JsonSchema(wrapper)).contains("`schema` key"));
+}
