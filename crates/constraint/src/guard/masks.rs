@@ -60,6 +60,8 @@ impl Guard {
         let tokens = self.closing_tokens()?;
         let mut mask = TokenSet::empty(self.tokenizer.vocab_size());
         tokens.get(..1).unwrap_or(&self.eos).iter().for_each(|&token| mask.insert(token));
+        // The caller's own masks can leave no way on after it, and it would then be offered for ever.
+        self.here().refusals.completing.iter().for_each(|&token| mask.remove(token));
         Some(mask)
     }
 

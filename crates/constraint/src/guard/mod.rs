@@ -175,8 +175,11 @@ impl Guard {
     /// Ends the reply, less its last `cut` bytes if a stop string took them. Call it before releasing the
     /// last token: an ending can complete a banned regex, and the reply then has to go on differently.
     ///
-    /// A JSON value that is not whole and valid is an error.
+    /// A JSON value that the bans rule out is a dead end. Any other that is not whole and valid is an error.
     pub fn finish(&mut self, cut: usize) -> Result<Verdict, Error> {
+        if self.here().json.as_ref().is_some_and(JsonPoint::is_impossible) {
+            return Ok(self.dead_end());
+        }
         let length = self.text.len().saturating_sub(cut);
         let before = &self.points[self.token_at(length)];
         let mut scanner = before.scanner.clone();
@@ -195,6 +198,11 @@ impl Guard {
         self.released = self.last_clean_point(unheld);
         self.floor = self.floor.max(self.released);
         self.released
+    }
+
+    /// Lets no rewind go back past this point.
+    pub fn pin(&mut self) {
+        self.floor = self.len();
     }
 
     /// Cuts the reply back to `keep` tokens, as if the rest had never been offered. It cannot go back past

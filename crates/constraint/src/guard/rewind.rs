@@ -103,7 +103,7 @@ impl Guard {
     }
 
     /// Keeps none of the text that was being held back, which is the start of something banned.
-    fn dead_end(&mut self) -> Verdict {
+    pub(super) fn dead_end(&mut self) -> Verdict {
         let keep = self.last_clean_point(self.floor);
         self.constrained = None;
         self.points.truncate(keep + 1);

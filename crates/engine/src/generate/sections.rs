@@ -126,8 +126,10 @@ impl Writer {
         if let Some((_, unconstrained)) = self.fork.take() {
             (self.guard, self.section) = (unconstrained, Section::Text);
         }
-        // Drawing again here would be drawing without the constraint.
-        Ok(match self.guard.offer_markup(token)? {
+        // Drawing again here, now or after a later rewind, would be drawing without the constraint.
+        let verdict = self.guard.offer_markup(token)?;
+        self.guard.pin();
+        Ok(match verdict {
             Verdict::Rewind { keep } => Verdict::DeadEnd { keep },
             verdict => verdict,
         })

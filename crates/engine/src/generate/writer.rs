@@ -113,7 +113,9 @@ impl Writer {
             self.guard.offer_part(token, skip, left)?
         };
         if verdict == Verdict::Accepted {
-            let may_stop = self.transcript.len() >= recipe.settings.min_tokens && !self.is_bound_for_json();
+            let may_stop = self.transcript.len() >= recipe.settings.min_tokens
+                && !self.is_bound_for_json()
+                && !self.is_markup(token);
             let bytes = self.up_to_boundary(&whole[skip..]);
             self.transcript.push(sample, self.section, bytes, may_stop);
         }

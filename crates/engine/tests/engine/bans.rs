@@ -3,7 +3,7 @@
 use pellucid::{FinishReason, Request, StopCause, WarningCode};
 use serde_json::{Value, json};
 
-use crate::fake::{EOS, Fake, TEXT, greedy, id};
+use crate::fake::{CHATML, EOS, Fake, TEXT, greedy, id};
 use crate::{choice, run, warns};
 
 #[test]
@@ -76,8 +76,8 @@ fn a_reply_that_never_completes_a_ban_is_unchanged_by_it() {
 
 #[test]
 fn draws_after_a_rewind_follow_the_reported_distribution() {
-    // `a` has half the probability, and leads only to the banned `ab`.
-    let shares = [('a', 0.5_f32), ('c', 0.25), ('d', 0.15), ('e', 0.1)];
+    // `a` has most of the probability, and leads only to the banned `ab`.
+    let shares = [('a', 0.9_f32), ('c', 0.05), ('d', 0.03), ('e', 0.02)];
     let fake = Fake::new(move |tokens, logits| {
         logits.fill(f32::NEG_INFINITY);
         match tokens {
@@ -87,7 +87,7 @@ fn draws_after_a_rewind_follow_the_reported_distribution() {
     });
     let (engine, mut counts) = (fake.engine(), [0.0; 3]);
     let expected = [0.5, 0.3, 0.2];
-    for seed in 0..20 {
+    for seed in 0..112 {
         for choice in
             run(&engine, Request::raw("?").ban(["ab"]).max_tokens(2).n(1000).seed(seed).trace(4)).choices
         {
@@ -103,7 +103,7 @@ fn draws_after_a_rewind_follow_the_reported_distribution() {
     let chi_square: f64 =
         counts.iter().zip(expected).map(|(count, p)| (count - p * total).powi(2) / (p * total)).sum();
     // The 0.1% point for two degrees of freedom.
-    assert!(total > 9000.0 && chi_square < 13.82, "{counts:?}");
+    assert!(total >= 100_000.0 && chi_square < 13.82, "{counts:?}");
 }
 
 #[test]
@@ -119,6 +119,24 @@ fn when_nothing_is_left_the_reply_is_a_dead_end() {
     let choice = &reply.choices[0];
     assert_eq!((choice.stop_cause, choice.finish_reason), (StopCause::DeadEnd, FinishReason::ContentFilter));
     assert!(choice.text.is_empty() && warns(&reply, WarningCode::DeadEnd));
+}
+
+#[test]
+fn a_forbidden_start_is_a_dead_end_even_behind_text_that_a_ban_holds_back() {
+    let start = ["\"", "a", "z"].map(id);
+    let request = greedy().schema(json!({"const": "abc"})).ban(["ax"]).start_token_ids(start);
+    let choice = choice(&Fake::random().engine(), request);
+    assert_eq!((choice.stop_cause, choice.text.as_str()), (StopCause::DeadEnd, "\""));
+}
+
+#[test]
+fn a_value_that_the_bans_rule_out_is_a_dead_end_even_when_the_budget_ends_before_it() {
+    let template = format!("{CHATML}<think>");
+    let engine = Fake { template: Some(template), ..Fake::saying(&["<think>aaaaaaaa"]) }.engine();
+    for request in [Request::chat("Hi").max_tokens(5), greedy().token_healing(true).max_tokens(1)] {
+        let request = request.schema(json!({"const": "Paris"})).ban(["paris"]).seed(0);
+        assert_eq!(choice(&engine, request).stop_cause, StopCause::DeadEnd);
+    }
 }
 
 #[test]

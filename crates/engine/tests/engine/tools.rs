@@ -105,6 +105,23 @@ fn under_a_schema_the_model_either_calls_or_answers_in_json() {
 }
 
 #[test]
+fn a_stop_string_is_not_found_in_a_calls_tag() {
+    let engine = Fake::saying(&[&tagged("time", r#"{"city": "Lyon"}"#)]).engine();
+    for request in [request(), request().response_format(ResponseFormat::JsonObject)] {
+        assert_eq!(calls(&choice(&engine, request.stop(["call", "<"]))), [("time", "Lyon".into())]);
+    }
+}
+
+#[test]
+fn stepping_back_from_a_call_does_not_leave_the_answer_unconstrained() {
+    // `Par` is held back, and no line break may follow the tag.
+    let engine = Fake::saying(&["<think>Par</think><tool_call>", "<think>Par</think>red fox"]).engine();
+    let request = request().response_format(ResponseFormat::JsonObject).ban(["Paris"]).ban_token_ids([10]);
+    let choice = choice(&engine, request);
+    assert_eq!((choice.finish_reason, &*choice.text), (FinishReason::ContentFilter, ""));
+}
+
+#[test]
 fn bans_hold_in_arguments() {
     let engine = Fake::saying(&[&tagged("time", r#"{"city": "Paris"}"#)]).engine();
     let choice = choice(&engine, request().ban(["paris", "tool"]));
