@@ -48,12 +48,9 @@ async fn run(engine: Engine, config: &Config, ready: impl FnOnce(&str)) -> Resul
         .await
         .map_err(|cause| ServeError::Listen { address: format!("{}:{}", config.host, config.port), cause })?;
     let address = listener.local_addr()?;
-    let on_loopback = address.ip().to_canonical().is_loopback();
-    let access = Access::new(config, on_loopback)?;
-    if !on_loopback && config.api_key.is_none() {
-        tracing::warn!(
-            "NO API KEY: anyone who can reach {address} can use this model; set --api-key or PELLUCID_API_KEY"
-        );
+    let access = Access::new(config, is_loopback(address))?;
+    if let Some(warning) = exposure(address, config) {
+        tracing::warn!("{warning}");
     }
     let app = Arc::new(App::new(engine, config));
     let mut signals = Signals::new()?;
@@ -106,6 +103,19 @@ async fn accept(
     }
 }
 
+fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
+
+/// A warning, if other machines can use the model without a key.
+fn exposure(address: SocketAddr, config: &Config) -> Option<String> {
+    (!is_loopback(address) && config.api_key.is_none()).then(|| {
+        format!(
+            "NO API KEY: anyone who can reach {address} can use this model; set --api-key or PELLUCID_API_KEY"
+        )
+    })
+}
+
 /// Where a browser on this machine finds the server.
 fn url_of(mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
@@ -145,5 +155,27 @@ impl Signals {
 
     async fn next(&mut self) {
         self.0.recv().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn listening_off_loopback_without_a_key_is_warned_of() {
+        let warning = |address: &str, key: Option<&str>| {
+            exposure(address.parse().unwrap(), &Config { api_key: key.map(Into::into), ..Config::default() })
+        };
+        for address in ["0.0.0.0:80", "[::]:80", "192.0.2.1:80", "[::ffff:192.0.2.1]:80"] {
+            assert!(
+                warning(address, None)
+                    .is_some_and(|text| text.contains(address) && text.contains("--api-key"))
+            );
+            assert_eq!(warning(address, Some("key")), None);
+        }
+        for address in ["127.0.0.1:80", "127.8.0.1:80", "[::1]:80", "[::ffff:127.0.0.1]:80"] {
+            assert_eq!(warning(address, None), None);
+        }
     }
 }
