@@ -97,6 +97,8 @@ def test_tokenize_counts_messages_with_their_template(tiny):
     prompt = "<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\n"
     assert counted["count"] == tiny.post(CHAT, messages=HELLO, max_tokens=1)["usage"]["prompt_tokens"]
     assert ("".join(counted["token_strs"]), counted["max_model_len"]) == (prompt, 4096)
+    closed = tiny.post("/tokenize", messages=HELLO, add_generation_prompt=False, return_token_strs=True)
+    assert "".join(closed["token_strs"]) == "<|im_start|>user\nHello<|im_end|>\n"
     assert tiny.post("/detokenize", tokens=counted["tokens"]) == {"prompt": prompt}
     assert tiny.http.post("/detokenize", json={"tokens": [512]}).json()["error"]["param"] == "tokens"
 

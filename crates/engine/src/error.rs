@@ -84,6 +84,14 @@ impl From<pellucid_text::Error> for Error {
             pellucid_text::Error::Checkpoint(error) => error.into(),
             pellucid_text::Error::Render(message) => Self::invalid("messages", message),
             pellucid_text::Error::Stop(message) => Self::invalid("stop", message),
+            pellucid_text::Error::FarTooLong { bytes, read, tokens, most } => {
+                let [bytes, read, tokens, most] = [bytes, read, tokens, most].map(grouped);
+                let message = format!(
+                    "the prompt has about {tokens} tokens in just the first {read} of its {bytes} bytes, but the \
+                     context holds {most}\n  shorten it, or give it in parts"
+                );
+                Self::new(ErrorKind::ContextLength, message).with_param("prompt")
+            }
             other => Self::new(ErrorKind::Model, other.to_string()),
         }
     }

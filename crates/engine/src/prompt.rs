@@ -10,7 +10,8 @@ use crate::request::{ModelDefaults, Resolved};
 use crate::runtime::common_prefix;
 use crate::tokenizer::Template;
 use crate::{
-    ContextOverflow, Error, ErrorKind, Input, Message, Request, Result, Role, Settings, Tokenizer, ToolChoice,
+    ContextOverflow, Engine, Error, ErrorKind, Input, Message, Request, Result, Role, Settings, Tokenizer,
+    ToolChoice,
 };
 
 /// Exactly what a model is given.
@@ -27,14 +28,55 @@ pub struct Prompt {
     pub user_ranges: Vec<Range<usize>>,
 }
 
+/// What a rendering depends on besides the request.
+#[derive(Clone, Copy)]
+struct Manner {
+    /// Whether a conversation ends by opening the model's turn.
+    opens_turn: bool,
+    /// A text that is far past this many tokens is refused before all of it is tokenized.
+    most_tokens: usize,
+}
+
+impl Manner {
+    const WHOLE: Self = Self { opens_turn: true, most_tokens: usize::MAX };
+
+    fn within(context: usize) -> Self {
+        Self { most_tokens: context, ..Self::WHOLE }
+    }
+}
+
+impl Engine {
+    /// As [`Tokenizer::prompt`], but a text that is far past the context is refused without tokenizing all
+    /// of it. The prompt may still be too long to run.
+    ///
+    /// # Errors
+    /// If the request is invalid or far too long, or the chat template refuses it.
+    pub fn prompt(&self, request: &Request) -> Result<Prompt> {
+        self.tokenizer().prompt_in(Manner::within(self.context()), request)
+    }
+}
+
 impl Tokenizer {
     /// The prompt that a request would give the model, however long it is.
     ///
     /// # Errors
     /// If the request is invalid, or the chat template refuses it.
     pub fn prompt(&self, request: &Request) -> Result<Prompt> {
+        self.prompt_in(Manner::WHOLE, request)
+    }
+
+    /// As [`prompt`](Self::prompt), but a conversation ends with its last message, and no turn is opened for
+    /// the model. This is transformers' `add_generation_prompt=False`.
+    ///
+    /// # Errors
+    /// If the request is invalid, or the chat template refuses it.
+    pub fn prompt_without_turn(&self, request: &Request) -> Result<Prompt> {
+        self.prompt_in(Manner { opens_turn: false, ..Manner::WHOLE }, request)
+    }
+
+    fn prompt_in(&self, manner: Manner, request: &Request) -> Result<Prompt> {
         let Resolved { input, settings, .. } = self.resolve(request.clone(), &self.defaults())?;
-        self.render(&input, &settings)
+        self.render_in(manner, &input, &settings)
     }
 
     /// Resolves a request that will generate nothing, so no limit on the size of a reply applies.
@@ -43,11 +85,18 @@ impl Tokenizer {
     }
 
     pub(crate) fn render(&self, input: &Input, settings: &Settings) -> Result<Prompt> {
+        self.render_in(Manner::WHOLE, input, settings)
+    }
+
+    fn render_in(&self, manner: Manner, input: &Input, settings: &Settings) -> Result<Prompt> {
         match (input, self.template()) {
-            (Input::Messages(messages), Some(template)) => self.render_chat(template, messages, settings),
+            (Input::Messages(messages), Some(template)) => {
+                self.render_chat(manner, template, messages, settings)
+            }
             (Input::Messages(_), None) => Err(Error::invalid("messages", "this model has no chat template")),
             (Input::Tokens(ids), _) => Ok(self.prompt_of(ids.clone())),
             (Input::Text(text), _) => {
+                self.text().refuse_far_past(text, manner.most_tokens)?;
                 let mut ids = self.tokenize(text);
                 if ids.is_empty() {
                     // Nothing to continue means the start of a document.
@@ -60,7 +109,10 @@ impl Tokenizer {
 
     /// Renders the input within the context. Returns how many tokens `drop_oldest` took to get there.
     pub(crate) fn fit(&self, input: &Input, settings: &mut Settings) -> Result<(Prompt, usize)> {
-        let whole = self.render(input, settings)?;
+        let whole = match settings.context_overflow {
+            ContextOverflow::Error => self.render_in(Manner::within(settings.context), input, settings)?,
+            ContextOverflow::DropOldest => self.render(input, settings)?,
+        };
         let (length, context) = (whole.token_ids.len(), settings.context);
         let fits = length + usize::from(settings.max_tokens != Some(0)) <= context;
         if length == 0 {
@@ -120,7 +172,13 @@ impl Tokenizer {
         shared_with("a").min(shared_with("1"))
     }
 
-    fn render_chat(&self, template: &Template, messages: &[Message], settings: &Settings) -> Result<Prompt> {
+    fn render_chat(
+        &self,
+        manner: Manner,
+        template: &Template,
+        messages: &[Message],
+        settings: &Settings,
+    ) -> Result<Prompt> {
         let mut tools: Vec<Value> = settings.tools.iter().map(|tool| tool.definition.clone()).collect();
         let messages: Vec<Value> = if template.shows_tools {
             messages.iter().map(Message::to_json).collect()
@@ -133,7 +191,8 @@ impl Tokenizer {
             tools: &tools,
             kwargs: Some(&settings.chat_template_kwargs),
             continue_final_message: settings.continue_final_message,
-            ..Chat::default()
+            add_generation_prompt: manner.opens_turn,
+            most_tokens: manner.most_tokens,
         };
         let pellucid_text::Prompt { text, ids, control_ranges, user_ranges, .. } =
             template.jinja.render(&chat, self.text())?;

@@ -26,6 +26,21 @@ pub enum Error {
     /// The stop strings cannot be searched for.
     #[error("{0}")]
     Stop(String),
+
+    /// A text was given up on, because its start alone has far more tokens than are allowed.
+    #[error(
+        "the text has far more than {most} tokens: about {tokens} in the first {read} of its {bytes} bytes"
+    )]
+    FarTooLong {
+        /// The size of the text.
+        bytes: usize,
+        /// How much of it was encoded.
+        read: usize,
+        /// Roughly how many tokens that part has.
+        tokens: usize,
+        /// How many were allowed.
+        most: usize,
+    },
 }
 
 /// A result with this crate's [`Error`].

@@ -31,7 +31,11 @@ pub fn run(args: Args) -> Outcome {
     let given = args.ids.as_deref().map(read_ids).transpose()?;
     let text = if given.is_none() { args.text.text()? } else { String::new() };
     let engine = args.model.load()?;
-    let ids = given.map_or_else(|| engine.tokenize(&text), Ok)?;
+    let ids = match given {
+        Some(ids) => ids,
+        None if text.is_empty() => engine.tokenize(&text)?,
+        None => engine.prompt(&pellucid::Request::raw(text))?.token_ids,
+    };
     let score = {
         let _working = spinner("scoring");
         engine.score(&ids)?

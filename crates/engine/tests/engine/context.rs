@@ -16,6 +16,36 @@ fn a_prompt_past_the_context_is_refused_with_both_sizes() {
 }
 
 #[test]
+fn a_prompt_far_past_the_context_is_refused_from_its_start() {
+    let engine = Fake::random().engine();
+    let text = "é fox".repeat(100_000);
+    for request in [Request::raw(&text), Request::chat(&text)] {
+        for error in [engine.prompt(&request).unwrap_err(), engine.prepare(request.clone()).unwrap_err()] {
+            let message = error.to_string();
+            assert_eq!(error.kind(), ErrorKind::ContextLength);
+            assert!(message.contains("the first 32,7") && message.contains("holds 2,048"), "{message}");
+        }
+        let dropping = engine.prepare(request.context_overflow(ContextOverflow::DropOldest)).unwrap();
+        assert!(dropping.prompt().token_ids.len() < 2048);
+    }
+    // Two bytes and a word.
+    assert_eq!(engine.tokenizer().prompt(&Request::raw(text)).unwrap().token_ids.len(), 300_000);
+}
+
+#[test]
+fn text_that_the_template_leaves_out_does_not_count_against_the_context() {
+    let engine = Fake { template: Some("{{ messages[-1].content }}".into()), ..Fake::random() }.engine();
+    let messages = [Message::user("x".repeat(300_000)), Message::assistant("ok"), Message::user("Hi")];
+    assert_eq!(engine.prepare(Request::messages(messages)).unwrap().prompt().text, "Hi");
+}
+
+#[test]
+fn a_conversation_can_be_rendered_without_opening_a_turn() {
+    let prompt = Fake::random().engine().tokenizer().prompt_without_turn(&Request::chat("Hi")).unwrap();
+    assert_eq!(prompt.text, "<|im_start|>user\nHi<|im_end|>\n");
+}
+
+#[test]
 fn a_reply_may_fill_the_context_and_no_more() {
     let engine = Fake::random().with(|builder| builder.context(50));
     let choice = choice(&engine, Request::tokens([1; 20]).ignore_eos(true).max_tokens(100));

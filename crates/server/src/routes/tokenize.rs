@@ -15,6 +15,7 @@ use crate::openapi::{self, list, object};
 pub(super) fn routes() -> Vec<Route> {
     let own = json!({
         "add_special_tokens": {"type": "boolean", "description": "False leaves BOS out of a `prompt`."},
+        "add_generation_prompt": {"type": "boolean", "description": "False opens no turn after `messages`."},
         "return_token_strs": {"type": "boolean"},
     });
     let text = openapi::request(|group| matches!(group, FieldGroup::Prompt | FieldGroup::Tools), own);
@@ -45,17 +46,13 @@ fn tokenize(engine: &Engine, mut fields: Fields) -> ApiResult<Value> {
     let with_texts = fields.take("return_token_strs")?.unwrap_or(false);
     let opens_turn = fields.take("add_generation_prompt")?.unwrap_or(true);
     let request = fields.into_plain_request()?;
-    let is_set = |field| request.field(field) == Some(Value::Bool(true));
+    let is_raw = request.field("raw") == Some(Value::Bool(true));
 
     let tokenizer = engine.tokenizer();
     let ids = match request.input() {
-        Some(Input::Text(text)) if is_set("raw") && with_bos => tokenizer.tokenize(text),
-        Some(Input::Text(text)) if is_set("raw") => tokenizer.tokenize_fragment(text),
-        _ if !opens_turn && !is_set("continue_final_message") => {
-            let message = "`add_generation_prompt` can be false only with `continue_final_message`\n  \
-                           messages are counted as a request would give them to the model";
-            return Err(Error::invalid("add_generation_prompt", message).into());
-        }
+        Some(Input::Text(text)) if is_raw && with_bos => tokenizer.tokenize(text),
+        Some(Input::Text(text)) if is_raw => tokenizer.tokenize_fragment(text),
+        _ if !opens_turn => tokenizer.prompt_without_turn(&request)?.token_ids,
         _ => tokenizer.prompt(&request)?.token_ids,
     };
     let texts = with_texts.then(|| ids.iter().map(|&id| tokenizer.token(id).text).collect::<Vec<_>>());

@@ -24,6 +24,8 @@ pub struct Chat<'a> {
     pub add_generation_prompt: bool,
     /// Stop at the end of the last message's content instead, so that the model carries it on.
     pub continue_final_message: bool,
+    /// A rendering that is [far past](Tokenizer::refuse_far_past) this many tokens is refused, not encoded.
+    pub most_tokens: usize,
 }
 
 impl Default for Chat<'_> {
@@ -34,6 +36,7 @@ impl Default for Chat<'_> {
             kwargs: None,
             add_generation_prompt: true,
             continue_final_message: false,
+            most_tokens: usize::MAX,
         }
     }
 }
@@ -111,6 +114,7 @@ impl ChatTemplate {
     /// Renders and encodes a conversation. As in transformers, BOS is left to the template.
     pub fn render(&self, chat: &Chat, tokenizer: &Tokenizer) -> Result<Prompt> {
         let (text, user) = self.render_text(chat)?;
+        tokenizer.refuse_far_past(&text, chat.most_tokens)?;
         let input = Input { user: &user, own: &self.tokens };
         let mut prompt = self.variant(!chat.tools.is_empty()).template.trace(&input, text, tokenizer)?;
         if chat.continue_final_message {

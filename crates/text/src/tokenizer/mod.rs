@@ -8,6 +8,7 @@ mod added;
 mod alphabet;
 mod bpe;
 mod build;
+mod excess;
 mod gguf;
 mod json;
 mod pre_tokenizers;

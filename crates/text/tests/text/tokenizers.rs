@@ -160,3 +160,25 @@ fn one_huge_word_is_encoded_in_full() {
         assert!(tokenizer.decode(&tokenizer.encode_with(&text, Encode::default())) == text);
     }
 }
+
+#[test]
+fn a_large_text_is_refused_early_only_if_it_cannot_fit() {
+    for style in STYLES {
+        let tokenizer = tiny(style, &[]);
+        for unit in ["the cat ", "a", " ", "</s>", "語e\u{301}"] {
+            let text = unit.repeat(270_000 / unit.len());
+            let count = tokenizer.encode(&text).len();
+            assert!(tokenizer.refuse_far_past(&text, count).is_ok(), "{style}: {unit:?}");
+            assert!(count < 10_000 || tokenizer.refuse_far_past(&text, 1000).is_err(), "{style}: {unit:?}");
+        }
+    }
+    let swallowing = edited(|file| {
+        file["added_tokens"]
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .for_each(|token| token["rstrip"] = true.into());
+    });
+    let (swallowing, text) = (swallowing.unwrap(), format!("</s>{}", " \n".repeat(200_000)));
+    assert!(swallowing.encode(&text).len() <= 2 && swallowing.refuse_far_past(&text, 2).is_ok());
+}
