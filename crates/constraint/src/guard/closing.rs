@@ -97,6 +97,20 @@ impl Guard {
         Ok(())
     }
 
+    /// The text before a value can make a ban of the short one that its budget was reserved for. If only
+    /// values that do not fit are left, then the bans leave none.
+    pub(super) fn rule_out_unless_it_fits(&mut self, left: usize) {
+        let length = self.len();
+        if let Some(constrained) =
+            self.constrained.as_ref().filter(|it| it.first_token == length && length > 0)
+            && self.bans.covers_text()
+            && let Some(json) = &mut self.points[length].json
+        {
+            let vocabulary = &constrained.constraint.vocabulary;
+            json.ending.take_if(|ending| fits(ending, left, vocabulary, &self.bans) != Some(true));
+        }
+    }
+
     /// The rest of the ending in tokens, while it is being followed.
     pub(super) fn closing_tokens(&self) -> Option<Vec<u32>> {
         let json = self.here().json.as_ref().filter(|json| json.steering != Steering::Off)?;

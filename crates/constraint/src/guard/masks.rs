@@ -37,6 +37,7 @@ pub(super) struct Buffers {
 impl Guard {
     /// The masks for the next draw, when the reply may take `left` more tokens, this one included.
     pub fn masks(&mut self, left: usize) -> Result<Masks<'_>, Error> {
+        self.rule_out_unless_it_fits(left);
         let closing = self.closing_mask();
         let constraint = self.constraint_mask(closing.is_some())?;
         // The ending is clear of the bans, even where it takes a token that a rewind would rather avoid.

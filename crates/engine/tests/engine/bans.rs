@@ -140,6 +140,15 @@ fn a_value_that_the_bans_rule_out_is_a_dead_end_even_when_the_budget_ends_before
 }
 
 #[test]
+fn thinking_that_bans_the_only_value_that_fits_is_a_dead_end_and_not_a_failure() {
+    let engine = Fake::saying(&["<think>z</think>"]).engine();
+    let schema = json!({"enum": ["q", 987_654_321]});
+    let request = Request::chat("Hi").temperature(0.0).schema(schema).ban(["z\""]);
+    assert_eq!(choice(&engine, request.clone().max_tokens(7)).stop_cause, StopCause::DeadEnd);
+    assert_eq!(choice(&engine, request.max_tokens(12)).text, "987654321");
+}
+
+#[test]
 fn the_engines_bans_can_be_neither_lifted_nor_listed() {
     let engine = Fake::saying(&["\"Paris\"", "\"red\""]).with(|builder| builder.ban(["paris"]));
     let reply = run(&engine, greedy().ban_case_sensitive(true).schema(json!({"enum": ["Paris", "red"]})));
