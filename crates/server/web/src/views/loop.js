@@ -25,6 +25,9 @@ import { View } from "./view.js";
 
 const ROWS = 8;
 
+/** While the step in view is the newest, it changes no faster than it can be glanced at. */
+const GLANCE_MS = 400;
+
 /** The entropy that gets the strongest tint. */
 const FULL_BITS = 6;
 
@@ -141,6 +144,7 @@ export class LoopView extends View {
     generate();
   });
   #branches = card("Branches", null, this.#tree);
+  #glanceEnds = 0;
   /** What the detail and the remarks were last drawn from. */
   #drawn = /** @type {{step?: Step | null, canFork?: boolean, remarks?: string}} */ ({ step: null });
 
@@ -182,11 +186,12 @@ export class LoopView extends View {
     this.#pause.disabled = branch?.over ?? true;
     this.#next.textContent = branch?.over ? "Step through" : "Step";
     this.#status.textContent = branch ? status(branch) : "";
-    this.setAttribute("data-writing", String(branch !== undefined && !branch.over && !branch.paused));
+    const writing = branch !== undefined && !branch.over && !branch.paused;
+    this.setAttribute("data-writing", String(writing));
     this.#showReply(steps, at);
     this.#entropy.show(steps, at);
     this.#tree.show();
-    this.#showDetail(steps[at], at);
+    if (!writing || state.token >= 0 || performance.now() > this.#glanceEnds) this.#showDetail(steps[at], at);
     this.#showRemarks(branch?.over ? branch : undefined);
   }
 
@@ -222,6 +227,7 @@ export class LoopView extends View {
   #showDetail(step, at) {
     if (step === this.#drawn.step && canFork() === this.#drawn.canFork) return;
     Object.assign(this.#drawn, { step, canFork: canFork() });
+    this.#glanceEnds = performance.now() + GLANCE_MS;
     this.#position.textContent = step ? `step ${count(at + 1)}` : "";
     replace(
       this.#detail,
