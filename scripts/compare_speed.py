@@ -66,12 +66,11 @@ def execute(*command: object) -> tuple[str, float]:
 
 def ours(work: Work, args: argparse.Namespace) -> Run:
     output, peak = execute(
-        *(args.binary, "bench", "--json", "--no-limits", "--repeat", 2, "--threads", args.threads),
+        *(args.binary, "bench", "--json", "--no-limits", "--repeat", 1, "--threads", args.threads),
         *("-m", args.peer / "gguf" / f"{work.model}.gguf", "--depth", work.depth, "--batch", work.batch),
         *("--prompt-tokens", work.prompt_tokens, "--gen-tokens", work.gen_tokens),
     )
-    # The first run warms up, as llama.cpp's tools do by themselves.
-    speeds = json.loads(output)["runs"][-1]
+    speeds = json.loads(output)
     return Run(speeds["prefill_tokens_per_s" if work.prompt_tokens else "decode_tokens_per_s"], peak)
 
 

@@ -19,7 +19,7 @@ use crate::{Error, Isa, KvType, Progress, Quantize, Result, Summary, Tokenizer};
 /// Raised by any change that gives another reply for the same logits, settings and seed.
 const DECODING_VERSION: u32 = 1;
 
-const PREFILL_CHUNK: usize = 512;
+const PREFILL_CHUNK: usize = 256;
 const MIB: u64 = 1 << 20;
 /// The KV budget where the system does not say how much memory is free.
 const FALLBACK_KV_MEMORY: u64 = 2048 * MIB;

@@ -4,10 +4,15 @@
 //! ascending `k`. A tile is as many rows and panels (vectors of lanes) as the registers hold.
 
 use crate::isa::{Backend, dispatch};
+use crate::memory::prefetch_to_l2;
 use crate::simd::{LANES, Lanes, Simd};
 
 /// The most rows in a tile.
 pub(crate) const TILE_ROWS: usize = 6;
+
+/// From this many rows, the tiles of a BF16 product prefetch the weights that follow it, a share each.
+/// Otherwise the first tile would wait for memory and the rest leave it idle.
+const MANY_ROWS: usize = 4 * TILE_ROWS;
 
 /// How weights are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,15 +62,18 @@ impl Product {
         // SAFETY: the caller's promise.
         unsafe {
             match self.element {
-                Element::F32 => dispatch!(backend, |s| self.tiles(s, Element::F32)),
-                Element::F16 => dispatch!(backend, |s| self.tiles(s, Element::F16)),
-                Element::Bf16Pair => dispatch!(backend, |s| self.tiles(s, Element::Bf16Pair)),
+                Element::F32 => dispatch!(backend, |s| self.tiles::<_, false>(s, Element::F32)),
+                Element::F16 => dispatch!(backend, |s| self.tiles::<_, false>(s, Element::F16)),
+                Element::Bf16Pair if self.rows >= MANY_ROWS => {
+                    dispatch!(backend, |s| self.tiles::<_, true>(s, Element::Bf16Pair));
+                }
+                Element::Bf16Pair => dispatch!(backend, |s| self.tiles::<_, false>(s, Element::Bf16Pair)),
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn tiles<S: Simd>(&self, s: S, element: Element) {
+    unsafe fn tiles<S: Simd, const MANY: bool>(&self, s: S, element: Element) {
         // Widening pairs takes registers of its own, which a tile of four panels cannot spare.
         let most = if element == Element::Bf16Pair && S::ACCUMULATORS >= 16 { 4 } else { TILE_ROWS };
         let mut row = 0;
@@ -82,12 +90,12 @@ impl Product {
             // SAFETY: these rows are among the product's.
             unsafe {
                 match rows {
-                    1 => self.band::<S, 1>(s, element, row),
-                    2 => self.band::<S, 2>(s, element, row),
-                    3 => self.band::<S, 3>(s, element, row),
-                    4 => self.band::<S, 4>(s, element, row),
-                    5 => self.band::<S, 5>(s, element, row),
-                    _ => self.band::<S, TILE_ROWS>(s, element, row),
+                    1 => self.band::<S, MANY, 1>(s, element, row),
+                    2 => self.band::<S, MANY, 2>(s, element, row),
+                    3 => self.band::<S, MANY, 3>(s, element, row),
+                    4 => self.band::<S, MANY, 4>(s, element, row),
+                    5 => self.band::<S, MANY, 5>(s, element, row),
+                    _ => self.band::<S, MANY, TILE_ROWS>(s, element, row),
                 }
             }
             row += rows;
@@ -96,25 +104,25 @@ impl Product {
 
     /// All panels for `ROWS` rows, in the widest tiles that fit.
     #[inline(always)]
-    unsafe fn band<S: Simd, const ROWS: usize>(&self, s: S, element: Element, row: usize) {
+    unsafe fn band<S: Simd, const MANY: bool, const ROWS: usize>(&self, s: S, element: Element, row: usize) {
         let mut panel = 0;
         while panel < self.panels {
             let left = self.panels - panel;
             // SAFETY: these panels are among the product's.
             panel += unsafe {
                 if const { 4 * ROWS <= S::ACCUMULATORS } && left >= 4 {
-                    self.tile::<S, ROWS, 4>(s, element, row, panel)
+                    self.tile::<S, MANY, ROWS, 4>(s, element, row, panel)
                 } else if const { 2 * ROWS <= S::ACCUMULATORS } && left >= 2 {
-                    self.tile::<S, ROWS, 2>(s, element, row, panel)
+                    self.tile::<S, MANY, ROWS, 2>(s, element, row, panel)
                 } else {
-                    self.tile::<S, ROWS, 1>(s, element, row, panel)
+                    self.tile::<S, MANY, ROWS, 1>(s, element, row, panel)
                 }
             };
         }
     }
 
     #[inline(always)]
-    unsafe fn tile<S: Simd, const ROWS: usize, const PANELS: usize>(
+    unsafe fn tile<S: Simd, const MANY: bool, const ROWS: usize, const PANELS: usize>(
         &self,
         s: S,
         element: Element,
@@ -134,10 +142,17 @@ impl Product {
                     }
                 }
             }
+            let bytes = self.steps * step_stride;
+            let following = self.weights.addr() + bytes + if MANY { row * bytes / self.rows } else { 0 };
+            let pace = if MANY { (ROWS * step_stride).div_ceil(self.rows) } else { 0 };
             for step in 0..self.steps {
                 let offset = panel * panel_stride + step * step_stride;
-                for p in 0..PANELS {
-                    s.prefetch(self.ahead.wrapping_add(offset + p * panel_stride));
+                if MANY {
+                    prefetch_to_l2(following + step * pace);
+                } else {
+                    for p in 0..PANELS {
+                        s.prefetch(self.ahead.wrapping_add(offset + p * panel_stride));
+                    }
                 }
                 for part in 0..element.depth() {
                     let mut weights = [s.splat(0.0); PANELS];

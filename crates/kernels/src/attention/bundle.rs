@@ -123,11 +123,12 @@ impl Bundle<'_> {
     /// those pages' scores.
     pub unsafe fn score(&self, tables: &Tables, pages: Range<usize>) {
         let (shape, all_pages) = (&self.cache.shape, self.pages());
+        let end = self.visible(self.queries.len() - 1).end;
         for page in pages {
             let product = Product {
                 element: shape.element(),
                 weights: self.keys(page),
-                panels: PAGE_TOKENS / LANES,
+                panels: (end - page * PAGE_TOKENS).min(PAGE_TOKENS).div_ceil(LANES),
                 panel_stride: LANES * shape.element().bytes(),
                 steps: shape.head_dim,
                 step_stride: PAGE_TOKENS * shape.element().bytes(),
