@@ -40,7 +40,7 @@ impl SubjectFlags {
         if self.chat {
             require_chat_template(&engine, "--chat")?;
         }
-        let ids = engine.tokenizer().prompt(&request)?.token_ids;
+        let ids = engine.prompt(&request)?.token_ids;
         Ok((engine, ids))
     }
 }

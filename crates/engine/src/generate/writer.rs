@@ -58,9 +58,15 @@ impl Writer {
             return Ok(Some(self.end(self.recipe.budget.cause)));
         }
         let length = self.transcript.len();
+        let mut opened_call = false;
         let (verdict, cause) = loop {
-            let outcome = match self.draw(&logits[..self.recipe.vocab], scratch)? {
-                Some(sample) if self.opens_bare_call(sample.token)? => continue,
+            // The number that chose to call would bias the draw that follows, so that has attempts of its own.
+            let attempt = if opened_call { !self.guard.attempt() } else { self.guard.attempt() };
+            let outcome = match self.draw(&logits[..self.recipe.vocab], attempt, scratch)? {
+                Some(sample) if self.opens_bare_call(sample.token)? => {
+                    opened_call = true;
+                    continue;
+                }
                 Some(sample) => self.offer(sample)?,
                 None => (self.guard.back_off()?, None),
             };
@@ -74,7 +80,7 @@ impl Writer {
         }
     }
 
-    fn draw(&mut self, logits: &[f32], scratch: &mut Scratch) -> Result<Option<Sample>> {
+    fn draw(&mut self, logits: &[f32], attempt: u32, scratch: &mut Scratch) -> Result<Option<Sample>> {
         let masks = self.masks()?;
         let Recipe { settings, sampler, reports_confidence, .. } = &*self.recipe;
         let wanted = Wanted {
@@ -86,7 +92,7 @@ impl Writer {
             seed: settings.seed,
             choice: self.choice as u32,
             index: self.transcript.len() as u64,
-            attempt: self.guard.attempt(),
+            attempt,
         };
         let position = Position { logits, history: self.transcript.history(), masks: &masks.list(), key };
         Ok(sampler.sample(&position, wanted, scratch)?)

@@ -177,9 +177,9 @@ impl Reader {
         };
         let names = || Field::ALL.iter().map(|field| field.name);
         let aliases = ALIASES.iter().filter(|(_, name)| guarantees(name)).map(|(alias, _)| *alias);
-        if let Some(name) =
-            nearest(key, names().filter(guarantees).chain(aliases).chain([STRUCTURED_OUTPUTS]))
-        {
+        let meant = nearest(key, names().filter(guarantees).chain(aliases).chain([STRUCTURED_OUTPUTS]));
+        // `schema` is how the Rust and Python APIs spell it.
+        if let Some(name) = meant.or(key.eq_ignore_ascii_case("schema").then_some("json_schema")) {
             let way_out = "correct it or remove it: a typo must not switch a guarantee off";
             return Err(refusal(key, &format!("is not a field; did you mean `{name}`?\n  {way_out}")));
         }

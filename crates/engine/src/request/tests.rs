@@ -113,9 +113,18 @@ fn an_unknown_field_is_named_in_a_warning() {
 
 #[test]
 fn a_near_miss_of_a_guarantee_is_refused() {
-    for key in
-        ["bans", "BAN", "bna", "regexp", "grammer", "choices", "responseFormat", "bad_word", "ban-regex"]
-    {
+    for key in [
+        "bans",
+        "BAN",
+        "bna",
+        "regexp",
+        "grammer",
+        "choices",
+        "responseFormat",
+        "bad_word",
+        "ban-regex",
+        "schema",
+    ] {
         let error = refused(json!({key: "a"}));
         assert_eq!(error.param(), Some(key));
         assert!(error.to_string().contains("did you mean"), "{error}");

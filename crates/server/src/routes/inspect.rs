@@ -55,7 +55,7 @@ pub(super) fn schema(groups: impl Fn(FieldGroup) -> bool, mut own: Value) -> Val
 }
 
 pub(super) fn prompt_ids(engine: &Engine, fields: Fields) -> ApiResult<Vec<u32>> {
-    Ok(engine.tokenizer().prompt(&fields.into_plain_request()?)?.token_ids)
+    Ok(engine.prompt(&fields.into_plain_request()?)?.token_ids)
 }
 
 fn next(engine: &Engine, mut fields: Fields) -> ApiResult<Step> {
