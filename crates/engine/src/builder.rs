@@ -32,9 +32,9 @@ const IDLE_PAGES: usize = 512;
 #[non_exhaustive]
 pub enum Speculate {
     /// One token a pass.
-    #[default]
     Off,
     /// Guesses from repeats of the prompt and the reply, and from what a constraint forces.
+    #[default]
     Lookup,
 }
 
