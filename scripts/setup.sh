@@ -1,5 +1,8 @@
 # Installs what the test scripts need. They source this from the repository's root.
 
+# Public data that is not ours to ship; docs/testing.md lists it. Tests that need a missing file say so and skip.
+export PELLUCID_TEST_DATA=${PELLUCID_TEST_DATA:-$PWD/../shared/data}
+
 # need_program PROGRAM DEBIAN_PACKAGE...: installs it if that takes no password, and otherwise says what to do.
 need_program() {
   local program=$1 as_root=()

@@ -1,8 +1,8 @@
 """Records what transformers makes of each chat template, for the tests of crates/text.
 
-Usage: templates.py [FOLDER_OF_TEMPLATES]
+Usage: templates.py FOLDER_OF_TEMPLATES
 
-The templates are the tests' own and those in the folder, by default ../shared/data/templates.
+The templates are the tests' own and those in the folder, `templates` of the public test data.
 The latter keep their models' terms, so only a hash of each rendering is recorded. A null means
 that transformers raised an error.
 """
@@ -45,7 +45,7 @@ def rendering_hash(tokenizer: Any, template: str, chat: dict[str, Any]) -> str |
 
 
 def main() -> None:
-    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT.parent / "shared/data/templates"
+    folder = Path(sys.argv[1])
     paths = sorted((DATA / "templates").glob("*.jinja")) + sorted(folder.glob("*.jinja"))
     chats = json.loads((DATA / "chats.json").read_text(encoding="utf-8"))
     tokenizer = PreTrainedTokenizerFast(

@@ -5,12 +5,13 @@ import json
 import os
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from harness import BINARY, ROOT, SMOL, TINY
 
 SUPPORT = ROOT / "examples/support"
-LAMBADA = ROOT / "../shared/data/tasks/lambada.jsonl"
+LAMBADA = Path(os.environ.get("PELLUCID_TEST_DATA", "")) / "tasks/lambada.jsonl"
 
 
 def tune(*flags):
@@ -72,7 +73,7 @@ def test_field_confidence_tells_wrong_fields_from_right_better_than_the_mean_log
     assert separation["confidence_auc"] > max(separation["mean_logprob_auc"], 0.5)
 
 
-@pytest.mark.skipif(not LAMBADA.exists(), reason="../shared/data is missing")
+@pytest.mark.skipif(not LAMBADA.exists(), reason="$PELLUCID_TEST_DATA/tasks is missing")
 def test_greedy_beats_temperature_3_on_lambada():
     job = ["--template", "{{ context }}", "--raw", "--max-tokens", "4"]
     first_word = ["--scorer", "regex", "--expected", r"'^ ' ~ continuation ~ '\\b'"]

@@ -46,6 +46,7 @@ impl Engine {
     ///
     /// # Errors
     /// If the workload does not fit the context or the KV memory.
+    #[doc(hidden)]
     pub fn bench(&self, workload: Workload, repeat: usize) -> Result<Vec<Speed>> {
         let Workload { prompt_tokens, gen_tokens, depth, batch } = workload;
         if !(1..=MAX_BATCH).contains(&batch) {

@@ -185,6 +185,7 @@ impl Engine {
     }
 
     /// How many strings are banned from every reply.
+    #[doc(hidden)]
     pub fn server_bans(&self) -> usize {
         self.shared.defaults.server_bans
     }

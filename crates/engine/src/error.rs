@@ -34,17 +34,20 @@ pub enum ErrorKind {
 
 impl Error {
     /// An error of any kind, for front ends that report their own faults in the same form.
+    #[doc(hidden)]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, param: None, message: message.into() }
     }
 
     /// A refusal of the request field `param`.
+    #[doc(hidden)]
     pub fn invalid(param: impl Into<String>, message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message).with_param(param)
     }
 
     /// Names the request field that is at fault.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_param(mut self, param: impl Into<String>) -> Self {
         self.param = Some(param.into());
         self

@@ -33,6 +33,11 @@
 //!   cache, preempt and speculate.
 //! - **What is shown is what ran.** Traces observe the one forward pass and the one sampler, and change
 //!   no result.
+//!
+//! # Stability
+//!
+//! What these pages show keeps working in later releases. Items that are hidden from them serve pellucid's own
+//! front ends, and may change.
 
 mod bench;
 mod builder;
@@ -53,22 +58,40 @@ mod session;
 mod stream;
 mod tokenizer;
 
-pub use bench::{Speed, Workload};
 pub use builder::{EngineBuilder, Speculate};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
-pub use inspect::*;
-pub use machine::MachineLimits;
-pub use models::{ModelOnDisk, Progress, decode_text, models, pull, read_text};
+pub use inspect::{
+    Attention, AttentionQuery, EmbeddingQuery, Embeddings, Lens, LensLayer, Merge, Neighbor, Neighbors,
+    Prediction, Term,
+};
+pub use models::{ModelOnDisk, Progress, models, pull};
 pub use pellucid_model::{Isa, KvType, Quantize, Summary};
 pub use pellucid_sampler::{Candidates, History, Stage, StageError};
 pub use prepare::Prepared;
 pub use prompt::Prompt;
-pub use reply::*;
-pub use request::*;
+pub use reply::{
+    Candidate, Choice, Confidence, Delta, Echo, Event, FieldConfidence, FinalSpread, FinishReason, Logprob,
+    ModelSpread, Reply, StageEffect, Step, StopCause, Timings, Token, ToolCall, ToolCallDelta, TopLogprob,
+    Usage, Vote, Warning, WarningCode,
+};
+pub use request::{
+    ContextOverflow, Input, Message, OnLoop, Preset, Request, ResponseFormat, Role, SamplerOrder, Settings,
+    Tool, ToolChoice,
+};
 pub use runtime::Stats;
 pub use sampler::Sampler;
 pub use score::{Score, ScoredToken};
 pub use session::Session;
 pub use stream::{Handle, Stream};
 pub use tokenizer::Tokenizer;
+
+/// What pellucid's own front ends share. Like every hidden item, it may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::bench::{Speed, Workload};
+    pub use crate::inspect::{Corpus, Logits, Projection};
+    pub use crate::machine::MachineLimits;
+    pub use crate::models::{decode_text, read_text};
+    pub use crate::request::{Field, FieldGroup, FieldKind};
+}

@@ -19,6 +19,7 @@ impl Engine {
     ///
     /// # Errors
     /// If the engine has no neural model, or threads cannot be started.
+    #[doc(hidden)]
     pub fn measure_limits(&self) -> Result<MachineLimits> {
         let no_kernels = || Error::new(ErrorKind::Invalid, "only a neural model has kernels to measure");
         let limits = pellucid_model::measure_limits(self.summary().ok_or_else(no_kernels)?)?;

@@ -2,10 +2,11 @@
 
 use pellucid_sampler::{DrawKey, History, Position, Scratch, TokenLogprob, Wanted};
 
+use crate::internal::{Field, FieldGroup};
 use crate::request::Resolved;
 use crate::{
-    Candidate, Engine, Error, ErrorKind, Field, FieldGroup, FinalSpread, Input, ModelSpread, Request, Result,
-    StageEffect, Step, Token, Tokenizer, TopLogprob, Warning,
+    Candidate, Engine, Error, ErrorKind, FinalSpread, Input, ModelSpread, Request, Result, StageEffect, Step,
+    Token, Tokenizer, TopLogprob, Warning,
 };
 
 /// The candidates in a step when the request does not say.

@@ -1,7 +1,8 @@
 //! From a record to a request.
 
 use minijinja::Environment;
-use pellucid::{Engine, Field, FieldKind, Input, Message, Request, Result, Role, Tokenizer, Warning};
+use pellucid::internal::{Field, FieldKind};
+use pellucid::{Engine, Input, Message, Request, Result, Role, Tokenizer, Warning};
 use pellucid_openai::{Call, Endpoint};
 use pellucid_text::RowTemplate;
 use serde_json::{Map, Value};

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::{Arc, mpsc};
 
-use pellucid::{AttentionQuery, EmbeddingQuery, EngineBuilder, Error, Projection, Result};
+use pellucid::internal::Projection;
+use pellucid::{AttentionQuery, EmbeddingQuery, EngineBuilder, Error, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 use serde_json::json;

@@ -21,7 +21,8 @@ use pyo3::prelude::*;
 mod _native {
     use std::ffi::OsString;
 
-    use pellucid::{Field, Request};
+    use pellucid::Request;
+    use pellucid::internal::Field;
     use pyo3::prelude::*;
 
     #[pymodule_export]

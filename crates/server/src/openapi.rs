@@ -1,6 +1,6 @@
 //! The server's description of itself, made from the tables of routes and of request fields.
 
-use pellucid::{Field, FieldGroup, FieldKind};
+use pellucid::internal::{Field, FieldGroup, FieldKind};
 use pellucid_openai::{Chunk, ErrorResponse, Response};
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;

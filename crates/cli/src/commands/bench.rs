@@ -1,7 +1,8 @@
 //! `pellucid bench`.
 
 use anyhow::Context;
-use pellucid::{MachineLimits, Speed, Summary, Workload};
+use pellucid::Summary;
+use pellucid::internal::{MachineLimits, Speed, Workload};
 use serde::Serialize;
 
 use crate::flags::{ModelFlags, count};

@@ -1,7 +1,8 @@
 //! `pellucid next`.
 
 use anyhow::Result;
-use pellucid::{Field, FieldGroup, Input, Logits, Request, Sampler, Step, Tokenizer};
+use pellucid::internal::{Field, FieldGroup, Logits};
+use pellucid::{Input, Request, Sampler, Step, Tokenizer};
 
 use crate::flags::{CorpusFlags, ModelFlags, Offer, PromptFlags, RequestFlags, require_chat_template};
 use crate::outcome::{Outcome, Status};

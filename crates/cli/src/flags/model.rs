@@ -67,7 +67,7 @@ pub struct ModelFlags {
     #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
     #[arg(help_heading = SPEED)]
     threads: Option<usize>,
-    /// The most prompt tokens in one pass [default: 512]
+    /// The most prompt tokens in one pass [default: 256]
     #[arg(long, value_name = "TOKENS", value_parser = count, allow_negative_numbers = true)]
     #[arg(help_heading = SPEED)]
     prefill_chunk: Option<usize>,
@@ -75,7 +75,7 @@ pub struct ModelFlags {
     #[arg(long, value_parser = one_of::<Isa>(&["auto", "scalar", "avx2", "avx512", "neon"]))]
     #[arg(ignore_case = true, help_heading = SPEED)]
     isa: Option<Isa>,
-    /// Guess tokens ahead, to check several in one pass
+    /// Guess tokens ahead, to check several in one pass [default: lookup]
     #[arg(long, value_name = "HOW", value_parser = one_of::<Speculate>(&["off", "lookup"]))]
     #[arg(help_heading = SPEED)]
     speculate: Option<Speculate>,

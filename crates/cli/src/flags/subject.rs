@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use pellucid::{Corpus, Engine, Field, Input, Request};
+use pellucid::internal::{Corpus, Field};
+use pellucid::{Engine, Input, Request};
 
 use super::{ModelFlags, Offer, PromptFlags, RequestFlags, read_input, require_chat_template};
 

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use pellucid_constraint::{BanList, BanSpec, Guard, Spec, Verdict};
 
-use crate::harness::{Draw, GPT2, Random, real_schemas, shared_data};
+use crate::harness::{Draw, GPT2, Random, public_data, real_schemas};
 
 #[test]
 #[ignore = "slow: a benchmark"]
 fn print_the_cost_of_a_step() {
     let (Some(schemas), Some(prose), Some(gbnf)) =
-        (real_schemas(), shared_data("wikitext-2.txt"), shared_data("grammars/json.gbnf"))
+        (real_schemas(), public_data("wikitext-2.txt"), public_data("grammars/json.gbnf"))
     else {
         return;
     };

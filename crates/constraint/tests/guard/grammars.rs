@@ -2,7 +2,7 @@
 
 use pellucid_constraint::Spec;
 
-use crate::harness::{BYTES, GPT2, Random, owned, shared_data, take};
+use crate::harness::{BYTES, GPT2, Random, owned, public_data, take};
 
 #[track_caller]
 fn check(spec: &Spec, admitted: &[&str], refused: &[&str]) {
@@ -76,7 +76,7 @@ fn gbnf_has_all_its_notation() {
 
 #[test]
 fn llama_cpps_example_grammars_keep_their_languages() {
-    let Some(folder) = shared_data("grammars") else { return };
+    let Some(folder) = public_data("grammars") else { return };
     let examples = [
         ("arithmetic", "(a1 +2)*b= 3\nx=y\n", "a+=1\n"),
         ("chess", "1. e4 e5\n2. Nf3 O-O-O+\n", "1. e4 e9\n2. a3 a6\n"),

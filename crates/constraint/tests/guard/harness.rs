@@ -214,18 +214,19 @@ pub fn owned(texts: &[&str]) -> Vec<String> {
     texts.iter().map(|&text| text.to_owned()).collect()
 }
 
-/// A path in the public test data, which lies beside the repository if it is there at all.
-pub fn shared_data(name: &str) -> Option<PathBuf> {
-    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(name);
-    if !path.exists() {
-        eprintln!("skipped: {} is missing", path.display());
+/// A path in the public test data, which is not part of the repository.
+pub fn public_data(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PELLUCID_TEST_DATA").map(|folder| PathBuf::from(folder).join(name));
+    let path = path.filter(|path| path.exists());
+    if path.is_none() {
+        eprintln!("skipped: $PELLUCID_TEST_DATA/{name} is missing");
     }
-    path.exists().then_some(path)
+    path
 }
 
 /// The schemas of JSONSchemaBench, with their names.
 pub fn real_schemas() -> Option<Vec<(String, Value)>> {
-    let lines = std::fs::read_to_string(shared_data("schemas.jsonl")?).unwrap();
+    let lines = std::fs::read_to_string(public_data("schemas.jsonl")?).unwrap();
     let rows = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     Some(rows.map(|row| (row["name"].as_str().unwrap().to_owned(), row["schema"].clone())).collect())
 }

@@ -20,6 +20,7 @@ const MAX_TOOL_NAME_BYTES: usize = 128;
 
 impl Settings {
     /// Whether the reply is JSON, or a tool call, and so is steered shut in time.
+    #[doc(hidden)]
     pub fn requires_json(&self) -> bool {
         self.response_format != ResponseFormat::Text || self.tool_choice.is_forced()
     }

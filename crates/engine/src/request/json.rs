@@ -29,7 +29,7 @@ const STRUCTURED_OUTPUTS: &str = "structured_outputs";
 const MAX_UNKNOWN_FIELDS: usize = 100;
 
 impl Request {
-    /// Reads a request from a JSON object: `prompt` or `messages`, and any [`Field`]s.
+    /// Reads a request from a JSON object: `prompt` or `messages`, and any of the fields in [`Settings`](crate::Settings).
     ///
     /// Null means absent, and vLLM's and llama.cpp's spellings are accepted. An unknown field becomes a
     /// warning in the reply, unless it looks like a misspelt constraint or ban.
@@ -60,6 +60,7 @@ impl Request {
     }
 
     /// The value that this request itself gives a field.
+    #[doc(hidden)]
     pub fn field(&self, name: &str) -> Option<Value> {
         self.given.get(name)
     }

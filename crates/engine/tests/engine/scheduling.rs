@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, mpsc};
 
-use pellucid::{Engine, ErrorKind, Event, Request, Speculate, Stream, Workload};
+use pellucid::internal::Workload;
+use pellucid::{Engine, ErrorKind, Event, Request, Speculate, Stream};
 
 use crate::fake::{Fake, PAGE_BYTES, Probe, greedy};
 use crate::run;

@@ -4,7 +4,7 @@ use pellucid::{Choice, Event, FinishReason, Request, ResponseFormat, Tool, ToolC
 use serde_json::{Value, json};
 
 use crate::choice;
-use crate::fake::Fake;
+use crate::fake::{Fake, id};
 
 const NO_TOOLS: &str = "{% for m in messages %}{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}»";
 const LLAMA3: &str =
@@ -55,6 +55,20 @@ fn a_call_that_the_model_chose_is_still_held_to_its_schema() {
     for fake in [hermes, llama] {
         assert_eq!(calls(&choice(&fake.engine(), request()))[0].0, "weather");
     }
+}
+
+#[test]
+fn the_draw_that_chose_a_bare_call_does_not_bias_its_first_token() {
+    // Text takes the lower half of the draws, so a reused number would never pick the lower of the openers.
+    let fake = Fake::new(|_, logits| {
+        logits[id("A") as usize] = 50.0 + 2f32.ln();
+        (logits[id("{") as usize], logits[id("{\"") as usize]) = (50.0, 50.0);
+    });
+    let request = request().temperature(1.0).seed(1).max_tokens(60).n(200);
+    let reply = with_template(fake, LLAMA3).engine().generate(request).unwrap();
+    let opening = |token| reply.choices.iter().filter(|choice| choice.token_ids[0] == id(token)).count();
+    // 50 each, give or take four standard deviations.
+    assert!((25..=75).contains(&opening("{")) && (25..=75).contains(&opening("{\"")));
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use pellucid::{Error, Field, Request, Result};
+use pellucid::internal::Field;
+use pellucid::{Error, Request, Result};
 use serde_json::{Map, Value, json};
 
 use crate::error::invalid;

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use pellucid::FieldGroup;
+use pellucid::internal::FieldGroup;
 use pellucid_openai::{Call, Chunk, Chunker, Endpoint};
 use serde_json::json;
 

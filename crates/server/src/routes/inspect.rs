@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use pellucid::{Corpus, Engine, Error, FieldGroup, Logits, Sampler, Score, Step};
+use pellucid::internal::{Corpus, FieldGroup, Logits};
+use pellucid::{Engine, Error, Sampler, Score, Step};
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use pellucid::{Engine, Error, FieldGroup, Input};
+use pellucid::internal::FieldGroup;
+use pellucid::{Engine, Error, Input};
 use serde_json::{Value, json};
 
 use super::Route;

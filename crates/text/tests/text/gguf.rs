@@ -4,7 +4,7 @@ use pellucid_checkpoint::Checkpoint;
 use pellucid_text::{ChatTemplate, Encode, Tokenizer, Utf8Decoder};
 use serde_json::{Value, json};
 
-use crate::support::{load, peer, read, shared};
+use crate::support::{load, peer, public_data, read};
 
 /// Checks llama.cpp's test vectors, which lie beside the vocabulary, and that each decodes to its text.
 fn assert_vectors(path: &Path) {
@@ -26,7 +26,7 @@ fn assert_vectors(path: &Path) {
 
 #[test]
 fn public_vectors_tokenize_exactly_and_decode_token_by_token() {
-    let Some(folder) = shared("vocab") else { return };
+    let Some(folder) = public_data("vocab") else { return };
     for name in ["gpt-2", "llama-spm", "phi-3"] {
         assert_vectors(&folder.join(format!("ggml-vocab-{name}.gguf")));
     }

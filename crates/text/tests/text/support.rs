@@ -32,9 +32,9 @@ fn or_skip(path: Option<PathBuf>, what: &str) -> Option<PathBuf> {
     path
 }
 
-pub fn shared(name: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(name);
-    or_skip(Some(path), &format!("../shared/data/{name}"))
+pub fn public_data(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PELLUCID_TEST_DATA").map(|folder| Path::new(&folder).join(name));
+    or_skip(path, &format!("$PELLUCID_TEST_DATA/{name}"))
 }
 
 pub fn peer(name: &str) -> Option<PathBuf> {

@@ -5,7 +5,7 @@ use pellucid_text::{Chat, ChatTemplate, Encode, Tokenizer, ToolFormat};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::support::{controls, data, message, read, read_json, render, shared, tiny};
+use crate::support::{controls, data, message, public_data, read, read_json, render, tiny};
 
 const CONTROLS: &[&str] = &[
     "<|im_start|>",
@@ -74,13 +74,13 @@ fn our_templates_render_as_in_transformers() {
 
 #[test]
 fn public_templates_render_as_in_transformers() {
-    let Some(folder) = shared("templates") else { return };
+    let Some(folder) = public_data("templates") else { return };
     assert_renders_as_transformers(&folder);
 }
 
 #[test]
 fn public_templates_say_what_they_support() {
-    let Some(folder) = shared("templates") else { return };
+    let Some(folder) = public_data("templates") else { return };
     let tokenizer = tiny("split", CONTROLS);
     for (name, tools, format, thinks) in [
         ("Qwen-Qwen2.5-7B-Instruct", true, Some(ToolFormat::Hermes), false),
@@ -98,7 +98,7 @@ fn public_templates_say_what_they_support() {
 
 #[test]
 fn a_call_with_null_content_renders_where_transformers_fails() {
-    let Some(folder) = shared("templates") else { return };
+    let Some(folder) = public_data("templates") else { return };
     let tokenizer = tiny("split", CONTROLS);
     for (name, turn) in [
         ("Qwen-Qwen3-0.6B", "<|im_start|>assistant\n<tool_call>\n{\"name\": \"get_weather\""),
