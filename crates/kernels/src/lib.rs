@@ -5,7 +5,7 @@
 //!
 //! - **One lane owns one output.** A product is one chain of fused multiply-adds in ascending `k`. Tiles
 //!   and threads only decide which outputs are worked on together.
-//! - **Vectors have 16 lanes everywhere.** Each kernel is written once over [`simd::Simd`], whose
+//! - **Vectors have 16 lanes everywhere.** Each kernel is written once over the `Simd` trait, whose
 //!   implementations are one AVX-512 register, two of AVX2, four of NEON, or a plain array.
 //! - **Integer sums are exact,** so every instruction set may find a quantized block's sum in its own way.
 //!
