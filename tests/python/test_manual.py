@@ -71,7 +71,8 @@ def test_commands_answer(page, shell):
 
 def test_the_job_runs_from_start_to_end(shell):
     script = blocks("docs/jobs.md", "sh")[0]
-    run = "$(pellucid runs list --row T-1042 --json | python -c 'import json; print(json.load(open(0))[0][\"id\"])')"
+    first_id = """python -c 'import json; print(json.load(open(0))[0]["id"])'"""
+    run = f"$(pellucid runs list --row T-1042 --json | {first_id})"
     # A few rows of the test set are enough here. They can name no winner, so the settings are given.
     shorten = "head -n 4 test-set.jsonl > few; mv few test-set.jsonl; echo '{\"temperature\": 0}' > best.json"
     shell("\n".join(["cd examples/support", shorten, script.replace(" RUN", f" {run}"), "touch ended"]))
