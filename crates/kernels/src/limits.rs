@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use crate::cpu::Cpu;
 use crate::isa::dispatch;
-use crate::matrix::PREFETCH_BYTES;
 use crate::memory::Arena;
 use crate::simd::{LANES, Simd};
 
@@ -33,14 +32,7 @@ impl Cpu {
         let (backend, bytes) = (self.backend, buffer.bytes());
         BYTES as f64
             / self.least_seconds(BYTES / PIECE, |piece| {
-                dispatch!(backend, |s| {
-                    let mut seen = s.splat_int(0);
-                    for line in bytes[piece * PIECE..][..PIECE].as_chunks().0 {
-                        s.prefetch(line.as_ptr().wrapping_add(PREFETCH_BYTES));
-                        seen = s.or(seen, s.load_ints(line));
-                    }
-                    black_box(seen);
-                });
+                dispatch!(backend, |s| read(s, &bytes[piece * PIECE..][..PIECE]));
             })
     }
 
@@ -59,6 +51,22 @@ impl Cpu {
         };
         (0..7).map(once).fold(f64::INFINITY, f64::min)
     }
+}
+
+/// Reads in a few streams at once, which is faster than in one.
+#[inline(always)]
+fn read<S: Simd>(s: S, bytes: &[u8]) {
+    const STREAMS: usize = 4;
+    let lines = bytes.as_chunks().0;
+    let (length, mut seen) = (lines.len() / STREAMS, s.splat_int(0));
+    for index in 0..length {
+        for stream in 0..STREAMS {
+            let line = &lines[stream * length + index];
+            s.prefetch(line.as_ptr().wrapping_add(S::PREFETCH_BYTES / STREAMS));
+            seen = s.or(seen, s.load_ints(line));
+        }
+    }
+    black_box(seen);
 }
 
 /// Does `count` vector multiply-adds, in as many independent chains as the registers hold.

@@ -29,6 +29,11 @@ impl Element {
         if matches!(self, Self::F16) { 2 } else { 4 }
     }
 
+    /// The bytes of one step of a panel. A panel's steps lie one after another.
+    pub const fn step_bytes(self) -> usize {
+        LANES * self.bytes()
+    }
+
     /// How many values of `k` a lane holds, and so a step takes.
     pub const fn depth(self) -> usize {
         if matches!(self, Self::Bf16Pair) { 2 } else { 1 }
@@ -43,9 +48,9 @@ pub(crate) struct Product {
     pub panels: usize,
     pub panel_stride: usize,
     pub steps: usize,
-    pub step_stride: usize,
-    /// Memory that will be wanted next, laid out as `weights` is, and prefetched on the way.
-    pub ahead: *const u8,
+    /// Memory that will be wanted next, laid out as `weights` is, and prefetched on the way. Without
+    /// it, each panel prefetches further along itself.
+    pub ahead: Option<*const u8>,
     pub rows: usize,
     pub input: *const f32,
     pub input_stride: usize,
@@ -112,7 +117,8 @@ impl Product {
             panel += unsafe {
                 if const { 4 * ROWS <= S::ACCUMULATORS } && left >= 4 {
                     self.tile::<S, MANY, ROWS, 4>(s, element, row, panel)
-                } else if const { 2 * ROWS <= S::ACCUMULATORS } && left >= 2 {
+                } else if const { 2 * ROWS < S::ACCUMULATORS } && left >= 2 {
+                    // Strictly fewer: with a second panel's weights, a full set of sums would spill.
                     self.tile::<S, MANY, ROWS, 2>(s, element, row, panel)
                 } else {
                     self.tile::<S, MANY, ROWS, 1>(s, element, row, panel)
@@ -129,7 +135,8 @@ impl Product {
         row: usize,
         panel: usize,
     ) -> usize {
-        let Self { panel_stride, step_stride, input_stride, output_stride, .. } = *self;
+        let Self { panel_stride, input_stride, output_stride, .. } = *self;
+        let step_stride = element.step_bytes();
         // SAFETY: every access stays within the tile's rows and panels, and the product's steps.
         unsafe {
             let input = self.input.add(row * input_stride);
@@ -142,16 +149,17 @@ impl Product {
                     }
                 }
             }
-            let bytes = self.steps * step_stride;
+            let ahead = self.ahead.unwrap_or(self.weights.wrapping_add(S::PREFETCH_BYTES / PANELS));
+            let bytes = self.panels * panel_stride;
             let following = self.weights.addr() + bytes + if MANY { row * bytes / self.rows } else { 0 };
             let pace = if MANY { (ROWS * step_stride).div_ceil(self.rows) } else { 0 };
             for step in 0..self.steps {
                 let offset = panel * panel_stride + step * step_stride;
                 if MANY {
-                    prefetch_to_l2(following + step * pace);
+                    prefetch_to_l2(following + (panel * self.steps + step * PANELS) * pace);
                 } else {
                     for p in 0..PANELS {
-                        s.prefetch(self.ahead.wrapping_add(offset + p * panel_stride));
+                        s.prefetch(ahead.wrapping_add(offset + p * panel_stride));
                     }
                 }
                 for part in 0..element.depth() {

@@ -129,14 +129,13 @@ impl Bundle<'_> {
                 element: shape.element(),
                 weights: self.keys(page),
                 panels: (end - page * PAGE_TOKENS).min(PAGE_TOKENS).div_ceil(LANES),
-                panel_stride: LANES * shape.element().bytes(),
+                panel_stride: shape.head_dim * shape.element().step_bytes(),
                 steps: shape.head_dim,
-                step_stride: PAGE_TOKENS * shape.element().bytes(),
-                ahead: if page + 1 < all_pages.end {
+                ahead: Some(if page + 1 < all_pages.end {
                     self.keys(page + 1)
                 } else {
                     self.values(all_pages.start)
-                },
+                }),
                 rows: self.queries.len(),
                 input: tables.queries.start,
                 input_stride: tables.queries.stride,
@@ -179,7 +178,7 @@ impl Bundle<'_> {
     pub unsafe fn mix(&self, tables: &Tables, panels: Range<usize>) {
         let (count, pages) = (self.queries.len(), self.pages());
         let (element, first_position) = (self.cache.shape.element(), pages.start * PAGE_TOKENS);
-        let step_stride = LANES * element.bytes();
+        let step_stride = element.step_bytes();
         let seen_by_all = self.visible(count - 1).start..self.visible(0).end;
         for page in pages.clone() {
             let in_page = page * PAGE_TOKENS..(page + 1) * PAGE_TOKENS;
@@ -195,8 +194,7 @@ impl Bundle<'_> {
                     panels: panels.len(),
                     panel_stride: PAGE_TOKENS * step_stride,
                     steps: positions.len(),
-                    step_stride,
-                    ahead: self.values((page + 1).min(pages.end - 1)).wrapping_add(offset),
+                    ahead: Some(self.values((page + 1).min(pages.end - 1)).wrapping_add(offset)),
                     rows: queries.len(),
                     input: tables.scores.at(queries.start, positions.start - first_position),
                     input_stride: tables.scores.stride,

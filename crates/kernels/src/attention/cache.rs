@@ -1,7 +1,7 @@
 //! Pages of keys and values.
 //!
-//! For each layer and head a page holds its keys as `[dimension][position]`, so that a lane owns a
-//! position, and then its values as `[panel of 16 dimensions][position][16]`, so that a lane owns a dimension.
+//! For each layer and head a page holds its keys as `[panel of 16 positions][dimension][16]`, so that a lane owns
+//! a position, and then its values as `[panel of 16 dimensions][position][16]`, so that a lane owns a dimension.
 
 use std::fmt;
 use std::str::FromStr;
@@ -180,9 +180,10 @@ fn store_position<S: Simd>(
     ) {
         let stored: &mut [T] = bytemuck::cast_slice_mut(stored);
         let (keys, values) = stored.split_at_mut(stored.len() / 2);
-        let keys = &mut keys.as_chunks_mut::<PAGE_TOKENS>().0[panel * LANES..][..LANES];
+        let head_dim = keys.len() / PAGE_TOKENS;
+        let keys = &mut keys.as_chunks_mut::<LANES>().0[slot / LANES * head_dim + panel * LANES..][..LANES];
         for lane in 0..LANES {
-            keys[lane][slot] = key[lane];
+            keys[lane][slot % LANES] = key[lane];
         }
         values.as_chunks_mut().0[panel * PAGE_TOKENS + slot] = value;
     }

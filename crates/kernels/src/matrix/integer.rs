@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use super::PREFETCH_BYTES;
 use super::activations::{Block, QuantizedRows};
 use super::format::{Format, Kind};
 use super::scheme::{PANELS, PLANE_BYTES, STEPS, Scheme};
@@ -77,7 +76,7 @@ fn multiply_slab<S: Simd, const P: usize, const T: usize>(
 ) {
     for (index, group) in slab.chunks_exact(scheme.group_bytes()).enumerate() {
         for block in 0..scheme.blocks {
-            let ahead = group.as_ptr().wrapping_add(scheme.block_at(block) + PREFETCH_BYTES);
+            let ahead = group.as_ptr().wrapping_add(scheme.block_at(block) + S::PREFETCH_BYTES);
             for line in 0..scheme.group_bytes().div_ceil(scheme.blocks * PLANE_BYTES) {
                 s.prefetch(ahead.wrapping_add(line * PLANE_BYTES));
             }

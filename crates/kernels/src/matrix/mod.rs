@@ -1,7 +1,7 @@
 //! Weight matrices, packed at load into the order in which the kernels read them.
 //!
 //! A matrix is a run of *slabs*, each holding a few dozen rows interleaved, so that a vector's lanes are
-//! different outputs and a thread reads one unbroken stream.
+//! different outputs and a thread reads unbroken streams.
 
 mod activations;
 mod format;
@@ -25,11 +25,9 @@ use crate::cpu::Cpu;
 use crate::memory::{Arena, Buffer, Disjoint, product};
 use crate::simd::LANES;
 
-/// The rows of a floating-point slab, which is laid out as `[step][row]`.
+/// The rows of a floating-point slab, which is laid out as `[panel][step][lane]`. Decoding reads its panels
+/// side by side, because a core draws more from memory through a few streams than through one.
 const DENSE_SLAB_ROWS: usize = crate::rows::PADDING;
-
-/// How far ahead of the weights in hand the kernels prefetch.
-pub(crate) const PREFETCH_BYTES: usize = 8192;
 
 /// A linear map from `columns` inputs to `rows` outputs, in any [`Format`].
 pub struct Matrix {
@@ -114,7 +112,8 @@ impl Matrix {
         let (slab, row) = (self.slab(row / self.format.slab_rows()), row % self.format.slab_rows());
         match self.format.kind() {
             Kind::Dense(element) => {
-                let lanes = slab.chunks_exact(element.bytes()).skip(row).step_by(DENSE_SLAB_ROWS);
+                let panel = &slab[row / LANES * LANES * self.format.bytes(self.columns)..];
+                let lanes = panel.chunks_exact(element.bytes()).skip(row % LANES).step_by(LANES);
                 for (lane, weights) in lanes.zip(weights.chunks_exact_mut(element.depth())) {
                     self.format.widen(lane, weights);
                 }
@@ -159,12 +158,14 @@ fn pack_slab(format: Format, columns: usize, stored: &[u8], slab: &mut [u8]) {
 /// Transposes lanes of `N` bytes, a few steps at a time so that both sides stay in the cache.
 fn interleave<const N: usize>(stored: &[u8], row_bytes: usize, slab: &mut [u8]) {
     const STEPS: usize = LANES / 2;
-    let steps = slab.as_chunks_mut::<N>().0.as_chunks_mut::<DENSE_SLAB_ROWS>().0;
-    for (index, steps) in steps.as_chunks_mut::<STEPS>().0.iter_mut().enumerate() {
-        for (row, stored) in (0..DENSE_SLAB_ROWS).zip(stored.chunks_exact(row_bytes)) {
-            let lanes = &stored.as_chunks::<N>().0.as_chunks::<STEPS>().0[index];
-            for step in 0..STEPS {
-                steps[step][row] = lanes[step];
+    for (stored, panel) in stored.chunks(LANES * row_bytes).zip(slab.chunks_exact_mut(LANES * row_bytes)) {
+        let steps = panel.as_chunks_mut::<N>().0.as_chunks_mut::<LANES>().0;
+        for (index, steps) in steps.as_chunks_mut::<STEPS>().0.iter_mut().enumerate() {
+            for (row, stored) in (0..LANES).zip(stored.chunks_exact(row_bytes)) {
+                let lanes = &stored.as_chunks::<N>().0.as_chunks::<STEPS>().0[index];
+                for step in 0..STEPS {
+                    steps[step][row] = lanes[step];
+                }
             }
         }
     }

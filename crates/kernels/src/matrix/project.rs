@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::format::Kind;
 use super::integer::{self, MOST_TOKENS, Sums};
 use super::scheme::PANELS;
-use super::{DENSE_SLAB_ROWS, Matrix, PREFETCH_BYTES, QuantizedRows};
+use super::{DENSE_SLAB_ROWS, Matrix, QuantizedRows};
 use crate::cpu::Cpu;
 use crate::isa::Backend;
 use crate::memory::{CACHE_LINE, Disjoint, prefetch_to_l2};
@@ -94,10 +94,9 @@ impl Target<'_> {
                     element,
                     weights: weights.as_ptr(),
                     panels: DENSE_SLAB_ROWS / LANES,
-                    panel_stride: LANES * element.bytes(),
+                    panel_stride: LANES * format.bytes(self.matrix.columns),
                     steps: self.matrix.columns / element.depth(),
-                    step_stride: DENSE_SLAB_ROWS * element.bytes(),
-                    ahead: weights.as_ptr().wrapping_add(PREFETCH_BYTES),
+                    ahead: None,
                     rows: tokens.len(),
                     input: input.padded()[tokens.start * input.stride()..].as_ptr(),
                     input_stride: input.stride(),

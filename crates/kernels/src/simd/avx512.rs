@@ -23,6 +23,7 @@ impl Simd for Avx512 {
     type Ints = __m512i;
 
     const ACCUMULATORS: usize = 24;
+    const PREFETCH_BYTES: usize = 8192;
 
     #[inline]
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {

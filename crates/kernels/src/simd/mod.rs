@@ -31,6 +31,9 @@ pub(crate) trait Simd: Copy + Send + Sync {
     /// How many vectors of sums fit in registers, beside their operands.
     const ACCUMULATORS: usize;
 
+    /// How far the kernels prefetch ahead of the weights in hand, in all their streams together.
+    const PREFETCH_BYTES: usize = 2048;
+
     /// Runs `kernel` where the compiler may use this instruction set.
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;
 
