@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use crate::cpu::Cpu;
 use crate::isa::dispatch;
-use crate::memory::Arena;
+use crate::memory::{Arena, STREAMS};
 use crate::simd::{LANES, Simd};
 
 /// The best of a few short measurements, on all of a [`Cpu`]'s threads.
@@ -53,10 +53,9 @@ impl Cpu {
     }
 }
 
-/// Reads in a few streams at once, which is faster than in one.
+/// Reads as decoding does, and computes next to nothing.
 #[inline(always)]
 fn read<S: Simd>(s: S, bytes: &[u8]) {
-    const STREAMS: usize = 4;
     let lines = bytes.as_chunks().0;
     let (length, mut seen) = (lines.len() / STREAMS, s.splat_int(0));
     for index in 0..length {

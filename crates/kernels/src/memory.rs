@@ -11,6 +11,8 @@ use memmap2::{MmapOptions, MmapRaw};
 /// Address space is reserved in pieces of this size.
 const REGION_BYTES: usize = 256 << 20;
 pub(crate) const CACHE_LINE: usize = 64;
+/// How many runs of memory a thread reads side by side. A core draws up to a third more that way than from one.
+pub(crate) const STREAMS: usize = 4;
 
 /// Hands out buffers that lie one after another, so that small ones share huge pages too.
 #[derive(Default)]

@@ -1,29 +1,32 @@
-//! The product of a quantized slab with 8-bit activations.
+//! The product of quantized slabs with 8-bit activations.
 //!
 //! A block is unpacked once and then meets every token. Its integer sum is exact; blocks join an output
 //! in ascending order, as `sum + dot · (weight scale · token scale)`, followed by the min's term if any.
 
+use std::array::{from_mut, from_ref};
 use std::ops::Range;
 
 use super::activations::{Block, QuantizedRows};
 use super::format::{Format, Kind};
 use super::scheme::{PANELS, PLANE_BYTES, STEPS, Scheme};
 use crate::isa::{Backend, dispatch};
+use crate::memory::STREAMS;
 use crate::simd::{LANES, Lanes, Simd};
 
-/// The most tokens in one product: their sums must stay in the first-level cache.
-pub(super) const MOST_TOKENS: usize = 128;
+/// The most sums in one product, a token's for a slab each: they must stay in the first-level cache.
+pub(super) const MOST_SUMS: usize = 128;
 
 /// One token's outputs for a slab.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
 pub(super) struct Sums(pub [Lanes; PANELS]);
 
-/// Adds the products of `slab` with `tokens` of `input` to `sums`, one for each token.
+/// Adds the products of consecutive `slabs` with `tokens` of `input` to `sums`, one for each pair.
+/// There is either one token or one slab.
 pub(super) fn multiply(
     backend: Backend,
     format: Format,
-    slab: &[u8],
+    slabs: &[u8],
     input: &QuantizedRows,
     tokens: Range<usize>,
     sums: &mut [Sums],
@@ -33,13 +36,13 @@ pub(super) fn multiply(
             match format {
                 $(Format::$format => dispatch!(backend, |s| {
                     let Kind::Quantized(scheme) = (const { Format::$format.kind() }) else { unreachable!() };
-                    multiply_tokens(s, scheme, slab, input, tokens.start, sums)
+                    multiply_tokens(s, scheme, slabs, input, tokens, sums)
                 }),)*
                 Format::F32 | Format::F16 | Format::BF16 => unreachable!("{format:?} has no blocks"),
             }
         };
     }
-    assert_eq!(tokens.len(), sums.len());
+    assert!(tokens.len() == 1 || tokens.len() == sums.len());
     specialised!(Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K);
 }
 
@@ -47,61 +50,71 @@ pub(super) fn multiply(
 fn multiply_tokens<S: Simd>(
     s: S,
     scheme: Scheme,
-    slab: &[u8],
+    slabs: &[u8],
     input: &QuantizedRows,
-    first: usize,
+    tokens: Range<usize>,
     sums: &mut [Sums],
 ) {
-    if let [sum] = sums {
-        // Knowing that there is one token, the compiler keeps its sums in registers.
-        let mut only = [*sum];
-        multiply_slab::<S, 1, 1>(s, scheme, slab, input, first, &mut only);
-        *sum = only[0];
-    } else if const { S::ACCUMULATORS >= 16 } {
-        multiply_slab::<S, PANELS, 4>(s, scheme, slab, input, first, sums);
-    } else {
-        multiply_slab::<S, 1, 2>(s, scheme, slab, input, first, sums);
+    if tokens.len() == 1 {
+        // One token waits for memory, so it reads its slabs side by side.
+        let slab_bytes = slabs.len() / sums.len();
+        for index in 0..slab_bytes / scheme.group_bytes() {
+            for block in 0..scheme.blocks {
+                let activations = from_ref(&input.column(index * scheme.blocks + block)[tokens.start]);
+                for (slab, sum) in sums.iter_mut().enumerate() {
+                    let group =
+                        &slabs[slab * slab_bytes + index * scheme.group_bytes()..][..scheme.group_bytes()];
+                    prefetch(s, scheme, group, block, S::PREFETCH_BYTES / STREAMS);
+                    multiply_block::<S, 1, 1>(s, scheme, group, block, activations, from_mut(sum));
+                }
+            }
+        }
+        return;
+    }
+    for (index, group) in slabs.chunks_exact(scheme.group_bytes()).enumerate() {
+        for block in 0..scheme.blocks {
+            let activations = &input.column(index * scheme.blocks + block)[tokens.start..][..sums.len()];
+            prefetch(s, scheme, group, block, S::PREFETCH_BYTES);
+            if const { S::ACCUMULATORS >= 16 } {
+                multiply_block::<S, PANELS, 4>(s, scheme, group, block, activations, sums);
+            } else {
+                multiply_block::<S, 1, 2>(s, scheme, group, block, activations, sums);
+            }
+        }
+    }
+}
+
+/// Prefetches a block's worth of what lies `distance` bytes past it.
+#[inline(always)]
+fn prefetch<S: Simd>(s: S, scheme: Scheme, group: &[u8], block: usize, distance: usize) {
+    let ahead = group.as_ptr().wrapping_add(scheme.block_at(block) + distance);
+    for line in 0..scheme.group_bytes().div_ceil(scheme.blocks * PLANE_BYTES) {
+        s.prefetch(ahead.wrapping_add(line * PLANE_BYTES));
     }
 }
 
 /// Works on `P` panels and `T` tokens at once.
 #[inline(always)]
-fn multiply_slab<S: Simd, const P: usize, const T: usize>(
+fn multiply_block<S: Simd, const P: usize, const T: usize>(
     s: S,
     scheme: Scheme,
-    slab: &[u8],
-    input: &QuantizedRows,
-    first: usize,
+    group: &[u8],
+    block: usize,
+    activations: &[Block],
     sums: &mut [Sums],
 ) {
-    for (index, group) in slab.chunks_exact(scheme.group_bytes()).enumerate() {
-        for block in 0..scheme.blocks {
-            let ahead = group.as_ptr().wrapping_add(scheme.block_at(block) + S::PREFETCH_BYTES);
-            for line in 0..scheme.group_bytes().div_ceil(scheme.blocks * PLANE_BYTES) {
-                s.prefetch(ahead.wrapping_add(line * PLANE_BYTES));
-            }
-            let activations = &input.column(index * scheme.blocks + block)[first..][..sums.len()];
-            for panels in 0..PANELS / P {
-                let mut weights = [Unpacked::new(s, scheme, group, block, panels * P); P];
-                for p in 1..P {
-                    weights[p] = Unpacked::new(s, scheme, group, block, panels * P + p);
-                }
-                let (activations, last_activations) = activations.as_chunks::<T>();
-                let (sums, last_sums) = sums.as_chunks_mut::<T>();
-                for (activations, sums) in activations.iter().zip(sums) {
-                    add_block(s, scheme, &weights, panels * P, activations, sums);
-                }
-                for (activations, sums) in last_activations.iter().zip(last_sums) {
-                    add_block(
-                        s,
-                        scheme,
-                        &weights,
-                        panels * P,
-                        std::array::from_ref(activations),
-                        std::array::from_mut(sums),
-                    );
-                }
-            }
+    for panels in 0..PANELS / P {
+        let mut weights = [Unpacked::new(s, scheme, group, block, panels * P); P];
+        for p in 1..P {
+            weights[p] = Unpacked::new(s, scheme, group, block, panels * P + p);
+        }
+        let (activations, last_activations) = activations.as_chunks::<T>();
+        let (sums, last_sums) = sums.as_chunks_mut::<T>();
+        for (activations, sums) in activations.iter().zip(sums) {
+            add_block(s, scheme, &weights, panels * P, activations, sums);
+        }
+        for (activations, sums) in last_activations.iter().zip(last_sums) {
+            add_block(s, scheme, &weights, panels * P, from_ref(activations), from_mut(sums));
         }
     }
 }

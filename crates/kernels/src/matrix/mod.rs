@@ -26,7 +26,7 @@ use crate::memory::{Arena, Buffer, Disjoint, product};
 use crate::simd::LANES;
 
 /// The rows of a floating-point slab, which is laid out as `[panel][step][lane]`. Decoding reads its panels
-/// side by side, because a core draws more from memory through a few streams than through one.
+/// side by side, as [`STREAMS`](crate::memory::STREAMS).
 const DENSE_SLAB_ROWS: usize = crate::rows::PADDING;
 
 /// A linear map from `columns` inputs to `rows` outputs, in any [`Format`].
@@ -109,7 +109,8 @@ impl Matrix {
     /// Writes one row's weights, as an embedding lookup does.
     pub fn read_row(&self, row: usize, weights: &mut [f32]) {
         assert!(row < self.rows && weights.len() == self.columns);
-        let (slab, row) = (self.slab(row / self.format.slab_rows()), row % self.format.slab_rows());
+        let (index, row) = (row / self.format.slab_rows(), row % self.format.slab_rows());
+        let slab = self.slabs(index..index + 1);
         match self.format.kind() {
             Kind::Dense(element) => {
                 let panel = &slab[row / LANES * LANES * self.format.bytes(self.columns)..];
@@ -131,9 +132,9 @@ impl Matrix {
         self.rows.div_ceil(self.format.slab_rows())
     }
 
-    fn slab(&self, index: usize) -> &[u8] {
+    fn slabs(&self, indices: Range<usize>) -> &[u8] {
         let bytes = self.format.slab_bytes(self.columns);
-        &self.slabs.bytes()[index * bytes..][..bytes]
+        &self.slabs.bytes()[indices.start * bytes..indices.end * bytes]
     }
 }
 

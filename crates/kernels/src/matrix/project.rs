@@ -1,19 +1,22 @@
-//! Matrix products, cut into tasks of one slab and a run of tokens.
+//! Matrix products, cut into tasks of a few slabs and a run of tokens.
 
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::format::Kind;
-use super::integer::{self, MOST_TOKENS, Sums};
+use super::integer::{self, MOST_SUMS, Sums};
 use super::scheme::PANELS;
 use super::{DENSE_SLAB_ROWS, Matrix, QuantizedRows};
 use crate::cpu::Cpu;
 use crate::isa::Backend;
-use crate::memory::{CACHE_LINE, Disjoint, prefetch_to_l2};
+use crate::memory::{CACHE_LINE, Disjoint, STREAMS, prefetch_to_l2};
 use crate::rows::Rows;
 use crate::simd::{LANES, Lanes};
-use crate::tile::Product;
+use crate::tile::{Element, Product};
+
+/// The most tokens in one task.
+const MOST_TOKENS: usize = MOST_SUMS;
 
 /// Which weights were read after which, by address. A model goes through its matrices in the same order
 /// for every token, so the last pass predicts this one.
@@ -46,7 +49,8 @@ impl Cpu {
             output.reshape(tokens, matrix.rows);
             Target { matrix, stride: output.stride(), output: Disjoint::new(output.padded_mut()) }
         });
-        if targets.iter().any(|target| target.matrix.format.is_quantized()) {
+        let is_quantized = targets.iter().any(|target| target.matrix.format.is_quantized());
+        if is_quantized {
             self.quantized.fill(self.backend, &self.pool, input);
         }
         // Matrices that are used together are loaded one after another.
@@ -58,70 +62,91 @@ impl Cpu {
 
         let (backend, quantized) = (self.backend, &self.quantized);
         let slabs: usize = targets.iter().map(|target| target.matrix.slab_count()).sum();
+        // A lone token takes a quantized slab for each stream. A dense slab has streams of its own.
+        let parts = match is_quantized && tokens == 1 {
+            true => slabs.div_ceil(STREAMS).next_multiple_of(self.pool.threads()).min(slabs),
+            false => slabs,
+        };
         // Tokens are the outer loop, so that a run's activations stay in one core's cache.
-        self.pool.run(tokens.div_ceil(MOST_TOKENS) * slabs, &|task, _| {
-            let first = task / slabs * MOST_TOKENS;
-            let mut slab = task % slabs;
+        self.pool.run(tokens.div_ceil(MOST_TOKENS) * parts, &|task, _| {
+            let (first, part) = (task / parts * MOST_TOKENS, task % parts);
+            let (mut start, mut end) = (part * slabs / parts, (part + 1) * slabs / parts);
             for target in &targets {
-                if slab < target.matrix.slab_count() {
-                    let tokens = first..tokens.min(first + MOST_TOKENS);
-                    // SAFETY: no other task has this slab and these tokens.
-                    return unsafe { target.multiply(backend, slab, input, quantized, tokens) };
+                let count = target.matrix.slab_count();
+                let (slabs, tokens) = (start..end.min(count), first..tokens.min(first + MOST_TOKENS));
+                // SAFETY: no other task has these slabs and these tokens.
+                unsafe {
+                    match target.matrix.format.kind() {
+                        _ if slabs.is_empty() => {}
+                        Kind::Dense(element) => target.multiply_dense(backend, element, slabs, input, tokens),
+                        Kind::Quantized(_) => target.multiply_quantized(backend, slabs, quantized, tokens),
+                    }
                 }
-                slab -= target.matrix.slab_count();
+                (start, end) = (start.saturating_sub(count), end.saturating_sub(count));
             }
         });
     }
 }
 
 impl Target<'_> {
+    /// Rows are padded, so there is room for the whole of the last slab.
+    fn output_at(&self, slab: usize, token: usize) -> *mut f32 {
+        self.output.at(token * self.stride + slab * self.matrix.format.slab_rows())
+    }
+
     /// # Safety
-    /// `tokens` are rows of the input and the output, and nothing else uses their outputs for this slab.
-    unsafe fn multiply(
+    /// `tokens` are rows of the input and the output, and nothing else uses their outputs for these slabs.
+    unsafe fn multiply_dense(
         &self,
         backend: Backend,
-        slab: usize,
+        element: Element,
+        slabs: Range<usize>,
         input: &Rows,
-        quantized: &QuantizedRows,
         tokens: Range<usize>,
     ) {
-        let (format, weights) = (self.matrix.format, self.matrix.slab(slab));
-        // Rows are padded, so there is room for the whole of the last slab.
-        let output_at = |token: usize| self.output.at(token * self.stride + slab * format.slab_rows());
-        match format.kind() {
-            Kind::Dense(element) => {
-                let product = Product {
-                    element,
-                    weights: weights.as_ptr(),
-                    panels: DENSE_SLAB_ROWS / LANES,
-                    panel_stride: LANES * format.bytes(self.matrix.columns),
-                    steps: self.matrix.columns / element.depth(),
-                    ahead: None,
-                    rows: tokens.len(),
-                    input: input.padded()[tokens.start * input.stride()..].as_ptr(),
-                    input_stride: input.stride(),
-                    output: output_at(tokens.start),
-                    output_stride: self.stride,
-                    resume: false,
-                };
-                // SAFETY: the counts and strides describe the slab and the caller's tokens.
-                unsafe { product.run(backend) };
-            }
-            Kind::Quantized(_) => {
-                for token in tokens.clone() {
-                    (0..PANELS)
-                        .for_each(|panel| prefetch_to_l2(output_at(token).addr() + panel * CACHE_LINE));
-                }
-                let mut sums = [MaybeUninit::uninit(); MOST_TOKENS];
-                let sums = &mut sums[..tokens.len()];
-                sums.fill(MaybeUninit::new(Sums([[0.0; LANES]; PANELS])));
-                // SAFETY: just filled.
-                let sums = unsafe { sums.assume_init_mut() };
-                integer::multiply(backend, format, weights, quantized, tokens.clone(), sums);
-                for (token, sums) in tokens.zip(sums) {
-                    // SAFETY: the caller's promise.
-                    unsafe { *output_at(token).cast::<[Lanes; PANELS]>() = sums.0 };
-                }
+        let steps = self.matrix.columns / element.depth();
+        let product = Product {
+            element,
+            weights: self.matrix.slabs(slabs.clone()).as_ptr(),
+            panels: slabs.len() * DENSE_SLAB_ROWS / LANES,
+            panel_stride: steps * element.step_bytes(),
+            steps,
+            ahead: None,
+            rows: tokens.len(),
+            input: input.padded()[tokens.start * input.stride()..].as_ptr(),
+            input_stride: input.stride(),
+            output: self.output_at(slabs.start, tokens.start),
+            output_stride: self.stride,
+            resume: false,
+        };
+        // SAFETY: the counts and strides describe the caller's slabs and tokens.
+        unsafe { product.run(backend) };
+    }
+
+    /// # Safety
+    /// As for [`Self::multiply_dense`].
+    unsafe fn multiply_quantized(
+        &self,
+        backend: Backend,
+        slabs: Range<usize>,
+        input: &QuantizedRows,
+        tokens: Range<usize>,
+    ) {
+        for token in tokens.clone() {
+            let output = self.output_at(slabs.start, token).addr();
+            (0..slabs.len() * PANELS).for_each(|panel| prefetch_to_l2(output + panel * CACHE_LINE));
+        }
+        let mut sums = [MaybeUninit::uninit(); MOST_SUMS];
+        let sums = &mut sums[..slabs.len() * tokens.len()];
+        sums.fill(MaybeUninit::new(Sums([[0.0; LANES]; PANELS])));
+        // SAFETY: just filled.
+        let sums = unsafe { sums.assume_init_mut() };
+        let weights = self.matrix.slabs(slabs.clone());
+        integer::multiply(backend, self.matrix.format, weights, input, tokens.clone(), sums);
+        for (slab, sums) in slabs.zip(sums.chunks_exact(tokens.len())) {
+            for (token, sums) in tokens.clone().zip(sums) {
+                // SAFETY: the caller's promise.
+                unsafe { *self.output_at(slab, token).cast::<[Lanes; PANELS]>() = sums.0 };
             }
         }
     }
