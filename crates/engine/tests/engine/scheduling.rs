@@ -63,7 +63,7 @@ fn a_long_prompt_goes_in_small_chunks_beside_a_stream_and_lets_a_short_one_by() 
     at_once(&engine, &probe, requests).into_iter().for_each(|stream| drop(stream.reply().unwrap()));
     let passes = probe.passes.lock().unwrap();
     assert_eq!(passes[1..4], [vec![(256, 0)], vec![(5, 1), (251, 0)], vec![(1, 1), (64, 0)]]);
-    assert_eq!(passes[12], [(405, 1)]);
+    assert_eq!(passes[12..], [[(256, 0)], [(256, 0)], [(256, 0)], [(149, 1)]]);
 }
 
 #[test]
