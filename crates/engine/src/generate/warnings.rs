@@ -43,12 +43,15 @@ fn unfinished(writer: &Writer, ending: Ending) -> Option<Warning> {
         StopCause::ContextFull => ("the context", "shorten the prompt"),
         _ => return None,
     };
-    let tokens = grouped(writer.recipe.budget.tokens);
+    let tokens = match writer.recipe.budget.tokens {
+        1 => "1 token".to_owned(),
+        count => format!("{} tokens", grouped(count)),
+    };
     let (code, what) = match ending.closed_early {
         true => (WarningCode::ClosedEarly, "the JSON is valid but may be incomplete: it was closed to fit"),
         false => (WarningCode::Truncated, "the reply was cut at"),
     };
-    Some(Warning::new(code, format!("{what} the {tokens} tokens that {limit} allows; {way_out} for more")))
+    Some(Warning::new(code, format!("{what} the {tokens} that {limit} allows; {way_out} for more")))
 }
 
 fn cycle(writer: &Writer) -> Option<Warning> {
