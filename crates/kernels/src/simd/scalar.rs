@@ -15,7 +15,8 @@ impl Simd for Scalar {
     type Floats = Lanes;
     type Ints = Ints;
 
-    const ACCUMULATORS: usize = 6;
+    /// As for AVX-512, so that its tile shapes are tested on any machine.
+    const ACCUMULATORS: usize = 24;
 
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
         kernel()
