@@ -106,3 +106,12 @@ def test_the_operators_bans_switch_it_all_off(tmp_path):
             assert server.http.get(path).status_code == 403
         for name in ["attention", "lens", "neighbors", "embeddings", "tokens"]:
             assert server.http.post(f"/v1/inspect/{name}", json={"prompt": TEXT}).status_code == 403
+
+
+@pytest.mark.parametrize("route", ["next", "score", "attention", "lens", "neighbors", "embeddings", "tokens"])
+def test_an_unknown_field_is_named_and_changes_nothing(tiny, route):
+    known = {"prompt": TEXT, "model": "any", "seed": 1, "n_predict": 5}
+    answer = tiny.post(f"/v1/inspect/{route}", **known, layer_index=1)
+    (warning,) = answer.pop("warnings")
+    assert warning["code"] == "unknown_field" and "layer_index" in warning["message"]
+    assert answer == tiny.post(f"/v1/inspect/{route}", **known)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
-from harness import CHAT, COMPLETIONS, ENDLESS, HELLO, Server, lasting, wait_until
+from harness import CHAT, COMPLETIONS, ENDLESS, HELLO, SMOL, Server, lasting, wait_until
 from workload import mixed_requests
 
 # 32 pages of the tiny model: 2,048 tokens.
@@ -47,6 +47,15 @@ def test_a_hang_up_in_prefill_leaves_the_rest_of_the_prompt_undone():
             wait_until(lambda: server.metric("computed_tokens_total") > 0, "prefill begins")
         server.wait_until_idle()
         assert server.metric("computed_tokens_total") < 20 * 4000
+
+
+@pytest.mark.parametrize("route", ["score", "next", "attention"])
+def test_a_hang_up_ends_an_inspection(route):
+    with Server("--prefill-chunk", "1", model=SMOL) as server:
+        with server.send(f"/v1/inspect/{route}", prompt=[100] * 8000):
+            wait_until(lambda: server.metric("computed_tokens_total") > 0, "it begins")
+        server.wait_until_idle()
+        assert server.metric("computed_tokens_total") < 7999
 
 
 def test_a_full_queue_gets_429_until_someone_leaves_it():

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use pellucid_constraint::{BanList, Compiler};
@@ -25,6 +26,8 @@ const RECENT_PROMPTS: usize = 8;
 #[derive(Clone)]
 pub struct Engine {
     pub(crate) shared: Arc<Shared>,
+    /// Set once nobody waits for this handle's inspections.
+    pub(crate) cancelled: Arc<AtomicBool>,
 }
 
 pub(crate) struct Shared {
@@ -60,7 +63,14 @@ impl Engine {
     }
 
     pub(crate) fn new(shared: Shared) -> Self {
-        Self { shared: Arc::new(shared) }
+        Self { shared: Arc::new(shared), cancelled: Arc::default() }
+    }
+
+    /// A clone whose inspections, which block, fail within one pass once the handle is dropped.
+    #[doc(hidden)]
+    pub fn cancellable(&self) -> (Self, Handle) {
+        let cancelled = Arc::<AtomicBool>::default();
+        (Self { shared: Arc::clone(&self.shared), cancelled: Arc::clone(&cancelled) }, Handle(cancelled))
     }
 
     /// Runs a request and waits for its reply.
@@ -124,7 +134,7 @@ impl Engine {
         self.check_tokens(tokens)?;
         let vocab = self.shared.defaults.vocab;
         let watch = Watch { tokens: tokens.to_vec(), logits_from: tokens.len() - 1, taps: None };
-        let (mut rows, _) = self.shared.runtime.observe(watch, move |_, row, _| Ok(row[..vocab].into()))?;
+        let (mut rows, _) = self.observe(watch, move |_, row, _| Ok(row[..vocab].into()))?;
         Ok(rows.swap_remove(0))
     }
 

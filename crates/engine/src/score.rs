@@ -47,7 +47,7 @@ impl Engine {
 
         let (following, vocab) = (tokens[1..].to_vec(), self.shared.defaults.vocab);
         let watch = Watch { tokens: tokens[..following.len()].to_vec(), logits_from: 0, taps: None };
-        let (figures, _) = self.shared.runtime.observe(watch, move |position, logits, scratch| {
+        let (figures, _) = self.observe(watch, move |position, logits, scratch| {
             Ok(pellucid_sampler::score(&logits[..vocab], following[position], 0, scratch)?)
         })?;
         for (token, figures) in score.tokens[1..].iter_mut().zip(&figures) {

@@ -59,7 +59,7 @@ impl Engine {
         py: Python<'_>,
         question: impl FnOnce(&pellucid::Engine) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        let engine = self.0.clone();
+        let (engine, _while_awaited) = self.0.cancellable();
         finish(py, move || question(&engine))
     }
 }

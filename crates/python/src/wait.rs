@@ -12,7 +12,7 @@ use crate::convert::exception;
 /// How long a signal may go unnoticed.
 pub const PATIENCE: Duration = Duration::from_millis(50);
 
-/// Runs `work` on a thread of its own. After Ctrl-C it runs on to its end, and its result is dropped.
+/// Runs `work` on a thread of its own. After Ctrl-C nobody waits for it, and its result is dropped.
 pub fn finish<T: Send + 'static>(
     py: Python<'_>,
     work: impl FnOnce() -> Result<T> + Send + 'static,

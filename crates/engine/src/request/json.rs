@@ -59,6 +59,12 @@ impl Request {
         Ok(self)
     }
 
+    /// What reading the fields had to say, which a reply would carry.
+    #[doc(hidden)]
+    pub fn into_warnings(self) -> Vec<Warning> {
+        self.warnings
+    }
+
     /// The value that this request itself gives a field.
     #[doc(hidden)]
     pub fn field(&self, name: &str) -> Option<Value> {

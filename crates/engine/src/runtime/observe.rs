@@ -1,12 +1,14 @@
 //! Passes over given tokens, for whatever looks at the model without generating.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 
 use pellucid_model::{Tapped, Taps};
 use pellucid_sampler::Scratch;
 
-use super::{Flow, Need, Pass, QueueTicket, Runtime, Task, stopped};
-use crate::Result;
+use super::{Flow, Need, Pass, QueueTicket, Task, stopped};
+use crate::{Engine, Result};
 
 /// What to compute, and what to look at.
 pub(crate) struct Watch {
@@ -19,18 +21,18 @@ pub(crate) struct Watch {
 
 type Seen<T> = (Vec<T>, Vec<Tapped>);
 
-impl Runtime {
+impl Engine {
     /// Runs `watch` beside the requests and waits for it. `read` gets each wanted position and its logits
     /// as they are made, so a long text never holds more than a pass of them.
-    pub fn observe<T: Send + 'static>(
+    pub(crate) fn observe<T: Send + 'static>(
         &self,
         watch: Watch,
         read: impl FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send + 'static,
     ) -> Result<Seen<T>> {
         let (sender, answer) = mpsc::channel();
-        let ticket = Some(self.enqueue()?);
-        let task = Observation { watch, read, done: 0, seen: Default::default(), ticket, sender };
-        self.submit(vec![Box::new(task)])?;
+        let (ticket, cancelled) = (Some(self.shared.runtime.enqueue()?), Arc::clone(&self.cancelled));
+        let task = Observation { watch, read, done: 0, seen: Default::default(), ticket, cancelled, sender };
+        self.shared.runtime.submit(vec![Box::new(task)])?;
         answer.recv().map_err(|_| stopped())?
     }
 }
@@ -42,6 +44,7 @@ struct Observation<T, F> {
     done: usize,
     seen: Seen<T>,
     ticket: Option<QueueTicket>,
+    cancelled: Arc<AtomicBool>,
     sender: Sender<Result<Seen<T>>>,
 }
 
@@ -71,6 +74,10 @@ impl<T: Send, F: FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send> Task fo
             taps.positions.start = taps.positions.start.max(self.done).min(taps.positions.end);
         }
         Ok(if self.done == self.watch.tokens.len() { Flow::Done } else { Flow::Continue })
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
     }
 
     fn end(self: Box<Self>, outcome: Result<()>) {

@@ -64,9 +64,7 @@ pub(crate) trait Task: Send {
     fn advance(&mut self, pass: Pass<'_>) -> Result<Flow>;
 
     /// Whether nobody is waiting for the result any more.
-    fn is_cancelled(&self) -> bool {
-        false
-    }
+    fn is_cancelled(&self) -> bool;
 
     /// Called once, after the task's pages have been given back.
     fn end(self: Box<Self>, outcome: Result<()>);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use pellucid::internal::{Corpus, FieldGroup, Logits};
-use pellucid::{Engine, Error, Sampler, Score, Step};
+use pellucid::{Engine, Error, Request, Sampler, Score, Step, Warning};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -43,10 +43,32 @@ pub(super) fn inspection<T: Serialize + 'static>(
     schema: Value,
     work: fn(&Engine, Fields) -> ApiResult<T>,
 ) -> Route {
-    let handler = move |State(app): State<Arc<App>>, body| {
-        answer(app.inspection.clone(), body, move |fields| work(&app.engine, fields))
+    let listed = Arc::new(schema["properties"].clone());
+    let handler = move |State(app): State<Arc<App>>, body| async move {
+        // A hang-up drops this future, and the handle with it.
+        let (engine, _while_connected) = app.engine.cancellable();
+        let inspect = move |fields| {
+            let warnings = unknown_fields(&fields, &listed)?;
+            Ok(Inspection { answer: work(&engine, fields)?, warnings })
+        };
+        answer(app.inspection.clone(), body, inspect).await
     };
     Route::post(path, summary, schema, handler).audience(Audience::Inspector)
+}
+
+#[derive(Serialize)]
+struct Inspection<T> {
+    #[serde(flatten)]
+    answer: T,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<Warning>,
+}
+
+/// A warning for each member that is neither among a route's `listed` properties nor a request field.
+fn unknown_fields(fields: &Fields, listed: &Value) -> ApiResult<Vec<Warning>> {
+    let others = fields.0.iter().filter(|(name, _)| listed.get(name).is_none() && *name != "model");
+    let others = others.map(|(name, value)| (name.clone(), value.clone()));
+    Ok(Request::from_json(Value::Object(others.collect()))?.into_warnings())
 }
 
 /// A body of `prompt` or `messages`, the request fields of some groups, and a route's `own` properties.
