@@ -15,7 +15,8 @@ def run_isolated(program, **variables):
     """Runs a Python file there, or skips the test where no namespace can be made."""
     if sys.platform != "linux" or subprocess.run([*ISOLATED, "true"], check=False).returncode:
         pytest.skip("needs `unshare`, `ip` and the right to make a network namespace")
-    env = {**os.environ, "PYTHONPATH": str(ROOT / "tests"), **variables}
+    path = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+    env = {**os.environ, "PYTHONPATH": path, **variables}
     subprocess.run([*ISOLATED, sys.executable, program], env=env, check=True)
 
 
