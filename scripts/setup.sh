@@ -22,6 +22,18 @@ use_python() {
   python -m pip install --quiet --disable-pip-version-check --requirement "$1"
 }
 
+# use_conda_rust ADVICE: puts conda-forge's Rust 1.94, with Arm's library, first on the PATH, or else fails with ADVICE.
+use_conda_rust() {
+  local toolchain=$PWD/target/rust-1.94
+  if ! command -v micromamba >/dev/null; then
+    echo "error: $1" >&2
+    return 1
+  fi
+  [ -x "$toolchain/bin/cargo" ] ||
+    micromamba create -qy -p "$toolchain" -c conda-forge rust=1.94 rust-std-aarch64-unknown-linux-gnu=1.94
+  export PATH=$toolchain/bin:$PATH
+}
+
 # On Linux the Python module builds with the rest, so that nothing is compiled twice.
 if [ "$(uname)" = Linux ]; then packages=(--workspace); else packages=(--workspace --exclude pellucid-python); fi
 

@@ -109,9 +109,10 @@ impl Scorer {
             Self::Contains | Self::Regex if as_text(expected).trim().is_empty() => {
                 "is empty, so every output would match".to_owned()
             }
-            Self::Regex if let Err(error) = Regex::new(&as_text(expected)) => {
-                format!("is not a regular expression: {error}")
-            }
+            Self::Regex => match Regex::new(&as_text(expected)) {
+                Err(error) => format!("is not a regular expression: {error}"),
+                Ok(_) => return Ok(()),
+            },
             Self::Number(_) if number(expected).is_none() => {
                 "is not a number\n  write it as 1234.5".to_owned()
             }
