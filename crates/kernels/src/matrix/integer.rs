@@ -13,9 +13,6 @@ use crate::isa::{Backend, dispatch};
 use crate::memory::STREAMS;
 use crate::simd::{LANES, Lanes, Simd};
 
-/// The most sums in one product, a token's for a slab each: they must stay in the first-level cache.
-pub(super) const MOST_SUMS: usize = 128;
-
 /// One token's outputs for a slab.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::format::Kind;
-use super::integer::{self, MOST_SUMS, Sums};
+use super::integer::{self, Sums};
 use super::scheme::PANELS;
 use super::{DENSE_SLAB_ROWS, Matrix, QuantizedRows};
 use crate::cpu::Cpu;
@@ -15,8 +15,8 @@ use crate::rows::Rows;
 use crate::simd::{LANES, Lanes};
 use crate::tile::{Element, Product};
 
-/// The most tokens in one task.
-const MOST_TOKENS: usize = MOST_SUMS;
+/// The most tokens in one task: their sums must stay in the first-level cache.
+const MOST_TOKENS: usize = 128;
 
 /// Which weights were read after which, by address. A model goes through its matrices in the same order
 /// for every token, so the last pass predicts this one.
@@ -136,7 +136,8 @@ impl Target<'_> {
             let output = self.output_at(slabs.start, token).addr();
             (0..slabs.len() * PANELS).for_each(|panel| prefetch_to_l2(output + panel * CACHE_LINE));
         }
-        let mut sums = [MaybeUninit::uninit(); MOST_SUMS];
+        // Only a lone token has several slabs, so this is room enough.
+        let mut sums = [MaybeUninit::uninit(); MOST_TOKENS];
         let sums = &mut sums[..slabs.len() * tokens.len()];
         sums.fill(MaybeUninit::new(Sums([[0.0; LANES]; PANELS])));
         // SAFETY: just filled.
