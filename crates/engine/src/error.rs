@@ -129,8 +129,13 @@ impl From<pellucid_constraint::Error> for Error {
     }
 }
 
+/// `1 token`, `9,114 tokens`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
 /// A count as a message shows it: `9,114`.
-pub(crate) fn grouped(count: usize) -> String {
+pub fn grouped(count: usize) -> String {
     let digits = count.to_string();
     let mut text = String::new();
     for (index, digit) in digits.chars().enumerate() {

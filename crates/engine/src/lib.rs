@@ -90,6 +90,7 @@ pub use tokenizer::Tokenizer;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::bench::{Speed, Workload};
+    pub use crate::error::{counted, grouped};
     pub use crate::inspect::{Corpus, Logits, Projection};
     pub use crate::machine::MachineLimits;
     pub use crate::models::{decode_text, read_text};

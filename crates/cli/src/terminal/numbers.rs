@@ -1,14 +1,6 @@
 //! Numbers as people read them.
 
-/// `9,114`.
-pub fn grouped(count: usize) -> String {
-    indicatif::HumanCount(count as u64).to_string()
-}
-
-/// `1 token`, `9,114 tokens`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
-}
+pub use pellucid::internal::{counted, grouped};
 
 /// `723.67 MB`, in the units that the hub shows.
 pub fn bytes(count: u64) -> String {

@@ -2,7 +2,7 @@
 
 use super::outline::Section;
 use super::writer::{Ending, Writer};
-use crate::error::grouped;
+use crate::error::{counted, grouped};
 use crate::{OnLoop, StopCause, Tokenizer, Warning, WarningCode};
 
 /// A gap in logits under which the runner-up was within 5% of the winner's probability.
@@ -43,10 +43,7 @@ fn unfinished(writer: &Writer, ending: Ending) -> Option<Warning> {
         StopCause::ContextFull => ("the context", "shorten the prompt"),
         _ => return None,
     };
-    let tokens = match writer.recipe.budget.tokens {
-        1 => "1 token".to_owned(),
-        count => format!("{} tokens", grouped(count)),
-    };
+    let tokens = counted(writer.recipe.budget.tokens, "token");
     let (code, what) = match ending.closed_early {
         true => (WarningCode::ClosedEarly, "the JSON is valid but may be incomplete: it was closed to fit"),
         false => (WarningCode::Truncated, "the reply was cut at"),
