@@ -134,7 +134,8 @@ impl Engine {
         self.check_tokens(tokens)?;
         let vocab = self.shared.defaults.vocab;
         let watch = Watch { tokens: tokens.to_vec(), logits_from: tokens.len() - 1, taps: None };
-        let (mut rows, _) = self.observe(watch, move |_, row, _| Ok(row[..vocab].into()))?;
+        let (mut rows, _) =
+            self.shared.runtime.observe(watch, &self.cancelled, move |_, row, _| Ok(row[..vocab].into()))?;
         Ok(rows.swap_remove(0))
     }
 

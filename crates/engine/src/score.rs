@@ -47,9 +47,10 @@ impl Engine {
 
         let (following, vocab) = (tokens[1..].to_vec(), self.shared.defaults.vocab);
         let watch = Watch { tokens: tokens[..following.len()].to_vec(), logits_from: 0, taps: None };
-        let (figures, _) = self.observe(watch, move |position, logits, scratch| {
-            Ok(pellucid_sampler::score(&logits[..vocab], following[position], 0, scratch)?)
-        })?;
+        let (figures, _) =
+            self.shared.runtime.observe(watch, &self.cancelled, move |position, logits, scratch| {
+                Ok(pellucid_sampler::score(&logits[..vocab], following[position], 0, scratch)?)
+            })?;
         for (token, figures) in score.tokens[1..].iter_mut().zip(&figures) {
             token.logprob = Some(figures.logprob);
             token.rank = Some(figures.rank);

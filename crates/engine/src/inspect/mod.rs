@@ -60,7 +60,7 @@ impl Engine {
     fn tap(&self, tokens: &[u32], taps: Taps) -> Result<Vec<Tapped>> {
         let tokens = tokens[..taps.positions.end].to_vec();
         let watch = Watch { logits_from: tokens.len(), tokens, taps: Some(taps) };
-        Ok(self.observe(watch, |_, _, _| Ok(()))?.1)
+        Ok(self.shared.runtime.observe(watch, &self.cancelled, |_, _, _| Ok(()))?.1)
     }
 
     fn named(&self, ids: &[u32]) -> Vec<Token> {

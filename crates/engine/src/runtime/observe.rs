@@ -7,8 +7,8 @@ use std::sync::mpsc::{self, Sender};
 use pellucid_model::{Tapped, Taps};
 use pellucid_sampler::Scratch;
 
-use super::{Flow, Need, Pass, QueueTicket, Task, stopped};
-use crate::{Engine, Result};
+use super::{Flow, Need, Pass, QueueTicket, Runtime, Task, stopped};
+use crate::Result;
 
 /// What to compute, and what to look at.
 pub(crate) struct Watch {
@@ -21,18 +21,19 @@ pub(crate) struct Watch {
 
 type Seen<T> = (Vec<T>, Vec<Tapped>);
 
-impl Engine {
-    /// Runs `watch` beside the requests and waits for it. `read` gets each wanted position and its logits
-    /// as they are made, so a long text never holds more than a pass of them.
-    pub(crate) fn observe<T: Send + 'static>(
+impl Runtime {
+    /// Runs `watch` beside the requests and waits for it, or until `cancelled` is set. `read` gets each wanted
+    /// position and its logits as they are made, so a long text never holds more than a pass of them.
+    pub fn observe<T: Send + 'static>(
         &self,
         watch: Watch,
+        cancelled: &Arc<AtomicBool>,
         read: impl FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send + 'static,
     ) -> Result<Seen<T>> {
         let (sender, answer) = mpsc::channel();
-        let (ticket, cancelled) = (Some(self.shared.runtime.enqueue()?), Arc::clone(&self.cancelled));
+        let (ticket, cancelled) = (Some(self.enqueue()?), Arc::clone(cancelled));
         let task = Observation { watch, read, done: 0, seen: Default::default(), ticket, cancelled, sender };
-        self.shared.runtime.submit(vec![Box::new(task)])?;
+        self.submit(vec![Box::new(task)])?;
         answer.recv().map_err(|_| stopped())?
     }
 }
