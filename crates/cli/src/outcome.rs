@@ -3,7 +3,7 @@
 use std::fmt;
 
 use clap::error::{ContextKind, ContextValue};
-use pellucid::ErrorKind;
+use pellucid_engine::ErrorKind;
 
 use crate::flags::as_flags;
 use crate::terminal::{self, ClosedPipe};
@@ -45,8 +45,8 @@ pub fn report(error: &anyhow::Error) -> Status {
     let mut status = Status::Failed;
     let mut causes = Vec::new();
     for cause in error.chain() {
-        let engine = cause.downcast_ref::<pellucid::Error>();
-        let kind = engine.map(pellucid::Error::kind);
+        let engine = cause.downcast_ref::<pellucid_engine::Error>();
+        let kind = engine.map(pellucid_engine::Error::kind);
         let refused = matches!(kind, Some(ErrorKind::Invalid | ErrorKind::ContextLength));
         if refused || kind == Some(ErrorKind::Model) || cause.is::<BadInput>() {
             status = Status::BadInput;

@@ -1,6 +1,6 @@
 //! What constraints, bans, tracing and speculation do to decoding speed, and what a cached prefix saves.
 //!
-//! `cargo bench -p pellucid --bench features -- [MODEL [TOKENS [ROUNDS]]]`
+//! `cargo bench -p pellucid-engine --bench features -- [MODEL [TOKENS [ROUNDS]]]`
 
 use pellucid::{Engine, Request, Result, Speculate};
 use serde_json::json;

@@ -1,7 +1,6 @@
 //! Loading a model, and the options that hold for every request.
 
 use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use pellucid_checkpoint::{Checkpoint, Want};
@@ -14,7 +13,7 @@ use crate::error::grouped;
 use crate::models::{check_supported, resolve};
 use crate::request::ModelDefaults;
 use crate::runtime::{Limits, Runtime};
-use crate::{Error, Isa, KvType, Progress, Quantize, Result, Summary, Tokenizer};
+use crate::{Error, Isa, KvType, Progress, Quantize, Result, Speculate, Summary, Tokenizer};
 
 /// Raised by any change that gives another reply for the same logits, settings and seed.
 const DECODING_VERSION: u32 = 1;
@@ -26,40 +25,6 @@ const FALLBACK_KV_MEMORY: u64 = 2048 * MIB;
 /// Unless a budget is given, cached prefixes take at most this, so that a long job's memory stays flat.
 const IDLE_MEMORY: u64 = 512 * MIB;
 const IDLE_PAGES: usize = 512;
-
-/// How the engine guesses tokens ahead, to check several in one pass. It changes no result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Speculate {
-    /// One token a pass.
-    Off,
-    /// Guesses from repeats of the prompt and the reply, and from what a constraint forces.
-    #[default]
-    Lookup,
-}
-
-impl FromStr for Speculate {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "off" => Ok(Self::Off),
-            "lookup" => Ok(Self::Lookup),
-            _ => {
-                Err(Error::invalid("speculate", format!("speculate is `{name}`, but must be off or lookup")))
-            }
-        }
-    }
-}
-
-impl fmt::Display for Speculate {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Off => "off",
-            Self::Lookup => "lookup",
-        })
-    }
-}
 
 type Reporter = Box<dyn FnMut(Progress<'_>) + Send>;
 

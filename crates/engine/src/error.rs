@@ -2,16 +2,19 @@
 
 use std::any::Any;
 
+use pellucid_problem::Problem;
+pub(crate) use pellucid_problem::grouped;
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong. The message names the thing, the limit and, on a second line, the way out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+#[error("{problem}")]
 pub struct Error {
     kind: ErrorKind,
     param: Option<String>,
-    message: String,
+    problem: Box<Problem>,
 }
 
 /// The kinds of [`Error`], by what a caller would do about them.
@@ -33,24 +36,22 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    /// An error of any kind, for front ends that report their own faults in the same form.
-    #[doc(hidden)]
-    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, param: None, message: message.into() }
+    /// An error of any kind, from a message.
+    pub fn new(kind: ErrorKind, problem: impl Into<Problem>) -> Self {
+        Self { kind, param: None, problem: Box::new(problem.into()) }
     }
 
-    /// A refusal of the request field `param`.
-    #[doc(hidden)]
-    pub fn invalid(param: impl Into<String>, message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Invalid, message).with_param(param)
+    /// A refusal of the request field or load option `param`.
+    pub fn invalid(param: impl Into<String>, problem: impl Into<Problem>) -> Self {
+        Self::new(ErrorKind::Invalid, problem).with_param(param)
     }
 
-    /// Names the request field that is at fault.
+    /// Names the request field or load option that is at fault.
     #[must_use]
-    #[doc(hidden)]
     pub fn with_param(mut self, param: impl Into<String>) -> Self {
-        self.param = Some(param.into());
-        self
+        let param = param.into();
+        *self.problem = self.problem.about(&param);
+        Self { param: Some(param), ..self }
     }
 
     /// What kind of error this is.
@@ -63,8 +64,28 @@ impl Error {
         self.param.as_deref()
     }
 
-    pub(crate) fn failed(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Failed, message)
+    /// What is wrong: the message without its remedy.
+    pub fn problem(&self) -> &str {
+        self.problem.text()
+    }
+
+    /// The way out, if one is known.
+    pub fn remedy(&self) -> Option<&str> {
+        self.problem.way_out()
+    }
+
+    /// The request fields and load options concerned. The message writes each in backticks.
+    pub fn options(&self) -> &[String] {
+        self.problem.options()
+    }
+
+    /// The message, with each of its [`options`](Self::options) as `spell` writes it: as a flag, for instance.
+    pub fn spelled(&self, spell: impl Fn(&str) -> String) -> String {
+        self.problem.spelled(spell)
+    }
+
+    pub(crate) fn failed(problem: impl Into<Problem>) -> Self {
+        Self::new(ErrorKind::Failed, problem)
     }
 
     pub(crate) fn from_panic(payload: &(dyn Any + Send)) -> Self {
@@ -127,22 +148,4 @@ impl From<pellucid_constraint::Error> for Error {
     fn from(error: pellucid_constraint::Error) -> Self {
         Self::failed(error.to_string())
     }
-}
-
-/// `1 token`, `9,114 tokens`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
-}
-
-/// A count as a message shows it: `9,114`.
-pub fn grouped(count: usize) -> String {
-    let digits = count.to_string();
-    let mut text = String::new();
-    for (index, digit) in digits.chars().enumerate() {
-        if index > 0 && (digits.len() - index).is_multiple_of(3) {
-            text.push(',');
-        }
-        text.push(digit);
-    }
-    text
 }

@@ -1,43 +1,7 @@
-//! An LLM inference engine that hides nothing.
+//! Requests, the loop, its caches and inspection. This crate is internal: `pellucid` is the public API.
 //!
-//! ```text
-//! text ──tokenize──▶ ids ──embed, transform──▶ logits ──constrain, sample──▶ token ─┐
-//!                     ▲                                                             │
-//!                     └─────────────────────────────────────────────────────────────┘
-//! ```
-//!
-//! An [`Engine`] holds one model, and answers each [`Request`] with a [`Reply`] or a stream of [`Event`]s.
-//! Requests from any number of threads share its forward passes and its prefix cache.
-//!
-//! ```no_run
-//! use pellucid::{Engine, Event, Request};
-//!
-//! let engine = Engine::builder("HuggingFaceTB/SmolLM2-135M-Instruct").load()?;
-//! let reply = engine.generate(Request::chat("Why is the sky blue?").temperature(0.7).seed(7))?;
-//! println!("{}", reply.text());
-//!
-//! for event in engine.stream(Request::raw("Once upon a").max_tokens(20))? {
-//!     if let Event::Delta(delta) = event? {
-//!         print!("{}", delta.text);
-//!     }
-//! }
-//! # Ok::<(), pellucid::Error>(())
-//! ```
-//!
-//! A [`Session`] and a [`Sampler`] put the loop in your own hands, and a [`Stage`] adds a rule to the engine's.
-//!
-//! # Two laws
-//!
-//! - **Same bits.** The same prompt ids, settings, seed and [fingerprint](Engine::fingerprint) give the same
-//!   text and log-probabilities, whatever the batch, cache, threads or CPU. That is why the engine is free to
-//!   cache, preempt and speculate.
-//! - **What is shown is what ran.** Traces observe the one forward pass and the one sampler, and change
-//!   no result.
-//!
-//! # Stability
-//!
-//! What these pages show keeps working in later releases. Items that are hidden from them serve pellucid's own
-//! front ends, and may change.
+//! `pellucid` re-exports a part of what is here, and a re-exported type brings all of its public methods along.
+//! So what only our own front ends need is a free function, or belongs to a type that is not re-exported.
 
 mod bench;
 mod builder;
@@ -55,17 +19,20 @@ mod runtime;
 mod sampler;
 mod score;
 mod session;
+mod speculate;
 mod stream;
 mod tokenizer;
 
-pub use builder::{EngineBuilder, Speculate};
+pub use bench::{Speed, Workload};
+pub use builder::EngineBuilder;
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use inspect::{
-    Attention, AttentionQuery, EmbeddingQuery, Embeddings, Lens, LensLayer, Merge, Neighbor, Neighbors,
-    Prediction, Term,
+    Attention, AttentionQuery, Corpus, EmbeddingQuery, Embeddings, Lens, LensLayer, Logits, Merge, Neighbor,
+    Neighbors, Prediction, Projection, Term,
 };
-pub use models::{ModelOnDisk, Progress, models, pull};
+pub use machine::MachineLimits;
+pub use models::{ModelOnDisk, Progress, decode_text, models, pull, read_text};
 pub use pellucid_model::{Isa, KvType, Quantize, Summary};
 pub use pellucid_sampler::{Candidates, History, Stage, StageError};
 pub use prepare::Prepared;
@@ -76,23 +43,13 @@ pub use reply::{
     Usage, Vote, Warning, WarningCode,
 };
 pub use request::{
-    ContextOverflow, Input, Message, OnLoop, Preset, Request, ResponseFormat, Role, SamplerOrder, Settings,
-    Tool, ToolChoice,
+    ContextOverflow, Field, FieldGroup, FieldKind, Input, Message, OnLoop, Preset, Request, ResponseFormat,
+    Role, SamplerOrder, Settings, Tool, ToolChoice,
 };
 pub use runtime::Stats;
 pub use sampler::Sampler;
 pub use score::{Score, ScoredToken};
 pub use session::Session;
+pub use speculate::Speculate;
 pub use stream::{Handle, Stream};
 pub use tokenizer::Tokenizer;
-
-/// What pellucid's own front ends share. Like every hidden item, it may change in any release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::bench::{Speed, Workload};
-    pub use crate::error::{counted, grouped};
-    pub use crate::inspect::{Corpus, Logits, Projection};
-    pub use crate::machine::MachineLimits;
-    pub use crate::models::{decode_text, read_text};
-    pub use crate::request::{Field, FieldGroup, FieldKind};
-}

@@ -2,8 +2,7 @@
 
 use pellucid_sampler::{DrawKey, History, Position, Scratch, TokenLogprob, Wanted};
 
-use crate::internal::{Field, FieldGroup};
-use crate::request::Resolved;
+use crate::request::{Field, FieldGroup, Resolved};
 use crate::{
     Candidate, Engine, Error, ErrorKind, FinalSpread, Input, ModelSpread, Request, Result, StageEffect, Step,
     Token, Tokenizer, TopLogprob, Warning,

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use pellucid::{Error, ErrorKind};
+use pellucid_engine::{Error, ErrorKind};
 
 /// Input that would be refused again.
 pub(crate) fn invalid(message: impl Into<String>) -> Error {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use pellucid::Result;
+use pellucid_engine::Result;
 
 use crate::error::{invalid, unwritable};
 

@@ -1,10 +1,9 @@
 //! From a record to a request.
 
 use minijinja::Environment;
-use pellucid::internal::{Field, FieldKind};
-use pellucid::{Engine, Input, Message, Request, Result, Role, Tokenizer, Warning};
-use pellucid_openai::{Call, Endpoint};
+use pellucid_engine::{Engine, Field, FieldKind, Input, Message, Request, Result, Role, Tokenizer, Warning};
 use pellucid_text::RowTemplate;
+use pellucid_wire::{Call, Endpoint};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::mpsc::{self, Sender};
 
-use pellucid::{Engine, Event, Handle, Reply, Request, Result};
+use pellucid_engine::{Engine, Event, Handle, Reply, Request, Result};
 
 use crate::store::{Entry, Recorder, Stored};
 

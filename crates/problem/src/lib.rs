@@ -29,7 +29,10 @@ impl Problem {
     /// Lists a request field or a load option that the text or the remedy concerns.
     #[must_use]
     pub fn about(mut self, option: impl Into<String>) -> Self {
-        self.options.push(option.into());
+        let option = option.into();
+        if !self.options.contains(&option) {
+            self.options.push(option);
+        }
         self
     }
 

@@ -1,6 +1,6 @@
 //! Values and errors on their way across.
 
-use pellucid::{Error, ErrorKind, Request, Result};
+use pellucid_engine::{Error, ErrorKind, Request, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 use serde::Serialize;

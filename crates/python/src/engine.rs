@@ -4,8 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::{Arc, mpsc};
 
-use pellucid::internal::Projection;
-use pellucid::{AttentionQuery, EmbeddingQuery, EngineBuilder, Error, Result};
+use pellucid_engine::{AttentionQuery, EmbeddingQuery, EngineBuilder, Error, Projection, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 use serde_json::json;
@@ -34,7 +33,7 @@ struct Options {
 
 impl Options {
     fn builder(self, name: String) -> Result<EngineBuilder> {
-        let mut builder = pellucid::Engine::builder(name);
+        let mut builder = pellucid_engine::Engine::builder(name);
         builder = parsed("quantize", self.quantize)?.into_iter().fold(builder, EngineBuilder::quantize);
         builder = parsed("kv", self.kv)?.into_iter().fold(builder, EngineBuilder::kv);
         builder = parsed("isa", self.isa)?.into_iter().fold(builder, EngineBuilder::isa);
@@ -51,13 +50,13 @@ fn parsed<T: FromStr<Err: Display>>(param: &str, text: Option<String>) -> Result
 }
 
 #[pyclass(frozen)]
-pub struct Engine(pub pellucid::Engine);
+pub struct Engine(pub pellucid_engine::Engine);
 
 impl Engine {
     fn ask<T: Send + 'static>(
         &self,
         py: Python<'_>,
-        question: impl FnOnce(&pellucid::Engine) -> Result<T> + Send + 'static,
+        question: impl FnOnce(&pellucid_engine::Engine) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
         let (engine, _while_awaited) = self.0.cancellable();
         finish(py, move || question(&engine))

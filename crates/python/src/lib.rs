@@ -21,8 +21,8 @@ use pyo3::prelude::*;
 mod _native {
     use std::ffi::OsString;
 
-    use pellucid::Request;
-    use pellucid::internal::Field;
+    use pellucid_engine::Field;
+    use pellucid_engine::Request;
     use pyo3::prelude::*;
 
     #[pymodule_export]

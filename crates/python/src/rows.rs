@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pellucid::{Error, ErrorKind, Result};
+use pellucid_engine::{Error, ErrorKind, Result};
 use pellucid_jobs::batch::{self, Review};
 use pellucid_jobs::table::Record;
 use pellucid_jobs::{Job, Runner, Template};

@@ -10,7 +10,7 @@ use crate::wait::finish;
 
 /// It is shared with the thread that computes its logits, which keeps them in it.
 #[pyclass]
-pub struct Session(pub Arc<pellucid::Session>);
+pub struct Session(pub Arc<pellucid_engine::Session>);
 
 #[pymethods]
 impl Session {
@@ -37,7 +37,7 @@ impl Session {
 }
 
 #[pyclass(frozen)]
-pub struct Sampler(pub Arc<pellucid::Sampler>);
+pub struct Sampler(pub Arc<pellucid_engine::Sampler>);
 
 #[pymethods]
 impl Sampler {

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, Sender};
 
-use pellucid::{Candidates, History, Request, Result, StageError};
+use pellucid_engine::{Candidates, History, Request, Result, StageError};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::task::Poll;
 
-use pellucid::{Event, Result};
+use pellucid_engine::{Event, Result};
 use pyo3::prelude::*;
 
 use crate::convert::{exception, to_json};
@@ -11,10 +11,10 @@ use crate::wait::{PATIENCE, lock};
 
 /// The lock is only ever taken without the GIL, so neither is waited for while the other is held.
 #[pyclass(frozen)]
-pub struct Stream(Mutex<Option<pellucid::Stream>>);
+pub struct Stream(Mutex<Option<pellucid_engine::Stream>>);
 
 impl Stream {
-    pub fn new(stream: pellucid::Stream) -> Self {
+    pub fn new(stream: pellucid_engine::Stream) -> Self {
         Self(Mutex::new(Some(stream)))
     }
 

@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use pellucid::{Error, ErrorKind, Result};
+use pellucid_engine::{Error, ErrorKind, Result};
 use pyo3::prelude::*;
 
 use crate::convert::exception;

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use pellucid::Engine;
+use pellucid_engine::Engine;
 use pellucid_jobs::store::Recorder;
 use serde::Serialize;
 use tokio::sync::Semaphore;

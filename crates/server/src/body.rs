@@ -6,7 +6,7 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use futures_util::StreamExt;
-use pellucid::Error;
+use pellucid_engine::Error;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::sync::OwnedSemaphorePermit;
@@ -55,11 +55,11 @@ impl Fields {
     }
 
     /// A request whose `prompt` is plain text, unless `chat` is true or `raw` is false.
-    pub fn into_plain_request(mut self) -> ApiResult<pellucid::Request> {
+    pub fn into_plain_request(mut self) -> ApiResult<pellucid_engine::Request> {
         let chat =
             self.take("chat")?.unwrap_or(false) || self.0.get("messages").is_some_and(|it| !it.is_null());
         self.0.shift_remove("model");
-        Ok(pellucid::Request::default().raw_prompt(!chat).with_json(self.0.into())?)
+        Ok(pellucid_engine::Request::default().raw_prompt(!chat).with_json(self.0.into())?)
     }
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use pellucid_openai::ErrorResponse;
+use pellucid_wire::ErrorResponse;
 
 /// Why the server could not start.
 #[derive(Debug, thiserror::Error)]
@@ -48,8 +48,8 @@ impl ApiError {
     }
 }
 
-impl From<pellucid::Error> for ApiError {
-    fn from(error: pellucid::Error) -> Self {
+impl From<pellucid_engine::Error> for ApiError {
+    fn from(error: pellucid_engine::Error) -> Self {
         Self(ErrorResponse::from(&error))
     }
 }

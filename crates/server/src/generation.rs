@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pellucid::{Event, Handle, Reply, Request};
+use pellucid_engine::{Event, Handle, Reply, Request};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tracing::Span;
 
@@ -12,7 +12,7 @@ use crate::recording::{self, Record};
 
 pub(crate) struct Generation {
     app: Arc<App>,
-    events: UnboundedReceiver<(usize, pellucid::Result<Event>)>,
+    events: UnboundedReceiver<(usize, pellucid_engine::Result<Event>)>,
     /// Requests whose last event has not been read.
     unfinished: usize,
     /// One for each request.
@@ -25,7 +25,7 @@ impl Generation {
     /// Checks every request, and only then queues them all. This blocks while grammars compile.
     pub fn start(app: Arc<App>, requests: Vec<Request>) -> ApiResult<Self> {
         let prepared = requests.into_iter().map(|request| Record::prepare(&app, request));
-        let prepared = prepared.collect::<pellucid::Result<Vec<_>>>()?;
+        let prepared = prepared.collect::<pellucid_engine::Result<Vec<_>>>()?;
 
         let (sender, events) = mpsc::unbounded_channel();
         let (mut handles, mut records) = (Vec::new(), Vec::new());

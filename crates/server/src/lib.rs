@@ -1,7 +1,7 @@
 //! The HTTP server and the explorer. This crate is internal to `pellucid`.
 //!
 //! It is the only async code in the project, and it stays thin: the engine batches, queues and preempts on
-//! its own thread, and `pellucid-openai` spells the answers. What is left is done here.
+//! its own thread, and `pellucid-wire` spells the answers. What is left is done here.
 //!
 //! - **A request owns its work.** The engine's handles live in the handler's future or in the response's
 //!   body, so a client that hangs up drops them, and nothing has to notice.

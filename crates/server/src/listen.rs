@@ -10,7 +10,7 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
-use pellucid::Engine;
+use pellucid_engine::Engine;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 

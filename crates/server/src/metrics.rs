@@ -1,6 +1,6 @@
 //! What `/metrics` reports.
 
-use pellucid::{Reply, Stats};
+use pellucid_engine::{Reply, Stats};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;

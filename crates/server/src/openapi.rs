@@ -1,7 +1,7 @@
 //! The server's description of itself, made from the tables of routes and of request fields.
 
-use pellucid::internal::{Field, FieldGroup, FieldKind};
-use pellucid_openai::{Chunk, ErrorResponse, Response};
+use pellucid_engine::{Field, FieldGroup, FieldKind};
+use pellucid_wire::{Chunk, ErrorResponse, Response};
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 

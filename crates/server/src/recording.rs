@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use pellucid::{Prepared, Reply, Request};
+use pellucid_engine::{Prepared, Reply, Request};
 use pellucid_jobs::store::{Entry, Recorder};
 
 use crate::app::App;
@@ -23,7 +23,7 @@ pub(crate) enum Record {
 
 impl Record {
     /// Prepares a request, and gives its reply too if the store has it. This blocks.
-    pub fn prepare(app: &App, request: Request) -> pellucid::Result<(Prepared, Self, Option<Reply>)> {
+    pub fn prepare(app: &App, request: Request) -> pellucid_engine::Result<(Prepared, Self, Option<Reply>)> {
         let Some(recorder) = &app.recorder else {
             return Ok((app.engine.prepare(request)?, Self::None, None));
         };
@@ -64,6 +64,6 @@ pub(crate) fn stamp(records: &[Record]) -> Option<(String, bool)> {
     }
 }
 
-fn log(error: &pellucid::Error) {
+fn log(error: &pellucid_engine::Error) {
     tracing::error!(%error, "the store failed");
 }

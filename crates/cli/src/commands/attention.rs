@@ -1,6 +1,6 @@
 //! `pellucid attention`.
 
-use pellucid::{Attention, AttentionQuery};
+use pellucid_engine::{Attention, AttentionQuery};
 
 use crate::flags::SubjectFlags;
 use crate::outcome::{Outcome, Status};

@@ -1,8 +1,7 @@
 //! `pellucid bench`.
 
 use anyhow::Context;
-use pellucid::Summary;
-use pellucid::internal::{MachineLimits, Speed, Workload};
+use pellucid_engine::{MachineLimits, Speed, Summary, Workload};
 use serde::Serialize;
 
 use crate::flags::{ModelFlags, count};

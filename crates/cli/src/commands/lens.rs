@@ -1,6 +1,6 @@
 //! `pellucid lens`.
 
-use pellucid::{Lens, Prediction, Tokenizer};
+use pellucid_engine::{Lens, Prediction, Tokenizer};
 
 use crate::flags::SubjectFlags;
 use crate::outcome::{Outcome, Status};

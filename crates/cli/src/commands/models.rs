@@ -13,7 +13,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let (models, mut out) = (pellucid::models()?, Out::stdout());
+    let (models, mut out) = (pellucid_engine::models()?, Out::stdout());
     if args.json {
         out.json(&models)?;
     } else if models.is_empty() {

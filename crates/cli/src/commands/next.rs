@@ -1,8 +1,7 @@
 //! `pellucid next`.
 
 use anyhow::Result;
-use pellucid::internal::{Field, FieldGroup, Logits};
-use pellucid::{Input, Request, Sampler, Step, Tokenizer};
+use pellucid_engine::{Field, FieldGroup, Input, Logits, Request, Sampler, Step, Tokenizer};
 
 use crate::flags::{CorpusFlags, ModelFlags, Offer, PromptFlags, RequestFlags, require_chat_template};
 use crate::outcome::{Outcome, Status};

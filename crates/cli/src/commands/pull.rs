@@ -19,7 +19,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let name = args.name.as_deref().unwrap_or(args.model.as_str());
-    let path = pellucid::pull(name, download_progress())?.display().to_string();
+    let path = pellucid_engine::pull(name, download_progress())?.display().to_string();
     if args.json {
         Out::stdout().json(&serde_json::json!({"model": name, "path": path}))?;
     } else {

@@ -1,7 +1,7 @@
 //! `pellucid run`.
 
 use anyhow::Result;
-use pellucid::{Engine, Input, Message, Prepared, Preset, Reply, Request};
+use pellucid_engine::{Engine, Input, Message, Prepared, Preset, Reply, Request};
 use pellucid_jobs::store::{self, Entry, Stored};
 
 use crate::flags::{CorpusFlags, ModelFlags, PriceFlags, PromptFlags, RequestFlags, StoreFlag};
@@ -89,7 +89,7 @@ pub fn run(args: Args) -> Outcome {
         }
     };
     if args.json {
-        let response = pellucid_openai::Response::new(&reply);
+        let response = pellucid_wire::Response::new(&reply);
         Out::stdout().json(&run_id.iter().flatten().fold(response, |it, id| it.stored(id, is_cached)))?;
     } else {
         views::print_details(&reply, wants_trace)?;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use pellucid::{Score, Tokenizer};
+use pellucid_engine::{Score, Tokenizer};
 
 use crate::flags::{ModelFlags, PromptFlags, read_input};
 use crate::outcome::{Outcome, Status, bad_input};
@@ -34,7 +34,7 @@ pub fn run(args: Args) -> Outcome {
     let ids = match given {
         Some(ids) => ids,
         None if text.is_empty() => engine.tokenize(&text)?,
-        None => engine.prompt(&pellucid::Request::raw(text))?.token_ids,
+        None => engine.prompt(&pellucid_engine::Request::raw(text))?.token_ids,
     };
     let score = {
         let _working = spinner("scoring");

@@ -1,7 +1,7 @@
 //! `pellucid tokens`.
 
 use anyhow::Result;
-use pellucid::Token;
+use pellucid_engine::Token;
 use serde::Serialize;
 
 use crate::flags::{self, DEFAULT_MODEL, PriceFlags, PromptFlags};

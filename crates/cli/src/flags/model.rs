@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use pellucid::{Engine, EngineBuilder, Isa, KvType, Quantize, Speculate};
+use pellucid_engine::{Engine, EngineBuilder, Isa, KvType, Quantize, Speculate};
 use pellucid_jobs::store::{Model, Run};
 
 use super::count;
@@ -137,7 +137,7 @@ impl ModelFlags {
         })
     }
 
-    pub fn load(&self) -> pellucid::Result<Engine> {
+    pub fn load(&self) -> pellucid_engine::Result<Engine> {
         self.builder().load()
     }
 }

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use pellucid::{Input, Request};
+use pellucid_engine::{Input, Request};
 
 use crate::outcome::bad_input;
 
@@ -62,7 +62,7 @@ const WAYS: &str = "give the text as an argument, with --file, or through a pipe
 
 /// Reads a text file in any common encoding, or standard input for `-`.
 pub fn read_input(path: &Path) -> Result<String> {
-    if path == "-" { read_stdin() } else { pellucid::internal::read_text(path).map_err(bad_input) }
+    if path == "-" { read_stdin() } else { pellucid_engine::read_text(path).map_err(bad_input) }
 }
 
 fn read_stdin() -> Result<String> {
@@ -71,5 +71,5 @@ fn read_stdin() -> Result<String> {
     if read.context("cannot read standard input")? as u64 > MAX_STDIN_BYTES {
         return Err(bad_input("standard input is larger than the limit of 1 GiB for text\n  split it"));
     }
-    pellucid::internal::decode_text(&bytes).map_err(bad_input)
+    pellucid_engine::decode_text(&bytes).map_err(bad_input)
 }

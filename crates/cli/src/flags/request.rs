@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use pellucid::Request;
-use pellucid::internal::{Field, FieldGroup, FieldKind};
+use pellucid_engine::{Field, FieldGroup, FieldKind, Request};
 use serde_json::{Map, Value, json};
 
 use super::{as_flags, flag_name, read_input};

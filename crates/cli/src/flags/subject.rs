@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use pellucid::internal::{Corpus, Field};
-use pellucid::{Engine, Input, Request};
+use pellucid_engine::{Corpus, Engine, Field, Input, Request};
 
 use super::{ModelFlags, Offer, PromptFlags, RequestFlags, read_input, require_chat_template};
 

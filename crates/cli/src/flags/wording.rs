@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use pellucid::internal::Field;
+use pellucid_engine::Field;
 use regex::{Captures, Regex};
 
 /// Options of the engine and of single commands, which errors name as they do fields.

@@ -118,11 +118,11 @@ pub fn warn(message: impl Into<String>) {
 }
 
 /// The engine's warnings, in terms of flags.
-pub fn warn_all<'a>(warnings: impl IntoIterator<Item = &'a pellucid::Warning>) {
+pub fn warn_all<'a>(warnings: impl IntoIterator<Item = &'a pellucid_engine::Warning>) {
     for warning in warnings {
         match warning.code {
             // It is about a key of the settings file.
-            pellucid::WarningCode::UnknownField => warn(&warning.message),
+            pellucid_engine::WarningCode::UnknownField => warn(&warning.message),
             _ => warn(as_flags(&warning.message, None)),
         }
     }

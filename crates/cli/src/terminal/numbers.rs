@@ -1,6 +1,6 @@
 //! Numbers as people read them.
 
-pub use pellucid::internal::{counted, grouped};
+pub use pellucid_problem::{counted, grouped};
 
 /// `723.67 MB`, in the units that the hub shows.
 pub fn bytes(count: u64) -> String {

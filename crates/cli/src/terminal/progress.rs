@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use pellucid::Progress;
+use pellucid_engine::Progress;
 
 use super::{Out, Styled, note, numbers};
 

@@ -1,6 +1,6 @@
 //! One step in full: the candidates before and after the sampler, the funnel of stages, and the draw.
 
-use pellucid::Step;
+use pellucid_engine::Step;
 
 use crate::terminal::numbers::{grouped, percent};
 use crate::terminal::style::{ACCENT, BOLD, DIM, PLAIN, REMOVED};
@@ -54,7 +54,7 @@ fn candidates(step: &Step, vocab: usize, name: &impl Fn(u32) -> String, out: &Ou
     let unlisted = vocab.saturating_sub(step.candidates.len());
     if unlisted > 0 {
         let kept = step.candidates.iter().filter(|candidate| candidate.removed_by.is_none()).count();
-        let rest = |of: fn(&pellucid::Candidate) -> f64| {
+        let rest = |of: fn(&pellucid_engine::Candidate) -> f64| {
             percent((1.0 - step.candidates.iter().map(of).sum::<f64>()).max(f64::MIN_POSITIVE))
         };
         let last = if step.r#final.kept > kept { rest(|it| it.final_probability) } else { String::new() };

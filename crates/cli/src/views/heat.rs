@@ -1,6 +1,6 @@
 //! Colours a reply's text by how unsure the model was of each token.
 
-use pellucid::Step;
+use pellucid_engine::Step;
 
 use crate::terminal::style::{DIM, HEAT};
 use crate::terminal::{Styled, styled};
@@ -77,7 +77,7 @@ impl Heat {
 
 #[cfg(test)]
 mod tests {
-    use pellucid::Token;
+    use pellucid_engine::Token;
 
     use super::*;
 

@@ -1,6 +1,6 @@
 //! Exactly what the model is given.
 
-use pellucid::Prompt;
+use pellucid_engine::Prompt;
 
 use crate::terminal::Styled;
 use crate::terminal::style::{PLAIN, marked};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use pellucid::{Choice, Delta, Event, Reply, Stream};
+use pellucid_engine::{Choice, Delta, Event, Reply, Stream};
 
 use super::ColorBy;
 use super::heat::Heat;

@@ -1,7 +1,7 @@
 //! The tables that follow a reply: its steps, its log-probabilities and its vote.
 
 use anyhow::Result;
-use pellucid::{Logprob, Reply, Step, Vote};
+use pellucid_engine::{Logprob, Reply, Step, Vote};
 
 use crate::terminal::numbers::{grouped, percent};
 use crate::terminal::style::{BOLD, DIM, PLAIN};

@@ -1,6 +1,6 @@
 //! What is said after a reply, and whether it needs attention.
 
-use pellucid::{Choice, FinishReason, Reply, Request, StopCause};
+use pellucid_engine::{Choice, FinishReason, Reply, Request, StopCause};
 use serde_json::Value;
 
 use crate::flags::PriceFlags;

@@ -26,7 +26,7 @@ const END: &str = "<|end|>";
 /// Its tokens are the text's words in lower case, each with a space before it, and its punctuation marks.
 ///
 /// ```
-/// use pellucid::internal::Corpus;
+/// use pellucid_engine::Corpus;
 /// use pellucid::Request;
 ///
 /// let corpus = Corpus::new("The cat sat. The cat ran. The dog sat.")?;

@@ -1,7 +1,7 @@
 //! Looking inside: against transformers on two real models, and the rest on a tiny one.
 
-use pellucid::internal::{Corpus, Projection};
 use pellucid::{AttentionQuery, EmbeddingQuery, Engine, KvType, Request, StopCause};
+use pellucid_engine::{Corpus, Projection};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -25,8 +25,7 @@ fn assert_near(what: &str, ours: impl Serialize, theirs: &Value) {
 }
 
 fn compare_with_transformers(file: &str) -> Engine {
-    let expected: Value =
-        serde_json::from_str(&pellucid::internal::read_text(fixture(file)).unwrap()).unwrap();
+    let expected: Value = serde_json::from_str(&pellucid_engine::read_text(fixture(file)).unwrap()).unwrap();
     let engine = Engine::builder(expected["model"].as_str().unwrap()).kv(KvType::F32).load().unwrap();
     let ids = engine.tokenize(expected["text"].as_str().unwrap()).unwrap();
     assert_eq!(json!(ids), expected["ids"]);

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, mpsc};
 
-use pellucid::internal::Workload;
 use pellucid::{Engine, ErrorKind, Event, Request, Speculate, Stream};
+use pellucid_engine::Workload;
 
 use crate::fake::{Fake, PAGE_BYTES, Probe, greedy};
 use crate::run;

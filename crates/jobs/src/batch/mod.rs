@@ -6,7 +6,7 @@ mod row;
 
 use std::collections::BTreeMap;
 
-use pellucid::{Engine, Error, Result, Usage, Warning, WarningCode};
+use pellucid_engine::{Engine, Error, Result, Usage, Warning, WarningCode};
 use serde::Serialize;
 
 pub use output::Output;
@@ -174,7 +174,7 @@ pub fn estimate(
                 "the prompt has {prompt} tokens, which leaves room for {room} of the {wanted} in max_tokens"
             );
             total.cramped += 1;
-            let row = Row::failed(&record, &Error::new(pellucid::ErrorKind::ContextLength, message));
+            let row = Row::failed(&record, &Error::new(pellucid_engine::ErrorKind::ContextLength, message));
             report(Row { status: Status::Review, ..row });
         }
         total.stored +=

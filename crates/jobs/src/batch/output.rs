@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use pellucid::Result;
+use pellucid_engine::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

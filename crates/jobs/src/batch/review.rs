@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use pellucid::{Confidence, Error, Result, StopCause, Vote, WarningCode};
+use pellucid_engine::{Confidence, Error, Result, StopCause, Vote, WarningCode};
 
 use super::row::{Reason, Verdict, is_within};
 use crate::Job;

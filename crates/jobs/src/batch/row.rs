@@ -1,7 +1,7 @@
 //! A row of output.
 
-use pellucid::{Choice, Error, FinishReason, Reply, StopCause};
-use pellucid_openai::{ErrorResponse, Response};
+use pellucid_engine::{Choice, Error, FinishReason, Reply, StopCause};
+use pellucid_wire::{ErrorResponse, Response};
 use serde::Serialize;
 use serde_json::{Value, json};
 

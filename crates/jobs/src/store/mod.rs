@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use jiff::Timestamp;
-use pellucid::{Error, Reply, Result};
+use pellucid_engine::{Error, Reply, Result};
 use rusqlite::config::DbConfig;
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, params};
@@ -357,7 +357,7 @@ impl Run {
 
     /// OpenAI's form, with an `id` and a time of the run's own, so that two exports are equal.
     fn response(&self) -> Value {
-        let mut response = pellucid_openai::Response::new(&self.reply).stored(&self.id, true).to_json();
+        let mut response = pellucid_wire::Response::new(&self.reply).stored(&self.id, true).to_json();
         response["id"] = self.id.as_str().into();
         response["created"] = self.created.parse().map_or(0, Timestamp::as_second).into();
         response

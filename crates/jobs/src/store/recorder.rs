@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use pellucid::{
+use pellucid_engine::{
     Choice, Delta, Engine, Event, Prepared, Reply, Request, Result, ToolCallDelta, Warning, WarningCode,
 };
 use serde_json::Value;

@@ -2,7 +2,7 @@
 //!
 //! It starts from the stored ids and settings, so a changed chat template or default cannot come between.
 
-use pellucid::{Choice, Engine, Event, Reply, Request, Result, Step};
+use pellucid_engine::{Choice, Engine, Event, Reply, Request, Result, Step};
 use serde::Serialize;
 use serde_json::{Value, json};
 

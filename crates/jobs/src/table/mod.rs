@@ -18,7 +18,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use encoding_rs::Encoding;
-use pellucid::Result;
+use pellucid_engine::Result;
 use serde_json::Value;
 
 pub(crate) use json::Nesting;

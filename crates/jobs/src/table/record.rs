@@ -1,6 +1,6 @@
 //! One row of input, wherever it came from.
 
-use pellucid::Result;
+use pellucid_engine::Result;
 use serde_json::{Map, Value};
 
 use crate::error::{invalid, listed};

@@ -19,7 +19,7 @@ const OTHER_FORMATS: [(&[u8], &str); 6] = [
     (b"\0\0\xFE\xFF", "it is UTF-32"),
 ];
 
-/// Finds the encoding by [`pellucid::internal::decode_text`]'s rules, without holding the file in memory.
+/// Finds the encoding by [`pellucid_engine::decode_text`]'s rules, without holding the file in memory.
 pub(super) fn detect(mut file: &File) -> io::Result<&'static Encoding> {
     let refuse = |why: &str| io::Error::other(format!("{why}\n  save it as CSV or JSON Lines, in UTF-8"));
     let mut head = Vec::new();
@@ -50,7 +50,7 @@ pub(super) fn detect(mut file: &File) -> io::Result<&'static Encoding> {
     }
     match whole >= broken {
         true => Ok(UTF_8),
-        false if pellucid::internal::decode_text(&sample).is_ok() => Ok(WINDOWS_1252),
+        false if pellucid_engine::decode_text(&sample).is_ok() => Ok(WINDOWS_1252),
         false => Err(refuse("it is not UTF-8, UTF-16 or Windows-1252")),
     }
 }

@@ -2,7 +2,7 @@
 
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
-use pellucid::{Error, Result, Tokenizer};
+use pellucid_engine::{Error, Result, Tokenizer};
 use serde::Serialize;
 use serde_json::{Map, Value};
 

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::process::{Command, Stdio};
 
-use pellucid::Result;
+use pellucid_engine::Result;
 use serde_json::Value;
 
 use crate::error::{excerpt, failed};

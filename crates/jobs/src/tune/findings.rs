@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use pellucid::{Engine, Usage};
+use pellucid_engine::{Engine, Usage};
 use serde::Serialize;
 use serde_json::{Map, Value};
 

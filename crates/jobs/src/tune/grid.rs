@@ -2,8 +2,7 @@
 
 use std::str::FromStr;
 
-use pellucid::internal::Field;
-use pellucid::{Error, Request, Result};
+use pellucid_engine::{Error, Field, Request, Result};
 use serde_json::{Map, Value, json};
 
 use crate::error::invalid;

@@ -12,7 +12,7 @@ mod page;
 mod scorer;
 mod stats;
 
-use pellucid::{Result, Usage};
+use pellucid_engine::{Result, Usage};
 use serde_json::{Map, Value, json};
 
 pub use cases::{BadRow, Expected};

@@ -2,7 +2,7 @@
 
 use minijinja::Environment;
 use minijinja::value::Serde;
-use pellucid::Result;
+use pellucid_engine::Result;
 use serde_json::json;
 
 use super::{Findings, Outcome};

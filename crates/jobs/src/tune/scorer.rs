@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use pellucid::{Error, Result};
+use pellucid_engine::{Error, Result};
 use regex::Regex;
 use serde_json::Value;
 

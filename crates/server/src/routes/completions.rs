@@ -8,8 +8,8 @@ use axum::extract::State;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use pellucid::internal::FieldGroup;
-use pellucid_openai::{Call, Chunk, Chunker, Endpoint};
+use pellucid_engine::FieldGroup;
+use pellucid_wire::{Call, Chunk, Chunker, Endpoint};
 use serde_json::json;
 
 use super::{JSON, Route};
@@ -57,7 +57,7 @@ async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResul
         (mut generation, None) => {
             let replies = generation.replies().await?;
             let respond = move || {
-                let response = pellucid_openai::Response::of_call(endpoint, &replies);
+                let response = pellucid_wire::Response::of_call(endpoint, &replies);
                 let response =
                     generation.stamp().into_iter().fold(response, |it, (id, cached)| it.stored(id, cached));
                 Ok(Json(response).into_response())

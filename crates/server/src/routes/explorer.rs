@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use pellucid::internal::Corpus;
+use pellucid_engine::Corpus;
 use serde_json::{Value, json};
 
 use super::{Audience, Route, not_found};

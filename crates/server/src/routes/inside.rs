@@ -1,7 +1,8 @@
 //! Attention, the lens, neighbours and embeddings: the values of the commands' `--json`.
 
-use pellucid::internal::{FieldGroup, Projection};
-use pellucid::{Attention, AttentionQuery, EmbeddingQuery, Engine, Error, Lens, Neighbors, Term};
+use pellucid_engine::{
+    Attention, AttentionQuery, EmbeddingQuery, Engine, Error, FieldGroup, Lens, Neighbors, Projection, Term,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use pellucid::internal::{Corpus, FieldGroup, Logits};
-use pellucid::{Engine, Error, Request, Sampler, Score, Step, Warning};
+use pellucid_engine::{Corpus, Engine, Error, FieldGroup, Logits, Request, Sampler, Score, Step, Warning};
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -1,7 +1,6 @@
 //! A prompt's tokens with all that can be said of them: where each came from, its merges, and the cost.
 
-use pellucid::internal::FieldGroup;
-use pellucid::{Engine, Error, Merge, Prompt, Token};
+use pellucid_engine::{Engine, Error, FieldGroup, Merge, Prompt, Token};
 use serde::Serialize;
 use serde_json::json;
 

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use pellucid::internal::FieldGroup;
-use pellucid::{Engine, Error, Input};
+use pellucid_engine::{Engine, Error, FieldGroup, Input};
 use serde_json::{Value, json};
 
 use super::Route;

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use pellucid::Engine;
+use pellucid_engine::Engine;
 use pellucid_server::{Config, serve};
 
 /// Starts a server that ends with the test process, and sends it `request`.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use pellucid::{Engine, Input, Message, Prepared, Preset, Request, Role, Step, Warning, WarningCode};
+use pellucid_engine::{Engine, Input, Message, Prepared, Preset, Request, Role, Step, Warning, WarningCode};
 use serde_json::Value;
 
 use super::Args;
@@ -69,12 +69,12 @@ impl<'a> Conversation<'a> {
         Ok(Status::Done)
     }
 
-    fn prepare(&self, settings: Request, messages: Vec<Message>) -> pellucid::Result<Prepared> {
+    fn prepare(&self, settings: Request, messages: Vec<Message>) -> pellucid_engine::Result<Prepared> {
         self.engine.prepare(settings.with_input(Input::Messages(messages)).fallback_preset(Preset::Chat))
     }
 
     /// Tries settings on a short message, so that a fault is found when it is made.
-    fn check(&self, settings: &Request) -> pellucid::Result<Prepared> {
+    fn check(&self, settings: &Request) -> pellucid_engine::Result<Prepared> {
         self.prepare(settings.clone(), vec![Message::user("Hi")])
     }
 

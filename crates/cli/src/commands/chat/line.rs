@@ -1,7 +1,7 @@
 //! What a line of the conversation asks for.
 
 use anyhow::Result;
-use pellucid::internal::{Field, FieldKind};
+use pellucid_engine::{Field, FieldKind};
 use serde_json::Value;
 
 use super::InConversation;

@@ -4,7 +4,7 @@ mod conversation;
 mod input;
 mod line;
 
-use pellucid::internal::{Field, FieldGroup};
+use pellucid_engine::{Field, FieldGroup};
 
 use self::conversation::Conversation;
 use self::input::Lines;

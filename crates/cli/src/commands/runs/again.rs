@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use pellucid::{Engine, Step};
+use pellucid_engine::{Engine, Step};
 use pellucid_jobs::excerpt;
 use pellucid_jobs::store::replay::{Change, parting};
 use pellucid_jobs::store::{Run, Store};

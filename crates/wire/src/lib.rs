@@ -4,7 +4,7 @@
 //! The shapes are OpenAI's exactly, and what pellucid adds sits under the one key `pellucid`, where
 //! SDKs and routers pass it through.
 //!
-//! - [`Call`] reads a body into one [`Request`](pellucid::Request) for each of its prompts.
+//! - [`Call`] reads a body into one [`Request`](pellucid_engine::Request) for each of its prompts.
 //! - [`Response`] is the whole answer, and [`Chunker`] turns a stream's events into its chunks.
 //! - [`ErrorResponse`] is the error object, with its HTTP status.
 

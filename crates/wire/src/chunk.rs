@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pellucid::{Choice, Delta, Echo, Event, Reply};
+use pellucid_engine::{Choice, Delta, Echo, Event, Reply};
 use serde::Serialize;
 use utoipa::ToSchema;
 

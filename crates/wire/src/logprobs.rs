@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use pellucid::{Echo, Logprob, Token};
+use pellucid_engine::{Echo, Logprob, Token};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;

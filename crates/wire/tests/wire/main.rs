@@ -1,7 +1,7 @@
 //! The wire format, against shapes written out by hand from OpenAI's API reference.
 
-use pellucid::{Choice, Delta, Echo, Error, ErrorKind, Event, Input, Logprob, Reply, Token, ToolCall};
-use pellucid_openai::{Call, Chunker, Endpoint, ErrorResponse, Response};
+use pellucid_engine::{Choice, Delta, Echo, Error, ErrorKind, Event, Input, Logprob, Reply, Token, ToolCall};
+use pellucid_wire::{Call, Chunker, Endpoint, ErrorResponse, Response};
 use serde_json::{Value, json};
 
 fn logprob(bytes: &[u8], value: Option<f64>) -> Logprob {

@@ -1,6 +1,6 @@
 //! The assistant's message, whole or as a piece of a stream.
 
-use pellucid::{Choice, Delta};
+use pellucid_engine::{Choice, Delta};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -51,7 +51,7 @@ struct Function {
 
 impl Message {
     pub fn new(choice: &Choice) -> Self {
-        let call = |call: &pellucid::ToolCall| ToolCall {
+        let call = |call: &pellucid_engine::ToolCall| ToolCall {
             index: None,
             id: Some(call.id.clone()),
             r#type: Some(FUNCTION),
@@ -73,7 +73,7 @@ impl MessageDelta {
 
     pub fn new(delta: &Delta) -> Self {
         let some = |text: &String| (!text.is_empty()).then(|| text.clone());
-        let piece = |piece: &pellucid::ToolCallDelta| ToolCall {
+        let piece = |piece: &pellucid_engine::ToolCallDelta| ToolCall {
             index: Some(piece.index),
             id: piece.id.clone(),
             r#type: piece.id.as_ref().map(|_| FUNCTION),

@@ -1,6 +1,6 @@
 //! What pellucid adds to OpenAI's shapes, under the key `pellucid`.
 
-use pellucid::{Choice, Confidence, Reply, Step, Timings, Vote, Warning};
+use pellucid_engine::{Choice, Confidence, Reply, Step, Timings, Vote, Warning};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;

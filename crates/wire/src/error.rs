@@ -1,6 +1,6 @@
 //! OpenAI's error object.
 
-use pellucid::{Error, ErrorKind};
+use pellucid_engine::{Error, ErrorKind};
 use serde::Serialize;
 use utoipa::ToSchema;
 

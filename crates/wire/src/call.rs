@@ -1,6 +1,6 @@
 //! The body of a completions request: what OpenAI's API adds around the engine's request.
 
-use pellucid::{Error, ErrorKind, Input, Request, Result};
+use pellucid_engine::{Error, ErrorKind, Input, Request, Result};
 use serde_json::{Map, Value, json};
 
 /// OpenAI's default on its older endpoint.

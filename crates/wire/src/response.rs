@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use pellucid::{Choice, Reply};
+use pellucid_engine::{Choice, Reply};
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -147,7 +147,7 @@ impl WholeChoice {
 
 impl Usage {
     pub fn of(replies: &[Reply]) -> Self {
-        let mut usage = pellucid::Usage::default();
+        let mut usage = pellucid_engine::Usage::default();
         for reply in replies {
             usage += reply.usage;
         }
