@@ -41,28 +41,27 @@ pub struct Speed {
 
 const MAX_BATCH: usize = 1024;
 
-impl Engine {
-    /// Measures a workload `repeat` times. Nothing is speculated, and nothing timed comes from the cache.
+impl Workload {
+    /// Measures it `repeat` times. Nothing is speculated, and nothing timed comes from the cache.
     ///
     /// # Errors
     /// If the workload does not fit the context or the KV memory.
-    #[doc(hidden)]
-    pub fn bench(&self, workload: Workload, repeat: usize) -> Result<Vec<Speed>> {
-        let Workload { prompt_tokens, gen_tokens, depth, batch } = workload;
+    pub fn measure(self, engine: &Engine, repeat: usize) -> Result<Vec<Speed>> {
+        let Workload { prompt_tokens, gen_tokens, depth, batch } = self;
         if !(1..=MAX_BATCH).contains(&batch) {
             return Err(Error::invalid(
                 "batch",
-                format!("batch is {batch}, but must be from 1 to {MAX_BATCH}"),
+                format!("`batch` is {batch}, but must be from 1 to {MAX_BATCH}"),
             ));
         }
         let length = depth.saturating_add(prompt_tokens.max(gen_tokens)).saturating_add(1);
-        if length > self.context() {
+        if length > engine.context() {
             let way_out = "lower its depth or its tokens";
-            return Err(crate::prompt::too_long("the workload", length, self.context(), way_out));
+            return Err(crate::prompt::too_long("the workload", length, engine.context(), way_out));
         }
-        self.shared.runtime.check_room(batch * length.next_multiple_of(pellucid_model::PAGE_TOKENS))?;
+        engine.shared.runtime.check_room(batch * length.next_multiple_of(pellucid_model::PAGE_TOKENS))?;
 
-        let mut bench = Bench { engine: self, pasts: Vec::new(), pins: Vec::new() };
+        let mut bench = Bench { engine, pasts: Vec::new(), pins: Vec::new() };
         (0..batch).try_for_each(|_| bench.add_past(depth))?;
         let measure = |_| {
             Ok(Speed {

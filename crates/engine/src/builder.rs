@@ -6,14 +6,15 @@ use std::sync::Arc;
 use pellucid_checkpoint::{Checkpoint, Want};
 use pellucid_constraint::{BanList, BanSpec, Compiler};
 use pellucid_model::{Decoder, Forward, LoadOptions, PAGE_TOKENS, Shape};
+use pellucid_problem::grouped;
 use sha2::{Digest, Sha256};
 
 use crate::engine::{Engine, ServerBans, Shared};
-use crate::error::grouped;
+use crate::hex::hex;
 use crate::models::{check_supported, resolve};
 use crate::request::ModelDefaults;
 use crate::runtime::{Limits, Runtime};
-use crate::{Error, Isa, KvType, Progress, Quantize, Result, Speculate, Summary, Tokenizer};
+use crate::{EngineOptions, Error, Isa, KvType, Progress, Quantize, Result, Speculate, Summary, Tokenizer};
 
 /// Raised by any change that gives another reply for the same logits, settings and seed.
 const DECODING_VERSION: u32 = 1;
@@ -34,83 +35,93 @@ type Reporter = Box<dyn FnMut(Progress<'_>) + Send>;
 #[must_use]
 pub struct EngineBuilder {
     name: String,
-    model: LoadOptions,
-    context: Option<usize>,
-    prefill_chunk: usize,
-    kv_memory: Option<u64>,
-    max_queue: usize,
-    speculate: Speculate,
+    options: EngineOptions,
     bans: Vec<String>,
     progress: Reporter,
 }
 
-impl EngineBuilder {
-    pub(crate) fn new(name: String) -> Self {
-        Self {
-            name,
-            model: LoadOptions::default(),
-            context: None,
-            prefill_chunk: PREFILL_CHUNK,
-            kv_memory: None,
-            max_queue: usize::MAX,
-            speculate: Speculate::default(),
-            bans: Vec::new(),
-            progress: Box::new(|_| {}),
-        }
+impl Engine {
+    /// Starts to load a model: a hub name (`owner/name`, `owner/name@revision`, `owner/name:Q4_K_M`),
+    /// a folder or a `.gguf` file.
+    pub fn builder(name: impl Into<String>) -> EngineBuilder {
+        EngineOptions::default().builder(name)
     }
+}
 
+impl EngineOptions {
+    /// Starts to load a model with these options.
+    pub fn builder(self, name: impl Into<String>) -> EngineBuilder {
+        EngineBuilder { name: name.into(), options: self, bans: Vec::new(), progress: Box::new(|_| {}) }
+    }
+}
+
+/// An engine around any model. `digest` stands for its weights in the fingerprint.
+///
+/// # Errors
+/// If an option is out of range.
+pub fn engine_around(
+    builder: EngineBuilder,
+    model: impl Forward + 'static,
+    digest: u128,
+    tokenizer: Tokenizer,
+) -> Result<Engine> {
+    builder.options.check()?;
+    builder.start(Box::new(model), digest, None, tokenizer)
+}
+
+impl EngineBuilder {
     /// How many threads compute a pass. By default, as many as there are cores.
     pub fn threads(mut self, threads: usize) -> Self {
-        self.model.threads = Some(threads);
+        self.options.threads = Some(threads);
         self
     }
 
     /// The instruction set. By default, the best that this CPU has.
     pub fn isa(mut self, isa: Isa) -> Self {
-        self.model.isa = Some(isa);
+        self.options.isa = Some(isa);
         self
     }
 
     /// Quantizes the weights as they load. By default they keep their stored precision.
     pub fn quantize(mut self, quantize: Quantize) -> Self {
-        self.model.quantize = Some(quantize);
+        self.options.quantize = Some(quantize);
         self
     }
 
     /// The type that keys and values are kept in.
     pub fn kv(mut self, kv: KvType) -> Self {
-        self.model.kv = kv;
+        self.options.kv = Some(kv);
         self
     }
 
     /// The most tokens of prompt and reply together. By default, all that the model supports.
     pub fn context(mut self, tokens: usize) -> Self {
-        self.context = Some(tokens);
+        self.options.context = Some(tokens);
         self
     }
 
-    /// The most prompt tokens in one pass, 512 by default. While replies are streaming, at most 64.
+    /// The most prompt tokens in one pass, 256 by default. While replies are streaming, at most 64.
     pub fn prefill_chunk(mut self, tokens: usize) -> Self {
-        self.prefill_chunk = tokens;
+        self.options.prefill_chunk = Some(tokens);
         self
     }
 
     /// The most memory for keys and values, all of which cached prefixes may use. By default the budget is
     /// half of the free memory, and cached prefixes take at most 512 MiB. Memory is taken as it is needed.
     pub fn kv_memory(mut self, bytes: u64) -> Self {
-        self.kv_memory = Some(bytes);
+        self.options.kv_memory = Some(bytes);
         self
     }
 
     /// How many requests may wait for their first pass; more are refused as busy. By default, any number.
     pub fn max_queue(mut self, requests: usize) -> Self {
-        self.max_queue = requests;
+        self.options.max_queue = Some(requests);
         self
     }
 
     /// Whether to guess tokens ahead.
     pub fn speculate(mut self, speculate: Speculate) -> Self {
-        self.speculate = speculate;
+        self.options.speculate = Some(speculate);
         self
     }
 
@@ -133,13 +144,15 @@ impl EngineBuilder {
     /// If an option is out of range, or the model cannot be fetched, is damaged or is unsupported. That a
     /// model is unsupported is found before its weights are downloaded.
     pub fn load(mut self) -> Result<Engine> {
-        self.check()?;
+        self.options.check()?;
+        let EngineOptions { threads, isa, quantize, kv, .. } = self.options;
+        let options = LoadOptions { threads, isa, quantize, kv: kv.unwrap_or_default() };
         check_supported(&resolve(&self.name, Want::Tokenizer, &mut self.progress)?)?;
         let checkpoint = Checkpoint::open(resolve(&self.name, Want::Everything, &mut self.progress)?)?;
         checkpoint.require_weights()?;
         let (decoder, tokenizer) = std::thread::scope(|scope| {
             let tokenizer = scope.spawn(|| Tokenizer::load(&self.name, &checkpoint));
-            (Decoder::load(&checkpoint, &self.model), tokenizer.join())
+            (Decoder::load(&checkpoint, &options), tokenizer.join())
         });
         let (decoder, tokenizer) = (decoder?, tokenizer.map_err(|payload| Error::from_panic(&*payload))??);
         let (digest, summary) = (decoder.digest(), decoder.summary().clone());
@@ -153,26 +166,6 @@ impl EngineBuilder {
     pub fn load_tokenizer(mut self) -> Result<Tokenizer> {
         let path = resolve(&self.name, Want::Tokenizer, &mut self.progress)?;
         Tokenizer::load(&self.name, &Checkpoint::open_without_weights(path)?)
-    }
-
-    /// An engine around any model. `digest` stands for its weights in the fingerprint.
-    #[doc(hidden)]
-    pub fn with_model(self, model: impl Forward + 'static, digest: u128, text: Tokenizer) -> Result<Engine> {
-        self.check()?;
-        self.start(Box::new(model), digest, None, text)
-    }
-
-    fn check(&self) -> Result<()> {
-        let counts = [
-            ("threads", self.model.threads),
-            ("context", self.context),
-            ("prefill_chunk", Some(self.prefill_chunk)),
-            ("max_queue", Some(self.max_queue)),
-        ];
-        match counts.into_iter().find(|&(_, count)| count == Some(0)) {
-            Some((name, _)) => Err(Error::invalid(name, format!("{name} is 0, but must be at least 1"))),
-            None => Ok(()),
-        }
     }
 
     fn start(
@@ -195,7 +188,7 @@ impl EngineBuilder {
             compiler: Compiler::new(Arc::clone(tokenizer.text()), tokenizer.end_ids()),
             fingerprint: fingerprint(digest, &tokenizer),
             server_bans: compile_bans(self.bans)?,
-            speculate: self.speculate,
+            speculate: self.options.speculate.unwrap_or_default(),
             recent_logits: Default::default(),
             name: self.name,
             tokenizer,
@@ -206,12 +199,12 @@ impl EngineBuilder {
     }
 
     fn context_within(&self, shape: &Shape) -> Result<usize> {
-        match self.context {
+        match self.options.context {
             Some(context) if context > shape.context => {
                 let (context, most) = (grouped(context), grouped(shape.context));
                 Err(Error::invalid(
                     "context",
-                    format!("context is {context}, but this model supports {most}"),
+                    format!("`context` is {context}, but this model supports {most}"),
                 ))
             }
             context => Ok(context.unwrap_or(shape.context)),
@@ -220,10 +213,10 @@ impl EngineBuilder {
 
     fn limits(&self, shape: &Shape) -> Result<Limits> {
         let pages_in = |bytes: u64| (bytes / shape.page_bytes.max(1) as u64).min(u32::MAX.into()) as usize;
-        let (kv_pages, idle_pages) = match self.kv_memory {
+        let (kv_pages, idle_pages) = match self.options.kv_memory {
             Some(bytes) if pages_in(bytes) == 0 => {
                 let (bytes, page) = (grouped(bytes as usize), grouped(shape.page_bytes));
-                let message = format!("kv_memory is {bytes} bytes, but {PAGE_TOKENS} tokens need {page}");
+                let message = format!("`kv_memory` is {bytes} bytes, but {PAGE_TOKENS} tokens need {page}");
                 return Err(Error::invalid("kv_memory", message));
             }
             Some(bytes) => (pages_in(bytes), pages_in(bytes)),
@@ -232,7 +225,12 @@ impl EngineBuilder {
                 (pages_in(bytes).max(1), pages_in(IDLE_MEMORY).min(IDLE_PAGES))
             }
         };
-        Ok(Limits { kv_pages, idle_pages, prefill_chunk: self.prefill_chunk, max_queue: self.max_queue })
+        Ok(Limits {
+            kv_pages,
+            idle_pages,
+            prefill_chunk: self.options.prefill_chunk.unwrap_or(PREFILL_CHUNK),
+            max_queue: self.options.max_queue.unwrap_or(usize::MAX),
+        })
     }
 }
 
@@ -263,8 +261,4 @@ fn fingerprint(weights: u128, tokenizer: &Tokenizer) -> String {
         hash.update([u8::from(template.thinks), template.tool_format.map_or(0, |format| 1 + format as u8)]);
     }
     format!("fp_{}", hex(&hash.finalize()[..8]))
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -7,15 +7,13 @@ use std::sync::{Arc, Mutex};
 
 use pellucid_constraint::{BanList, Compiler};
 use pellucid_model::Shape;
+use pellucid_problem::Problem;
 
 use crate::prompt::too_long;
 use crate::request::ModelDefaults;
 use crate::runtime::{Runtime, Watch, lock};
 use crate::tokenizer::check_ids;
-use crate::{
-    EngineBuilder, Error, Event, Handle, Reply, Request, Result, Speculate, Stats, Step, Stream, Summary,
-    Tokenizer, generate,
-};
+use crate::{Error, Handle, Result, Speculate, Stats, Summary, Tokenizer};
 
 /// How many prompts [`Engine::next`] remembers the logits of.
 const RECENT_PROMPTS: usize = 8;
@@ -56,68 +54,18 @@ pub(crate) struct RecentLogits {
 }
 
 impl Engine {
-    /// Starts to load a model: a hub name (`owner/name`, `owner/name@revision`, `owner/name:Q4_K_M`),
-    /// a folder or a `.gguf` file.
-    pub fn builder(name: impl Into<String>) -> EngineBuilder {
-        EngineBuilder::new(name.into())
-    }
-
     pub(crate) fn new(shared: Shared) -> Self {
         Self { shared: Arc::new(shared), cancelled: Arc::default() }
     }
 
     /// A clone whose inspections, which block, fail within one pass once the handle is dropped.
-    #[doc(hidden)]
     pub fn cancellable(&self) -> (Self, Handle) {
         let cancelled = Arc::<AtomicBool>::default();
         (Self { shared: Arc::clone(&self.shared), cancelled: Arc::clone(&cancelled) }, Handle(cancelled))
     }
 
-    /// Runs a request and waits for its reply.
-    ///
-    /// # Errors
-    /// If the request is refused, or fails while it runs.
-    pub fn generate(&self, request: Request) -> Result<Reply> {
-        self.prepare(request)?.generate()
-    }
-
-    /// Starts a request, and returns its events as they come. Dropping the stream cancels it.
-    ///
-    /// # Errors
-    /// If the request is refused. A later failure is the stream's last item.
-    pub fn stream(&self, request: Request) -> Result<Stream> {
-        self.prepare(request)?.stream()
-    }
-
-    /// Starts a request whose events go to `sink`, so that no thread need wait for it.
-    /// See [`Prepared::submit`](crate::Prepared::submit).
-    ///
-    /// # Errors
-    /// If the request is refused, in which case `sink` is never called.
-    pub fn submit(
-        &self,
-        request: Request,
-        sink: impl FnMut(Result<Event>) + Send + 'static,
-    ) -> Result<Handle> {
-        self.prepare(request)?.submit(sink)
-    }
-
-    /// The first step of a request's reply, with `trace` candidates (10 if that is not set).
-    ///
-    /// The logits of the last few prompts are kept, so trying other settings needs no forward pass.
-    ///
-    /// # Errors
-    /// If the request is refused, if its bans leave no token to choose, or under engine-wide bans.
-    pub fn next(&self, request: Request) -> Result<Step> {
-        // One step is small however many candidates it has, so the limit on a whole reply's is not for it.
-        let one_step =
-            self.tokenizer().resolve(crate::sampler::traced(request.clone()), &self.shared.defaults)?;
-        let mut recipe = self.prepare(request.n(1).trace(1).top_logprobs(0))?.recipe;
-        Arc::make_mut(&mut recipe).settings.trace = one_step.settings.trace;
-        generate::first_step(&recipe, |tokens| self.recall_logits(tokens))
-    }
-
-    fn recall_logits(&self, tokens: &[u32]) -> Result<Arc<[f32]>> {
+    /// [`Self::logits_after`], kept for the last few prompts.
+    pub(crate) fn recall_logits(&self, tokens: &[u32]) -> Result<Arc<[f32]>> {
         let recent = &self.shared.recent_logits;
         if let Some(known) = lock(recent).iter().find(|known| known.tokens == tokens) {
             return Ok(Arc::clone(&known.logits));
@@ -142,7 +90,10 @@ impl Engine {
     /// Refuses tokens that cannot be run as they are.
     pub(crate) fn check_tokens(&self, tokens: &[u32]) -> Result<()> {
         if tokens.is_empty() {
-            return Err(Error::invalid("prompt", "the text is empty\n  give at least one token"));
+            return Err(Error::invalid(
+                "prompt",
+                Problem::new("the text is empty").remedy("give at least one token"),
+            ));
         }
         if tokens.len() > self.context() {
             return Err(too_long("the text", tokens.len(), self.context(), "shorten it"));
@@ -196,7 +147,6 @@ impl Engine {
     }
 
     /// How many strings are banned from every reply.
-    #[doc(hidden)]
     pub fn server_bans(&self) -> usize {
         self.shared.defaults.server_bans
     }

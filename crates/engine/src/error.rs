@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use pellucid_problem::Problem;
-pub(crate) use pellucid_problem::grouped;
+pub(crate) use pellucid_problem::{counted, grouped};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -110,11 +110,12 @@ impl From<pellucid_text::Error> for Error {
             pellucid_text::Error::Stop(message) => Self::invalid("stop", message),
             pellucid_text::Error::FarTooLong { bytes, read, tokens, most } => {
                 let [bytes, read, tokens, most] = [bytes, read, tokens, most].map(grouped);
-                let message = format!(
+                let problem = Problem::new(format!(
                     "the prompt has about {tokens} tokens in just the first {read} of its {bytes} bytes, but the \
-                     context holds {most}\n  shorten it, or give it in parts"
-                );
-                Self::new(ErrorKind::ContextLength, message).with_param("prompt")
+                     context holds {most}"
+                ));
+                Self::new(ErrorKind::ContextLength, problem.remedy("shorten it, or give it in parts"))
+                    .with_param("prompt")
             }
             other => Self::new(ErrorKind::Model, other.to_string()),
         }

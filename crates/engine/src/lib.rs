@@ -3,14 +3,17 @@
 //! `pellucid` re-exports a part of what is here, and a re-exported type brings all of its public methods along.
 //! So what only our own front ends need is a free function, or belongs to a type that is not re-exported.
 
+mod answer;
 mod bench;
 mod builder;
 mod engine;
 mod error;
 mod generate;
+mod hex;
 mod inspect;
 mod machine;
 mod models;
+mod options;
 mod prepare;
 mod prompt;
 mod reply;
@@ -24,7 +27,7 @@ mod stream;
 mod tokenizer;
 
 pub use bench::{Speed, Workload};
-pub use builder::EngineBuilder;
+pub use builder::{EngineBuilder, engine_around};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use inspect::{
@@ -33,6 +36,7 @@ pub use inspect::{
 };
 pub use machine::MachineLimits;
 pub use models::{ModelOnDisk, Progress, decode_text, models, pull, read_text};
+pub use options::{EngineOptions, LoadGroup, LoadOption};
 pub use pellucid_model::{Isa, KvType, Quantize, Summary};
 pub use pellucid_sampler::{Candidates, History, Stage, StageError};
 pub use prepare::Prepared;
@@ -52,4 +56,4 @@ pub use score::{Score, ScoredToken};
 pub use session::Session;
 pub use speculate::Speculate;
 pub use stream::{Handle, Stream};
-pub use tokenizer::Tokenizer;
+pub use tokenizer::{Tokenizer, text_tokenizer, tokenizer_from_parts};

@@ -14,15 +14,14 @@ pub struct MachineLimits {
     pub flops_per_s: f64,
 }
 
-impl Engine {
+impl MachineLimits {
     /// Measures the machine. This takes about half a second and half a gigabyte.
     ///
     /// # Errors
     /// If the engine has no neural model, or threads cannot be started.
-    #[doc(hidden)]
-    pub fn measure_limits(&self) -> Result<MachineLimits> {
+    pub fn measure(engine: &Engine) -> Result<Self> {
         let no_kernels = || Error::new(ErrorKind::Invalid, "only a neural model has kernels to measure");
-        let limits = pellucid_model::measure_limits(self.summary().ok_or_else(no_kernels)?)?;
-        Ok(MachineLimits { bytes_per_s: limits.bytes_per_s, flops_per_s: limits.flops_per_s })
+        let limits = pellucid_model::measure_limits(engine.summary().ok_or_else(no_kernels)?)?;
+        Ok(Self { bytes_per_s: limits.bytes_per_s, flops_per_s: limits.flops_per_s })
     }
 }

@@ -11,9 +11,9 @@ use pellucid_sampler::Sampler;
 use pellucid_text::StopStrings;
 use sha2::{Digest, Sha256};
 
-use crate::builder::hex;
 use crate::error::grouped;
 use crate::generate::{self, Ballot, Budget, Healing, Outline, Recipe, warnings};
+use crate::hex::hex;
 use crate::request::Resolved;
 use crate::tokenizer::check_ids;
 use crate::{
@@ -133,7 +133,6 @@ impl Prepared {
 
     /// Reports confidence even with no `logprobs`, `trace` or constraint. The settings and the key stay.
     #[must_use]
-    #[doc(hidden)]
     pub fn with_confidence(mut self) -> Self {
         Arc::make_mut(&mut self.recipe).reports_confidence = true;
         self
@@ -141,14 +140,12 @@ impl Prepared {
 
     /// Whether [`key`](Self::key) decides the reply, so that a stored one may stand in for it. That is not so
     /// for a sampled request that left its seed to chance, or with custom stages, which no key can describe.
-    #[doc(hidden)]
     pub fn is_repeatable(&self) -> bool {
         (self.has_own_seed || self.settings().is_greedy()) && !self.has_custom_stages
     }
 
     /// A SHA-256, in hex, of the prompt's ids, the settings, the engine's bans and the fingerprint. A seed that
     /// was drawn for a greedy request decides nothing, and is left out.
-    #[doc(hidden)]
     pub fn key(&self) -> String {
         // A field that a later release adds must not change the keys of requests that do not use it.
         let (mut settings, defaults) = (self.settings().to_json(), Settings::defaults().to_json());

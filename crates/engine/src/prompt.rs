@@ -70,7 +70,6 @@ impl Tokenizer {
     ///
     /// # Errors
     /// If the request is invalid, or the chat template refuses it.
-    #[doc(hidden)]
     pub fn prompt_without_turn(&self, request: &Request) -> Result<Prompt> {
         self.prompt_in(Manner { opens_turn: false, ..Manner::WHOLE }, request)
     }

@@ -4,8 +4,8 @@ use pellucid_sampler::{DrawKey, History, Position, Scratch, TokenLogprob, Wanted
 
 use crate::request::{Field, FieldGroup, Resolved};
 use crate::{
-    Candidate, Engine, Error, ErrorKind, FinalSpread, Input, ModelSpread, Request, Result, StageEffect, Step,
-    Token, Tokenizer, TopLogprob, Warning,
+    Candidate, Error, ErrorKind, FinalSpread, Input, ModelSpread, Request, Result, StageEffect, Step, Token,
+    Tokenizer, TopLogprob, Warning,
 };
 
 /// The candidates in a step when the request does not say.
@@ -35,16 +35,6 @@ pub struct Sampler {
     warnings: Vec<Warning>,
 }
 
-impl Engine {
-    /// A sampler for this model's logits. See [`Sampler::new`].
-    ///
-    /// # Errors
-    /// If a setting is invalid, or is a constraint or a ban.
-    pub fn sampler(&self, settings: Request) -> Result<Sampler> {
-        Sampler::new(self.tokenizer(), settings)
-    }
-}
-
 impl Sampler {
     /// Takes the sampler's fields, the custom stages, `seed` and `trace` from a request.
     ///
@@ -57,7 +47,7 @@ impl Sampler {
         let guarantees = [FieldGroup::Constraints, FieldGroup::Bans, FieldGroup::Tools];
         let mut guarantees = Field::ALL.iter().filter(|field| guarantees.contains(&field.group));
         if let Some(Field { name, .. }) = guarantees.find(|field| settings.field(field.name).is_some()) {
-            let message = format!("{name} needs a model's whole reply, and a sampler sees only one step");
+            let message = format!("`{name}` needs a model's whole reply, and a sampler sees only one step");
             return Err(Error::invalid(*name, message));
         }
         let has_prompt = settings.input().is_some();

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::error::grouped;
+use pellucid_problem::grouped;
+
 use crate::prompt::too_long;
 use crate::tokenizer::check_ids;
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, Request, Result, Sampler};
 
 /// A sequence of tokens that can grow, be cut back and be forked, with the model's logits after it.
 ///
@@ -29,6 +30,14 @@ pub struct Session {
 }
 
 impl Engine {
+    /// A sampler for this model's logits. See [`Sampler::new`].
+    ///
+    /// # Errors
+    /// If a setting is invalid, or is a constraint or a ban.
+    pub fn sampler(&self, settings: Request) -> Result<Sampler> {
+        Sampler::new(self.tokenizer(), settings)
+    }
+
     /// A session that starts with `tokens`. Nothing is computed until its logits are asked for.
     ///
     /// # Errors

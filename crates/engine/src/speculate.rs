@@ -23,9 +23,10 @@ impl FromStr for Speculate {
         match name {
             "off" => Ok(Self::Off),
             "lookup" => Ok(Self::Lookup),
-            _ => {
-                Err(Error::invalid("speculate", format!("speculate is `{name}`, but must be off or lookup")))
-            }
+            _ => Err(Error::invalid(
+                "speculate",
+                format!("`speculate` is `{name}`, but must be off or lookup"),
+            )),
         }
     }
 }

@@ -35,31 +35,7 @@ pub(crate) struct Template {
 impl Tokenizer {
     /// A made-up vocabulary with these tokens, in order of id, for sampling from logits of one's own.
     pub fn from_tokens(tokens: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
-        Self::from_parts("", pellucid_text::Tokenizer::from_tokens(tokens, &[]), None, Map::new())
-    }
-
-    #[doc(hidden)]
-    pub fn from_parts(
-        name: &str,
-        text: pellucid_text::Tokenizer,
-        template: Option<ChatTemplate>,
-        generation_config: Map<String, Value>,
-    ) -> Self {
-        let mut end_ids = text.end_ids().to_vec();
-        let named = generation_config.get("eos_token_id").unwrap_or(&Value::Null);
-        let named = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice);
-        end_ids.extend(named.iter().filter_map(|id| u32::try_from(id.as_u64()?).ok()));
-        end_ids.retain(|&id| (id as usize) < text.vocab_size());
-        end_ids.sort_unstable();
-        end_ids.dedup();
-        let template = template.map(|jinja| Template {
-            thinks: jinja.thinks(),
-            shows_tools: jinja.supports_tools(),
-            tool_format: jinja.tool_format(),
-            jinja,
-        });
-        let (name, text, vocabulary) = (name.to_owned(), Arc::new(text), OnceLock::new());
-        Self(Arc::new(Parts { name, text, template, generation_config, end_ids, vocabulary }))
+        tokenizer_from_parts("", pellucid_text::Tokenizer::from_tokens(tokens, &[]), None, Map::new())
     }
 
     pub(crate) fn load(name: &str, checkpoint: &Checkpoint) -> Result<Self> {
@@ -74,7 +50,7 @@ impl Tokenizer {
         {
             defaults.insert("eos_token_id".into(), config["eos_token_id"].clone());
         }
-        Ok(Self::from_parts(name, text, template, defaults))
+        Ok(tokenizer_from_parts(name, text, template, defaults))
     }
 
     /// The name that the model was loaded by.
@@ -126,8 +102,7 @@ impl Tokenizer {
         self.0.text.is_special(id)
     }
 
-    #[doc(hidden)]
-    pub fn text(&self) -> &Arc<pellucid_text::Tokenizer> {
+    pub(crate) fn text(&self) -> &Arc<pellucid_text::Tokenizer> {
         &self.0.text
     }
 
@@ -156,6 +131,35 @@ impl fmt::Debug for Tokenizer {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Tokenizer").field("name", &self.name()).finish_non_exhaustive()
     }
+}
+
+/// A tokenizer that no checkpoint holds.
+pub fn tokenizer_from_parts(
+    name: &str,
+    text: pellucid_text::Tokenizer,
+    template: Option<ChatTemplate>,
+    generation_config: Map<String, Value>,
+) -> Tokenizer {
+    let mut end_ids = text.end_ids().to_vec();
+    let named = generation_config.get("eos_token_id").unwrap_or(&Value::Null);
+    let named = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice);
+    end_ids.extend(named.iter().filter_map(|id| u32::try_from(id.as_u64()?).ok()));
+    end_ids.retain(|&id| (id as usize) < text.vocab_size());
+    end_ids.sort_unstable();
+    end_ids.dedup();
+    let template = template.map(|jinja| Template {
+        thinks: jinja.thinks(),
+        shows_tools: jinja.supports_tools(),
+        tool_format: jinja.tool_format(),
+        jinja,
+    });
+    let (name, text, vocabulary) = (name.to_owned(), Arc::new(text), OnceLock::new());
+    Tokenizer(Arc::new(Parts { name, text, template, generation_config, end_ids, vocabulary }))
+}
+
+/// The ids and bytes underneath a tokenizer.
+pub fn text_tokenizer(tokenizer: &Tokenizer) -> &pellucid_text::Tokenizer {
+    tokenizer.text()
 }
 
 pub(crate) fn check_ids(param: &str, ids: &[u32], vocab: usize) -> Result<()> {

@@ -67,7 +67,7 @@ impl Template {
 
     /// The ids of a raw prompt, in which the record's text cannot become a control token.
     fn fill(&self, record: &Record, tokenizer: &Tokenizer) -> Result<Vec<u32>> {
-        let prompt = self.jinja.fill(&self.variables(record)?, tokenizer.text());
+        let prompt = self.jinja.fill(&self.variables(record)?, pellucid_engine::text_tokenizer(tokenizer));
         Ok(prompt.map_err(|error| invalid(error.to_string()))?.ids)
     }
 }

@@ -1,12 +1,10 @@
 //! A loaded model.
 
-use std::fmt::Display;
-use std::str::FromStr;
 use std::sync::{Arc, mpsc};
 
-use pellucid_engine::{AttentionQuery, EmbeddingQuery, EngineBuilder, Error, Projection, Result};
+use pellucid_engine::{AttentionQuery, EmbeddingQuery, EngineOptions, Projection, Result};
 use pyo3::prelude::*;
-use pyo3::types::PyByteArray;
+use pyo3::types::{PyByteArray, PyDict};
 use serde_json::json;
 
 use crate::convert::{exception, request, to_buffer, to_json};
@@ -18,35 +16,16 @@ use crate::wait::{finish, finish_while};
 /// What describes an array, as JSON, and its numbers.
 type Described<'py> = (String, Bound<'py, PyByteArray>);
 
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct Options {
-    threads: Option<usize>,
-    quantize: Option<String>,
-    kv: Option<String>,
-    context: Option<usize>,
-    kv_memory: Option<u64>,
-    prefill_chunk: Option<usize>,
-    isa: Option<String>,
-    speculate: Option<String>,
-}
-
-impl Options {
-    fn builder(self, name: String) -> Result<EngineBuilder> {
-        let mut builder = pellucid_engine::Engine::builder(name);
-        builder = parsed("quantize", self.quantize)?.into_iter().fold(builder, EngineBuilder::quantize);
-        builder = parsed("kv", self.kv)?.into_iter().fold(builder, EngineBuilder::kv);
-        builder = parsed("isa", self.isa)?.into_iter().fold(builder, EngineBuilder::isa);
-        builder = parsed("speculate", self.speculate)?.into_iter().fold(builder, EngineBuilder::speculate);
-        builder = self.threads.into_iter().fold(builder, EngineBuilder::threads);
-        builder = self.context.into_iter().fold(builder, EngineBuilder::context);
-        builder = self.kv_memory.into_iter().fold(builder, EngineBuilder::kv_memory);
-        Ok(self.prefill_chunk.into_iter().fold(builder, EngineBuilder::prefill_chunk))
+/// Reads keyword arguments whose names the Python side has checked.
+fn load_options(given: &Bound<'_, PyDict>) -> PyResult<EngineOptions> {
+    let mut options = EngineOptions::default();
+    for option in EngineOptions::ALL {
+        let Some(value) = given.get_item(option.name)?.filter(|value| !value.is_none()) else { continue };
+        let text =
+            if option.words.is_empty() { value.extract::<u64>()?.to_string() } else { value.extract()? };
+        options.set(option.name, &text).map_err(exception)?;
     }
-}
-
-fn parsed<T: FromStr<Err: Display>>(param: &str, text: Option<String>) -> Result<Option<T>> {
-    text.map(|text| text.parse::<T>()).transpose().map_err(|error| Error::invalid(param, error.to_string()))
+    Ok(options)
 }
 
 #[pyclass(frozen)]
@@ -66,9 +45,14 @@ impl Engine {
 #[pymethods]
 impl Engine {
     #[new]
-    fn load(py: Python<'_>, name: String, options: Options, progress: &Bound<'_, PyAny>) -> PyResult<Self> {
+    fn load(
+        py: Python<'_>,
+        name: String,
+        options: &Bound<'_, PyDict>,
+        progress: &Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
         let (reporter, reports) = mpsc::channel::<(String, u64, u64)>();
-        let builder = options.builder(name).map_err(exception)?;
+        let builder = load_options(options)?.builder(name);
         let builder =
             builder.progress(move |at| drop(reporter.send((at.file.to_owned(), at.done, at.total))));
         let relay = || {

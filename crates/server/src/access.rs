@@ -8,6 +8,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use pellucid_problem::Problem;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
@@ -24,23 +25,25 @@ pub(crate) struct Access {
     any_origin: bool,
     /// The names that a server on loopback answers to beside `localhost`. Elsewhere it answers to all.
     hosts: Option<Vec<String>>,
+    /// How the operator writes the option that lists origins.
+    allow_origin: String,
 }
 
 impl Access {
     pub fn new(config: &Config, on_loopback: bool) -> Result<Self, ServeError> {
         let usable = |key: &String| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
         if config.api_key.as_ref().is_some_and(|key| !usable(key)) {
-            let message = "the API key is empty, or has a space or a character that is not ASCII\n  \
-                           check --api-key and PELLUCID_API_KEY";
-            return Err(ServeError::Config(message.to_owned()));
+            let problem =
+                Problem::new("the API key is empty, or has a space or a character that is not ASCII");
+            return Err(ServeError::Config(problem.remedy("check `api_key`").about("api_key")));
         }
         let (mut origins, mut hosts) = (Vec::new(), vec![config.host.to_ascii_lowercase()]);
         for given in config.allow_origins.iter().filter(|origin| *origin != "*") {
             let origin = given.trim_end_matches('/').to_ascii_lowercase();
             let host = authority_of(&origin).and_then(host_of).ok_or_else(|| {
-                ServeError::Config(format!(
-                    "--allow-origin {given:?} is not an origin\n  give a scheme and a host, as in https://example.com"
-                ))
+                let problem =
+                    Problem::new(format!("`allow_origin` {given:?} is not an origin")).about("allow_origin");
+                ServeError::Config(problem.remedy("give a scheme and a host, as in https://example.com"))
             })?;
             hosts.push(host);
             origins.push(origin);
@@ -50,6 +53,7 @@ impl Access {
             origins,
             any_origin: config.allow_origins.iter().any(|origin| origin == "*"),
             hosts: on_loopback.then_some(hosts),
+            allow_origin: (config.spell)("allow_origin"),
         })
     }
 
@@ -70,13 +74,14 @@ impl Access {
     /// A page on another site can reach loopback in two ways: openly, which `Origin` shows, or by pointing
     /// its own name at 127.0.0.1, which `Host` shows.
     fn check_site(&self, headers: &HeaderMap) -> ApiResult<()> {
+        let allow_origin = &self.allow_origin;
         let host = headers.get(header::HOST).map(text);
         if let (Some(names), Some(host)) = (&self.hosts, &host)
             && !host_of(host).is_some_and(|name| is_loopback(&name) || names.contains(&name))
         {
             let message = format!(
                 "this server is on loopback, and does not answer to the host {host:?}\n  \
-                 call it as localhost, or start it with --allow-origin https://THAT-HOST"
+                 call it as localhost, or start it with {allow_origin} https://THAT-HOST"
             );
             return Err(ApiError::new(StatusCode::FORBIDDEN, "foreign_host", message));
         }
@@ -84,7 +89,7 @@ impl Access {
         match headers.get(header::ORIGIN).map(text) {
             Some(origin) if !own(&origin) && !self.lists(&origin) => {
                 let message = format!(
-                    "pages from {origin:?} may not call this server\n  allow them with --allow-origin"
+                    "pages from {origin:?} may not call this server\n  allow them with {allow_origin}"
                 );
                 Err(ApiError::new(StatusCode::FORBIDDEN, "foreign_origin", message))
             }

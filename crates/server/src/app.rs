@@ -28,6 +28,8 @@ pub(crate) struct App {
     /// Whether callers must send an API key.
     pub needs_key: bool,
     pub idle_timeout: Duration,
+    /// How the operator writes an option.
+    pub spell: fn(&str) -> String,
     pub recorder: Option<Arc<Recorder>>,
     pub metrics: Metrics,
     /// One permit for each byte of the bodies that have arrived and are not yet parsed.
@@ -46,6 +48,7 @@ impl App {
             started: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
             needs_key: config.api_key.is_some(),
             idle_timeout: config.idle_timeout,
+            spell: config.spell,
             recorder: config.recorder.clone(),
             metrics: Metrics::default(),
             body_bytes: Arc::new(Semaphore::new(MAX_BODY_BYTES_IN_FLIGHT)),

@@ -19,8 +19,9 @@ pub(crate) async fn refuse_inspection(
     next: Next,
 ) -> ApiResult<Response> {
     if app.engine.server_bans() > 0 {
+        let option = (app.spell)("ban_file");
         let message =
-            "the explorer and /v1/inspect are off on this server, which was started with --ban-file";
+            format!("the explorer and /v1/inspect are off on this server, which was started with {option}");
         return Err(ApiError::new(StatusCode::FORBIDDEN, "inspection_off", message));
     }
     Ok(next.run(request).await)

@@ -21,6 +21,8 @@ pub struct Config {
     pub idle_timeout: Duration,
     /// The store that records each reply, and answers a request that it has seen.
     pub recorder: Option<Arc<Recorder>>,
+    /// How the operator writes an option, for messages that tell them to change one.
+    pub spell: fn(&str) -> String,
 }
 
 impl Default for Config {
@@ -33,6 +35,7 @@ impl Default for Config {
             allow_origins: Vec::new(),
             idle_timeout: Duration::from_secs(60),
             recorder: None,
+            spell: |option| format!("`{option}`"),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::io;
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use pellucid_problem::Problem;
 use pellucid_wire::ErrorResponse;
 
 /// Why the server could not start.
@@ -12,16 +13,11 @@ use pellucid_wire::ErrorResponse;
 #[non_exhaustive]
 pub enum ServeError {
     /// A value of the [`Config`](crate::Config) makes no sense.
-    #[error("{0}")]
-    Config(String),
+    #[error(transparent)]
+    Config(Problem),
     /// The address is taken, or is not one of this machine's.
-    #[error("cannot listen on {address}: {cause}\n  choose another --host or --port")]
-    Listen {
-        /// The host and the port.
-        address: String,
-        /// What the system said.
-        cause: io::Error,
-    },
+    #[error(transparent)]
+    Listen(Problem),
     /// The system would not give threads or signals.
     #[error("cannot start the server: {0}")]
     Start(#[from] io::Error),

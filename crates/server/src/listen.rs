@@ -11,6 +11,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use pellucid_engine::Engine;
+use pellucid_problem::Problem;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
@@ -44,9 +45,11 @@ pub fn serve(engine: Engine, config: &Config, ready: impl FnOnce(&str)) -> Resul
 }
 
 async fn run(engine: Engine, config: &Config, ready: impl FnOnce(&str)) -> Result<(), ServeError> {
-    let listener = TcpListener::bind((config.host.trim_matches(['[', ']']), config.port))
-        .await
-        .map_err(|cause| ServeError::Listen { address: format!("{}:{}", config.host, config.port), cause })?;
+    let listener =
+        TcpListener::bind((config.host.trim_matches(['[', ']']), config.port)).await.map_err(|cause| {
+            let problem = Problem::new(format!("cannot listen on {}:{}: {cause}", config.host, config.port));
+            ServeError::Listen(problem.remedy("choose another `host` or `port`").about("host").about("port"))
+        })?;
     let address = listener.local_addr()?;
     let access = Access::new(config, is_loopback(address))?;
     if let Some(warning) = exposure(address, config) {
@@ -111,7 +114,8 @@ fn is_loopback(address: SocketAddr) -> bool {
 fn exposure(address: SocketAddr, config: &Config) -> Option<String> {
     (!is_loopback(address) && config.api_key.is_none()).then(|| {
         format!(
-            "NO API KEY: anyone who can reach {address} can use this model; set --api-key or PELLUCID_API_KEY"
+            "NO API KEY: anyone who can reach {address} can use this model; set {}",
+            (config.spell)("api_key")
         )
     })
 }
@@ -170,7 +174,7 @@ mod tests {
         for address in ["0.0.0.0:80", "[::]:80", "192.0.2.1:80", "[::ffff:192.0.2.1]:80"] {
             assert!(
                 warning(address, None)
-                    .is_some_and(|text| text.contains(address) && text.contains("--api-key"))
+                    .is_some_and(|text| text.contains(address) && text.contains("`api_key`"))
             );
             assert_eq!(warning(address, Some("key")), None);
         }

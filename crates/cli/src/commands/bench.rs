@@ -72,8 +72,8 @@ pub fn run(args: Args) -> Outcome {
     let summary = engine.summary().context("only a neural model can be measured")?;
     let (runs, machine) = {
         let _working = spinner("measuring");
-        let runs = engine.bench(workload, args.repeat.into())?;
-        (runs, (!args.no_limits).then(|| engine.measure_limits()).transpose()?)
+        let runs = workload.measure(&engine, args.repeat.into())?;
+        (runs, (!args.no_limits).then(|| MachineLimits::measure(&engine)).transpose()?)
     };
 
     let mut median = Speed::default();

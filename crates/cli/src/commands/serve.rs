@@ -63,6 +63,7 @@ pub fn run(args: Args) -> Outcome {
         served_name: args.served_name,
         allow_origins: args.allow_origin,
         recorder: args.store.recorder("serve", &args.model)?.map(Into::into),
+        spell,
         ..Config::default()
     };
     start_logging()?;
@@ -73,9 +74,15 @@ pub fn run(args: Args) -> Outcome {
     };
     match pellucid_server::serve(builder.load()?, &config, ready) {
         Ok(()) => Ok(Status::Done),
-        Err(ServeError::Config(message)) => Err(bad_input(message)),
+        Err(ServeError::Config(problem)) => Err(bad_input(problem.spelled(spell))),
+        Err(ServeError::Listen(problem)) => Err(anyhow::Error::msg(problem.spelled(spell))),
         Err(error) => Err(error.into()),
     }
+}
+
+fn spell(option: &str) -> String {
+    let variable = if option == "api_key" { " or PELLUCID_API_KEY" } else { "" };
+    format!("--{}{variable}", option.replace('_', "-"))
 }
 
 /// Text for a person at a terminal, and JSON lines for whatever collects logs.

@@ -1,12 +1,11 @@
 //! Which model to load, and how.
 
-use std::str::FromStr;
-
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use pellucid_engine::{Engine, EngineBuilder, Isa, KvType, Quantize, Speculate};
+use clap::{Arg, ArgMatches, Command};
+use pellucid_engine::{Engine, EngineBuilder, EngineOptions, LoadGroup, LoadOption};
 use pellucid_jobs::store::{Model, Run};
 
-use super::count;
+use super::{count, flag_name};
 use crate::outcome::bad_input;
 use crate::terminal::download_progress;
 
@@ -51,44 +50,59 @@ pub fn or_default_model(name: &str) -> &str {
 pub struct ModelFlags {
     #[command(flatten)]
     name: ModelName,
-    /// Quantize the weights as they load [default: their stored precision]
-    #[arg(long, value_name = "TYPE", value_parser = one_of::<Quantize>(&["q8_0", "q4_0"]))]
-    #[arg(ignore_case = true, help_heading = "Model")]
-    quantize: Option<Quantize>,
-    /// The precision of cached keys and values [default: f16]
-    #[arg(long, value_name = "TYPE", value_parser = one_of::<KvType>(&["f16", "f32"]))]
-    #[arg(ignore_case = true, help_heading = "Model")]
-    kv: Option<KvType>,
-    /// The most tokens of prompt and reply together [default: the model's]
-    #[arg(long, value_name = "TOKENS", value_parser = count, allow_negative_numbers = true)]
-    #[arg(help_heading = "Model")]
-    context: Option<usize>,
-    /// Threads to compute with [default: one a core]
-    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
-    #[arg(help_heading = SPEED)]
-    threads: Option<usize>,
-    /// The most prompt tokens in one pass [default: 256]
-    #[arg(long, value_name = "TOKENS", value_parser = count, allow_negative_numbers = true)]
-    #[arg(help_heading = SPEED)]
-    prefill_chunk: Option<usize>,
-    /// The instruction set of the kernels
-    #[arg(long, value_parser = one_of::<Isa>(&["auto", "scalar", "avx2", "avx512", "neon"]))]
-    #[arg(ignore_case = true, help_heading = SPEED)]
-    isa: Option<Isa>,
-    /// Guess tokens ahead, to check several in one pass [default: lookup]
-    #[arg(long, value_name = "HOW", value_parser = one_of::<Speculate>(&["off", "lookup"]))]
-    #[arg(help_heading = SPEED)]
-    speculate: Option<Speculate>,
+    #[command(flatten)]
+    load: LoadFlags,
 }
 
-const SPEED: &str = "Speed (none of these changes a result)";
+/// A flag for each load option. Only `serve` has those of capacity, with defaults of its own.
+#[derive(Clone, Debug)]
+struct LoadFlags(EngineOptions);
 
-/// Parses with `FromStr`, and lists the names in the help and in completions.
-fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
-where
-    T: FromStr<Err: Into<Box<dyn std::error::Error + Send + Sync>>> + Clone + Send + Sync + 'static,
-{
-    PossibleValuesParser::new(names).try_map(|name| name.parse::<T>())
+impl LoadFlags {
+    fn listed() -> impl Iterator<Item = (&'static LoadOption, &'static str)> {
+        EngineOptions::ALL.iter().filter_map(|option| match option.group {
+            LoadGroup::Model => Some((option, "Model")),
+            LoadGroup::Speed => Some((option, "Speed (none of these changes a result)")),
+            LoadGroup::Capacity => None,
+        })
+    }
+}
+
+impl clap::Args for LoadFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(Self::listed().map(|(option, heading)| {
+            let flag = Arg::new(option.name).long(flag_name(option.name)).value_name(option.placeholder);
+            let help = format!("{} [default: {}]", option.help.trim_end_matches('.'), option.default);
+            let flag = flag.help(help).help_heading(heading);
+            match option.words {
+                [] => flag
+                    .value_parser(count.map(|count: usize| count.to_string()))
+                    .allow_negative_numbers(true),
+                words => flag.value_parser(PossibleValuesParser::new(words)).ignore_case(true),
+            }
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for LoadFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut flags = Self(EngineOptions::default());
+        flags.update_from_arg_matches(matches).map(|()| flags)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        for (option, _) in Self::listed() {
+            if let Some(text) = matches.get_one::<String>(option.name) {
+                let refusal = |error| clap::Error::raw(clap::error::ErrorKind::InvalidValue, error);
+                self.0.set(option.name, text).map_err(refusal)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl ModelFlags {
@@ -98,43 +112,27 @@ impl ModelFlags {
 
     /// For a command with options of its own to add.
     pub fn builder(&self) -> EngineBuilder {
-        fn set<T>(
-            to: EngineBuilder,
-            value: Option<T>,
-            how: fn(EngineBuilder, T) -> EngineBuilder,
-        ) -> EngineBuilder {
-            value.into_iter().fold(to, how)
-        }
-        let mut engine = builder(self.name());
-        engine = set(engine, self.quantize, EngineBuilder::quantize);
-        engine = set(engine, self.kv, EngineBuilder::kv);
-        engine = set(engine, self.context, EngineBuilder::context);
-        engine = set(engine, self.threads, EngineBuilder::threads);
-        engine = set(engine, self.prefill_chunk, EngineBuilder::prefill_chunk);
-        engine = set(engine, self.isa, EngineBuilder::isa);
-        set(engine, self.speculate, EngineBuilder::speculate)
+        self.load.0.clone().builder(self.name()).progress(download_progress())
     }
 
     /// What a store notes, so that the model can be loaded again.
     pub fn to_stored(&self) -> Model {
-        let (quantize, kv) = (self.quantize.map(|it| it.to_string()), self.kv.map(|it| it.to_string()));
+        let EngineOptions { quantize, kv, .. } = self.load.0;
+        let (quantize, kv) = (quantize.map(|it| it.to_string()), kv.map(|it| it.to_string()));
         Model { name: self.name().to_owned(), quantize, kv }
     }
 
     /// These flags, with a stored run's values for those that were not given. An empty name was not.
     pub fn or_stored(&self, run: &Run) -> anyhow::Result<Self> {
-        let Model { name, quantize, kv } = &run.model;
-        Ok(Self {
-            name: if self.name.model.is_empty() {
-                ModelName { model: name.clone() }
-            } else {
-                self.name.clone()
-            },
-            quantize: self.quantize.or(quantize.as_deref().map(str::parse).transpose()?),
-            kv: self.kv.or(kv.as_deref().map(str::parse).transpose()?),
-            context: self.context.or(run.context()),
-            ..self.clone()
-        })
+        let (Model { name, quantize, kv }, mut flags) = (&run.model, self.clone());
+        if flags.name.model.is_empty() {
+            flags.name.model.clone_from(name);
+        }
+        let options = &mut flags.load.0;
+        options.quantize = options.quantize.or(quantize.as_deref().map(str::parse).transpose()?);
+        options.kv = options.kv.or(kv.as_deref().map(str::parse).transpose()?);
+        options.context = options.context.or(run.context());
+        Ok(flags)
     }
 
     pub fn load(&self) -> pellucid_engine::Result<Engine> {

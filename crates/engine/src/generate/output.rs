@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::outline::Section;
 use super::writer::{Ending, Writer};
 use super::{Recipe, confidence};
-use crate::builder::hex;
+use crate::hex::hex;
 use crate::{Choice, Delta, FinishReason, Logprob, StopCause, Token, ToolCallDelta};
 
 pub(super) struct Output {

@@ -12,7 +12,7 @@ use serde_json::Map;
 use sha2::{Digest, Sha256};
 
 use crate::error::grouped;
-use crate::{Engine, Error, Input, Request, Result, Tokenizer};
+use crate::{Engine, Error, Input, Request, Result, engine_around, tokenizer_from_parts};
 
 const MAX_BYTES: usize = 16 << 20;
 const CONTEXT: usize = 1 << 16;
@@ -81,9 +81,9 @@ impl Corpus {
 
         let defaults = Map::from_iter([("max_new_tokens".to_owned(), REPLY_WORDS.into())]);
         let vocabulary = pellucid_text::Tokenizer::from_tokens(names, &[END]);
-        let tokenizer = Tokenizer::from_parts("corpus", vocabulary, None, defaults);
+        let tokenizer = tokenizer_from_parts("corpus", vocabulary, None, defaults);
         let builder = Engine::builder("corpus").kv_memory((CONTEXT / PAGE_TOKENS) as u64);
-        Ok(Self { engine: builder.with_model(Counts { shape, followers }, digest, tokenizer)?, ids })
+        Ok(Self { engine: engine_around(builder, Counts { shape, followers }, digest, tokenizer)?, ids })
     }
 
     /// The engine that runs it. Give it requests that have been [`tokenized`](Self::tokenized).

@@ -70,7 +70,6 @@ impl Engine {
     ///
     /// # Errors
     /// If a term is of another model's vocabulary, or the rows hold more than 2²³ numbers.
-    #[doc(hidden)]
     pub fn term_vectors(&self, terms: &[Term]) -> Result<Vec<Vec<f32>>> {
         let ids: Vec<u32> = terms.iter().flat_map(|term| &term.tokens).map(|token| token.id).collect();
         check_ids("prompt", &ids, self.vocab_size())?;

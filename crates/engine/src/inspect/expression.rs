@@ -28,7 +28,6 @@ impl Tokenizer {
     ///
     /// # Errors
     /// If it is empty or over 4,096 bytes, or the vocabulary has no token for it.
-    #[doc(hidden)]
     pub fn term(&self, word: &str) -> Result<Term> {
         check_length(word)?;
         let word = word.trim();

@@ -17,7 +17,6 @@ pub struct Token {
 
 impl Token {
     /// The token with this id and these bytes.
-    #[doc(hidden)]
     pub fn new(id: u32, bytes: &[u8]) -> Self {
         Self { id, text: String::from_utf8_lossy(bytes).into_owned(), bytes: bytes.to_vec() }
     }

@@ -16,7 +16,6 @@ pub struct Warning {
 
 impl Warning {
     /// A warning with this code and message.
-    #[doc(hidden)]
     pub fn new(code: WarningCode, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
     }

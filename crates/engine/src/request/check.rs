@@ -20,9 +20,13 @@ const MAX_TOOL_NAME_BYTES: usize = 128;
 
 impl Settings {
     /// Whether the reply is JSON, or a tool call, and so is steered shut in time.
-    #[doc(hidden)]
-    pub fn requires_json(&self) -> bool {
+    pub(crate) fn requires_json(&self) -> bool {
         self.response_format != ResponseFormat::Text || self.tool_choice.is_forced()
+    }
+
+    /// Whether the reply must have a form: JSON, a regex, a grammar, a choice, a quotation or a tool call.
+    pub fn is_constrained(&self) -> bool {
+        self.constraint_fields().next().is_some()
     }
 
     /// The fields that constrain the reply's form. After `check` there is at most one.

@@ -60,13 +60,11 @@ impl Request {
     }
 
     /// What reading the fields had to say, which a reply would carry.
-    #[doc(hidden)]
-    pub fn into_warnings(self) -> Vec<Warning> {
-        self.warnings
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
     }
 
     /// The value that this request itself gives a field.
-    #[doc(hidden)]
     pub fn field(&self, name: &str) -> Option<Value> {
         self.given.get(name)
     }

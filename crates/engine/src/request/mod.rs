@@ -115,7 +115,6 @@ impl Request {
 
     /// The preset to use if neither the request nor the model sets any sampler field.
     #[must_use]
-    #[doc(hidden)]
     pub fn fallback_preset(mut self, preset: Preset) -> Self {
         self.fallback_preset = Some(preset);
         self

@@ -129,7 +129,6 @@ impl ModelDefaults {
 
 impl Settings {
     /// Whether the likeliest token is always taken, so that the seed decides nothing.
-    #[doc(hidden)]
     pub fn is_greedy(&self) -> bool {
         self.sampler.is_greedy()
     }

@@ -72,8 +72,7 @@ pub enum ToolChoice {
 
 impl ToolChoice {
     /// Whether the reply has to be a call.
-    #[doc(hidden)]
-    pub fn is_forced(&self) -> bool {
+    pub(crate) fn is_forced(&self) -> bool {
         matches!(self, Self::Required | Self::Named(_))
     }
 }

@@ -141,7 +141,7 @@ fn every_mixture_of_features_ends_in_valid_json_or_a_dead_end_within_its_budget(
             prepared.generate().unwrap_or_else(|error| panic!("seed {seed}: {error}")).choices.remove(0);
         assert!(choice.token_ids.len() <= prepared.max_tokens());
         let mut values: Vec<&str> = choice.tool_calls.iter().map(|call| &*call.arguments).collect();
-        if values.is_empty() && prepared.settings().requires_json() {
+        if values.is_empty() && prepared.settings().is_constrained() {
             values.push(&choice.text);
         }
         assert!(values.iter().all(|value| parsed(value)["a"].is_string()), "seed {seed}: {choice:?}");

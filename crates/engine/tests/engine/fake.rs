@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use pellucid::{Engine, EngineBuilder, Request, Tokenizer};
+use pellucid::{Engine, EngineBuilder, Request};
+use pellucid_engine::{engine_around, tokenizer_from_parts};
 use pellucid_model::{Forward, Output, PAGE_TOKENS, PageId, Shape, Span};
 use pellucid_text::ChatTemplate;
 use serde_json::{Value, json};
@@ -114,8 +115,8 @@ impl Fake {
         let text = vocabulary(&SPECIALS[..self.specials]);
         let template = self.template.as_ref().map(|source| ChatTemplate::new(source, &text).unwrap());
         let config = self.generation_config.as_object().unwrap().clone();
-        let tokenizer = Tokenizer::from_parts("fake", text, template, config);
-        options(Engine::builder("fake")).with_model(self, 1, tokenizer).unwrap()
+        let tokenizer = tokenizer_from_parts("fake", text, template, config);
+        engine_around(options(Engine::builder("fake")), self, 1, tokenizer).unwrap()
     }
 }
 

@@ -171,7 +171,7 @@ fn a_benchmark_times_whole_batches_and_nothing_cached() {
     let (engine, probe) = probed(Fake::random());
     let mut workload = Workload::default();
     (workload.prompt_tokens, workload.gen_tokens, workload.depth, workload.batch) = (40, 5, 100, 3);
-    let speeds = engine.bench(workload, 2).unwrap();
+    let speeds = workload.measure(&engine, 2).unwrap();
     assert!(speeds.iter().all(|speed| speed.prefill_tokens_per_s > 0.0 && speed.decode_tokens_per_s > 0.0));
     let passes = probe.passes.lock().unwrap();
     assert_eq!((passes.len(), &passes[passes.len() - 1]), (3 + 2 * (1 + 5), &vec![(1, 1); 3]));

@@ -1,6 +1,7 @@
 //! Where a reply ends, and what is reported of its tokens.
 
-use pellucid::{Engine, ErrorKind, Event, FinishReason, OnLoop, Request, StopCause, Tokenizer, WarningCode};
+use pellucid::{Engine, ErrorKind, Event, FinishReason, OnLoop, Request, StopCause, WarningCode};
+use pellucid_engine::{engine_around, tokenizer_from_parts};
 use serde_json::json;
 
 use crate::fake::{EOS, Fake, greedy, id};
@@ -137,9 +138,9 @@ fn the_space_and_bos_that_sentencepiece_adds_are_not_shown() {
     let config = json!({"bos_token": "<s>", "eos_token": "</s>", "add_bos_token": true});
     let text = pellucid_text::Tokenizer::from_json(&file.to_string(), &config).unwrap();
     let template = pellucid_text::ChatTemplate::new("<s>{{ messages[0].content }}", &text).unwrap();
-    let tokenizer = Tokenizer::from_parts("spm", text, Some(template), Default::default());
+    let tokenizer = tokenizer_from_parts("spm", text, Some(template), Default::default());
     let engine =
-        Engine::builder("spm").with_model(Fake::new(|_, logits| logits[4] = 50.0), 1, tokenizer).unwrap();
+        engine_around(Engine::builder("spm"), Fake::new(|_, logits| logits[4] = 50.0), 1, tokenizer).unwrap();
 
     let reply = run(&engine, Request::raw("a a").echo(true).logprobs(true).max_tokens(2));
     assert_eq!((reply.usage.prompt_tokens, reply.text()), (3, " a a"));

@@ -67,10 +67,7 @@ impl Entry {
     pub(crate) fn prepare_row(engine: &Engine, request: Request, label: String) -> Result<(Prepared, Self)> {
         let (prepared, mut entry) = Self::prepare(engine, request)?;
         let settings = prepared.settings();
-        let texts = [&settings.regex, &settings.grammar, &settings.quote_from];
-        let constrained =
-            settings.requires_json() || settings.choice.is_some() || texts.iter().any(|text| text.is_some());
-        if !(constrained || settings.logprobs || settings.trace > 0) {
+        if !(settings.is_constrained() || settings.logprobs || settings.trace > 0) {
             // Outside a job the same request is answered without confidence, so that is another reply.
             entry.key += "+confidence";
         }

@@ -39,11 +39,11 @@ class ModelOptions(TypedDict, total=False):
     kv_memory: int | None
     """The most bytes of keys and values; by default, half of the free memory."""
     prefill_chunk: int | None
-    """The most prompt tokens in one pass; 512 by default."""
+    """The most prompt tokens in one pass; 256 by default."""
     isa: Literal["auto", "scalar", "avx2", "avx512", "neon"] | None
     """The instruction set; by default, the best that this CPU has."""
     speculate: Literal["off", "lookup"] | None
-    """Whether to guess tokens ahead; off by default."""
+    """Whether to guess tokens ahead; lookup by default."""
 
 
 class Model:

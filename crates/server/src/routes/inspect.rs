@@ -67,7 +67,7 @@ struct Inspection<T> {
 fn unknown_fields(fields: &Fields, listed: &Value) -> ApiResult<Vec<Warning>> {
     let others = fields.0.iter().filter(|(name, _)| listed.get(name).is_none() && *name != "model");
     let others = others.map(|(name, value)| (name.clone(), value.clone()));
-    Ok(Request::from_json(Value::Object(others.collect()))?.into_warnings())
+    Ok(Request::from_json(Value::Object(others.collect()))?.warnings().to_vec())
 }
 
 /// A body of `prompt` or `messages`, the request fields of some groups, and a route's `own` properties.
