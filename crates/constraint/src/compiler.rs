@@ -8,11 +8,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::ban::Bans;
+use crate::limits::{CONSTRAINT_BYTES, DOCUMENT_DEPTH, ENDING_BYTES, UNICODE_CLASSES};
 use crate::parser::Parser;
 use crate::schema::{self, Schema};
 use crate::token_set::TokenSet;
 use crate::vocabulary::Vocabulary;
-use crate::{BanList, Error, Guard, ending, grammar, limits};
+use crate::{BanList, Error, Guard, ending, grammar};
 
 const CACHED_CONSTRAINTS: usize = 16;
 
@@ -154,12 +155,11 @@ impl Constraint {
         let shortest = ending::shortest_document(&mut parser, &schema, &vocabulary, &no_bans)
             .map_err(before_reply)?
             .ok_or_else(|| {
-                Error::constraint(format!(
-                    "no document of at most {} bytes and {} levels was found that satisfies the schema; \
-                     look for a required property that refers to itself, or a large `minItems` or `minLength`",
-                    limits::ENDING_BYTES,
-                    limits::DOCUMENT_DEPTH
-                ))
+                let limits = format!("{ENDING_BYTES} bytes and {DOCUMENT_DEPTH} levels");
+                Error::refusal(
+                    format!("no document of at most {limits} was found that satisfies the schema"),
+                    "look for a required property that refers to itself, or a large `minItems` or `minLength`",
+                )
             })?;
         schema.validate(&shortest).map_err(|reason| schema::refusal(&reason))?;
         let kind = Kind::Json { schema: Box::new(schema), shortest: shortest.into() };
@@ -200,20 +200,15 @@ fn measure(spec: &Spec) -> Result<String, Error> {
         _ => {}
     }
     let text = serde_json::to_string(spec).map_err(|error| Error::constraint(error.to_string()))?;
-    if text.len() > limits::CONSTRAINT_BYTES {
-        return Err(Error::constraint(format!(
-            "the constraint takes {} bytes, but the limit is {}; shorten it",
-            text.len(),
-            limits::CONSTRAINT_BYTES
-        )));
+    let (bytes, classes) = (text.len(), unicode_classes(spec, &text));
+    if bytes > CONSTRAINT_BYTES {
+        let text = format!("the constraint takes {bytes} bytes, but the limit is {CONSTRAINT_BYTES}");
+        return Err(Error::refusal(text, "shorten it"));
     }
-    let classes = unicode_classes(spec, &text);
-    if classes > limits::UNICODE_CLASSES {
-        return Err(Error::constraint(format!(
-            "the constraint has {classes} Unicode classes such as `\\p{{L}}`, but the limit is {}; \
-             use repetition or ranges such as `[a-z]` instead",
-            limits::UNICODE_CLASSES
-        )));
+    if classes > UNICODE_CLASSES {
+        let found = format!("the constraint has {classes} Unicode classes such as `\\p{{L}}`");
+        let text = format!("{found}, but the limit is {UNICODE_CLASSES}");
+        return Err(Error::refusal(text, "use repetition or ranges such as `[a-z]` instead"));
     }
     Ok(text)
 }

@@ -1,4 +1,4 @@
-//! llguidance's parser, fenced in: whatever goes wrong inside it fails one reply and no other.
+//! llguidance's parser, isolated: whatever goes wrong inside it fails one reply and no other.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -6,9 +6,9 @@ use std::sync::Arc;
 use llguidance::Logger;
 use llguidance::api::{GrammarInit, ParserLimits, TopLevelGrammar};
 use llguidance::earley::{self, BiasComputer, ParserRecognizer};
+use pellucid_problem::excerpt;
 use toktrie::{Recognizer, SimpleVob, TokTrie};
 
-use crate::error::excerpt;
 use crate::metered::MeteredMask;
 use crate::token_set::TokenSet;
 use crate::vocabulary::Vocabulary;

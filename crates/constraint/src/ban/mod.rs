@@ -8,7 +8,6 @@ mod regexes;
 mod scanner;
 mod strings;
 mod symbols;
-mod unescape;
 
 use std::sync::Arc;
 

@@ -1,5 +1,6 @@
 //! Banned regexes, as one anchored DFA.
 
+use pellucid_problem::{Problem, excerpt};
 use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::nfa::thompson::{self, WhichCaptures};
 use regex_automata::util::primitives::StateID;
@@ -9,9 +10,9 @@ use regex_syntax::hir::{Class, Hir, HirKind, Look, Repetition};
 
 use super::symbols::Symbols;
 use super::{BanSpec, Progress};
-use crate::error::excerpt;
+use crate::Error;
 use crate::grammar::syntax_error;
-use crate::{Error, limits};
+use crate::limits::{BAN_AUTOMATON_BYTES, BAN_BYTES, BAN_REGEXES};
 
 pub(super) struct Regexes {
     dfa: dense::DFA<Vec<u32>>,
@@ -20,25 +21,17 @@ pub(super) struct Regexes {
 
 impl Regexes {
     pub fn new(spec: &BanSpec) -> Result<Self, Error> {
-        let refuse = |message| Error::ban("ban_regex", message);
-        if spec.regexes.len() > limits::BAN_REGEXES {
-            return Err(refuse(format!(
-                "{} regexes are banned, but the limit is {}; ban plain strings as strings",
-                spec.regexes.len(),
-                limits::BAN_REGEXES
-            )));
+        let count = spec.regexes.len();
+        if count > BAN_REGEXES {
+            let text = format!("{count} regexes are banned, but the limit is {BAN_REGEXES}");
+            return Err(refusal(text, "ban plain strings as strings"));
         }
-        let parse = |regex: &String| {
-            parse(regex, spec.case_sensitive)
-                .map_err(|reason| refuse(format!("the banned regex `{}` {reason}", excerpt(regex, 60))))
-        };
-        let parsed = spec.regexes.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+        let parsed = spec.regexes.iter().map(|regex| parse(regex, spec.case_sensitive));
+        let parsed = parsed.collect::<Result<Vec<_>, _>>()?;
         let too_large = || {
-            refuse(format!(
-                "the banned regexes need an automaton of more than {} bytes; use fewer of them, or lower their \
-                 repetitions",
-                limits::BAN_AUTOMATON_BYTES
-            ))
+            let text =
+                format!("the banned regexes need an automaton of more than {BAN_AUTOMATON_BYTES} bytes");
+            refusal(text, "use fewer of them, or lower their repetitions")
         };
         let symbols = Symbols::new(&parsed).ok_or_else(too_large)?;
         let simple: Vec<Hir> = parsed.into_iter().map(|regex| simplify(regex, &symbols)).collect();
@@ -81,19 +74,28 @@ impl Regexes {
     }
 }
 
-fn parse(regex: &str, case_sensitive: bool) -> Result<Hir, String> {
-    let limit = limits::BAN_BYTES;
-    if regex.len() > limit {
-        return Err(format!("has {} bytes, but the limit is {limit}; split it up", regex.len()));
+fn refusal(text: String, remedy: &str) -> Error {
+    Error::ban("ban_regex", Problem::new(text).remedy(remedy))
+}
+
+fn parse(regex: &str, case_sensitive: bool) -> Result<Hir, Error> {
+    let refuse =
+        |fault: &str, remedy| refusal(format!("the banned regex `{}` {fault}", excerpt(regex, 60)), remedy);
+    let too_long = |bytes| format!("{bytes} bytes, but the limit is {BAN_BYTES}");
+    if regex.len() > BAN_BYTES {
+        return Err(refuse(&format!("has {}", too_long(regex.len())), "split it up"));
     }
-    let mut parser = regex_syntax::ParserBuilder::new().case_insensitive(!case_sensitive).build();
-    let parsed = parser.parse(regex).map_err(|error| format!("is not valid: {}", syntax_error(&error)))?;
+    let parsed = regex_syntax::ParserBuilder::new().case_insensitive(!case_sensitive).build().parse(regex);
+    let parsed =
+        parsed.map_err(|error| refuse(&format!("is not valid: {}", syntax_error(&error)), "correct it"))?;
     match (parsed.properties().minimum_len(), parsed.properties().maximum_len()) {
-        (None, _) => Err("matches nothing; remove it".into()),
-        (_, None) => Err("has no longest match; write `{0,20}` for `*` and `{1,20}` for `+`".into()),
-        (Some(0), _) => Err("matches the empty string, and every reply contains that".into()),
-        (_, Some(longest)) if longest > limit => {
-            Err(format!("can match {longest} bytes, but the limit is {limit}; lower its repetitions"))
+        (None, _) => Err(refuse("matches nothing", "remove it")),
+        (_, None) => Err(refuse("has no longest match", "write `{0,20}` for `*` and `{1,20}` for `+`")),
+        (Some(0), _) => {
+            Err(refuse("matches the empty string, and every reply contains that", "make it longer"))
+        }
+        (_, Some(longest)) if longest > BAN_BYTES => {
+            Err(refuse(&format!("can match {}", too_long(longest)), "lower its repetitions"))
         }
         _ => Ok(parsed),
     }
@@ -132,7 +134,7 @@ fn simplify(regex: Hir, symbols: &Symbols) -> Hir {
 
 /// `None` if the automaton outgrows the limit.
 fn build(regexes: &[Hir]) -> Option<dense::DFA<Vec<u32>>> {
-    let limit = Some(limits::BAN_AUTOMATON_BYTES);
+    let limit = Some(BAN_AUTOMATON_BYTES);
     let nfa_config = thompson::Config::new().which_captures(WhichCaptures::None).nfa_size_limit(limit);
     let nfa = thompson::Compiler::new().configure(nfa_config).build_many_from_hir(regexes).ok()?;
     let dfa_config = dense::Config::new()

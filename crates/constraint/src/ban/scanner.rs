@@ -1,8 +1,7 @@
 //! Looks for banned text in a reply as its bytes arrive.
 
-use super::unescape::{Decoded, Unescaper};
 use super::{Automaton, Bans, Progress};
-use crate::json::hash_bytes;
+use crate::json::{Decoded, Unescaper, hash_bytes};
 
 /// A banned text has been found. It starts at this byte of the reply.
 #[derive(Clone, Copy, Debug)]
@@ -49,10 +48,10 @@ impl Scanner {
             .fold(self.offset - self.partial.1, usize::min)
     }
 
-    /// Marks a seam, such as the end of thinking. The two sides may be shown joined or apart, so matches go
+    /// Marks a boundary between sections, such as the end of thinking. The two sides may be shown joined or apart, so matches go
     /// on across it and may also begin there as at the start of a text.
-    pub fn mark_seam(&mut self) {
-        self.written.at_seam = true;
+    pub fn mark_boundary(&mut self) {
+        self.written.at_boundary = true;
     }
 
     pub fn start_json(&mut self) {
@@ -64,7 +63,7 @@ impl Scanner {
     pub fn resume(&mut self, outer: &Self) {
         self.written.alive.extend(&outer.written.alive);
         self.decoded = None;
-        self.mark_seam();
+        self.mark_boundary();
     }
 
     /// Equal for scanners whose candidates are in the same states.
@@ -115,7 +114,7 @@ struct Candidates {
     alive: Vec<Candidate>,
     /// The text's last byte, for `\b` and `^`.
     previous: Option<u8>,
-    at_seam: bool,
+    at_boundary: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -140,7 +139,7 @@ impl Candidates {
                 }
                 Automaton::Regexes(regexes) => {
                     begin(regexes.start(self.previous));
-                    if self.at_seam {
+                    if self.at_boundary {
                         begin(regexes.start(None));
                     }
                     regexes.spelling(char)
@@ -165,7 +164,7 @@ impl Candidates {
             });
         }
         self.previous = char.encode_utf8(&mut buffer).bytes().last();
-        self.at_seam = false;
+        self.at_boundary = false;
         earliest.map_or(Ok(()), |start| Err(Found(start)))
     }
 

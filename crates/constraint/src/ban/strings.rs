@@ -3,10 +3,12 @@
 use aho_corasick::Anchored;
 use aho_corasick::automaton::{Automaton, StateID};
 use aho_corasick::nfa::contiguous::NFA;
+use pellucid_problem::Problem;
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 
 use super::{BanSpec, Progress};
-use crate::{Error, limits};
+use crate::Error;
+use crate::limits::{BAN_BYTES, BAN_LIST_BYTES, BAN_STRINGS};
 
 pub(super) struct Strings {
     trie: NFA,
@@ -58,25 +60,23 @@ fn fold(char: char) -> char {
 }
 
 /// The messages give a string's number and not its text, because a server's list is secret.
-fn check(strings: &[String]) -> Result<(), String> {
+fn check(strings: &[String]) -> Result<(), Problem> {
     let (count, bytes) = (strings.len(), strings.iter().map(String::len).sum::<usize>());
-    if count > limits::BAN_STRINGS || bytes > limits::BAN_LIST_BYTES {
-        return Err(format!(
-            "{count} strings of {bytes} bytes in all are banned, but the limits are {} strings and {} bytes; \
-             shorten the list",
-            limits::BAN_STRINGS,
-            limits::BAN_LIST_BYTES
-        ));
+    let refuse = |text: String, remedy| Err(Problem::new(text).remedy(remedy));
+    if count > BAN_STRINGS || bytes > BAN_LIST_BYTES {
+        let found = format!("{count} strings of {bytes} bytes in all are banned");
+        let limits = format!("{BAN_STRINGS} strings and {BAN_LIST_BYTES} bytes");
+        return refuse(format!("{found}, but the limits are {limits}"), "shorten the list");
     }
-    match (1..).zip(strings).find(|(_, string)| !(1..=limits::BAN_BYTES).contains(&string.len())) {
-        Some((number, string)) if string.is_empty() => {
-            Err(format!("banned string number {number} is empty, and every reply contains that; remove it"))
-        }
-        Some((number, string)) => Err(format!(
-            "banned string number {number} has {} bytes, but the limit is {}; ban a part of it",
-            string.len(),
-            limits::BAN_BYTES
-        )),
+    match (1..).zip(strings.iter().map(String::len)).find(|(_, bytes)| !(1..=BAN_BYTES).contains(bytes)) {
+        Some((number, 0)) => refuse(
+            format!("banned string number {number} is empty, and every reply contains that"),
+            "remove it",
+        ),
+        Some((number, bytes)) => refuse(
+            format!("banned string number {number} has {bytes} bytes, but the limit is {BAN_BYTES}"),
+            "ban a part of it",
+        ),
         None => Ok(()),
     }
 }

@@ -1,6 +1,7 @@
 //! Reads GBNF, llama.cpp's notation for grammars.
 
-use crate::error::excerpt;
+use pellucid_problem::excerpt;
+
 use crate::limits;
 
 pub(super) struct Rule<'a> {

@@ -3,9 +3,9 @@
 mod gbnf;
 mod lower;
 
+use pellucid_problem::excerpt;
 use serde_json::json;
 
-use crate::error::excerpt;
 use crate::parser::Grammar;
 use crate::{Error, limits};
 
@@ -47,7 +47,7 @@ pub(crate) fn syntax_error(error: &regex_syntax::Error) -> String {
 
 pub(crate) fn from_choices(choices: &[String]) -> Result<Grammar, Error> {
     if choices.is_empty() {
-        return Err(Error::constraint("the list of choices is empty; give at least one"));
+        return Err(Error::refusal("the list of choices is empty", "give at least one"));
     }
     let literals: Vec<String> = choices.iter().map(|choice| literal(choice)).collect();
     Ok(Grammar::Lark(format!("start: CHOICE\nCHOICE: {}", literals.join(" | "))))
@@ -68,7 +68,7 @@ pub(crate) fn from_lark_or_gbnf(source: &str) -> Result<Grammar, Error> {
     let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let first_rule = source.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
     let Some(first_rule) = first_rule else {
-        return Err(Error::constraint("the grammar has no rules; write it in Lark or GBNF"));
+        return Err(Error::refusal("the grammar has no rules", "write it in Lark or GBNF"));
     };
     if !first_rule.trim_start_matches(gbnf::is_name_char).trim_start().starts_with("::=") {
         return Ok(Grammar::Lark(source));

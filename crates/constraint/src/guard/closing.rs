@@ -52,7 +52,7 @@ impl JsonPoint {
 }
 
 /// What the search found after a token.
-enum Outlook {
+enum Lookahead {
     Fits { place: Place, ending: Arc<[u8]> },
     TooLong,
     NoEnding,
@@ -124,10 +124,10 @@ impl Guard {
         bytes: &[u8],
         left: usize,
     ) -> Result<Option<JsonPoint>, Error> {
-        let outlook = self.look_past(bytes, left.saturating_sub(1))?;
+        let lookahead = self.find_ending_after(bytes, left.saturating_sub(1))?;
         let Some(json) = &mut self.here_mut().json else { return Ok(None) };
-        match outlook {
-            Outlook::Fits { place, ending } => {
+        match lookahead {
+            Lookahead::Fits { place, ending } => {
                 let steering =
                     if json.steering == Steering::ToTheEnd { json.steering } else { Steering::Off };
                 return Ok(Some(JsonPoint {
@@ -140,28 +140,28 @@ impl Guard {
             _ if json.steering != Steering::Off => {
                 return Err(Error::Failed(format!("{left} tokens are too few to finish the JSON value")));
             }
-            Outlook::TooLong => self.close(),
-            Outlook::NoEnding if json.dead_tokens.len() < MOST_DEAD_TOKENS => json.dead_tokens.push(token),
-            Outlook::NoEnding => json.steering = Steering::OneToken,
+            Lookahead::TooLong => self.close(),
+            Lookahead::NoEnding if json.dead_tokens.len() < MOST_DEAD_TOKENS => json.dead_tokens.push(token),
+            Lookahead::NoEnding => json.steering = Steering::OneToken,
         }
         Ok(None)
     }
 
-    fn look_past(&mut self, bytes: &[u8], budget: usize) -> Result<Outlook, Error> {
+    fn find_ending_after(&mut self, bytes: &[u8], budget: usize) -> Result<Lookahead, Error> {
         let offset = self.constrained_text().len();
         let here = &self.points[self.len()];
         let (Some(json), Some(Constrained { constraint, parser, search: Some(search), .. })) =
             (&here.json, &mut self.constrained)
         else {
-            return Ok(Outlook::NoEnding);
+            return Ok(Lookahead::NoEnding);
         };
         let (Some(known), Some(schema)) = (&json.ending, constraint.schema()) else {
-            return Ok(Outlook::NoEnding);
+            return Ok(Lookahead::NoEnding);
         };
         let fits = |ending: &[u8]| fits(ending, budget, &constraint.vocabulary, &self.bans);
 
         let mut null_refused = Vec::new();
-        let outlook = parser.look_ahead(|recognizer| {
+        let lookahead = parser.look_ahead(|recognizer| {
             let mut cursor =
                 Cursor::new(recognizer, search, schema, &self.bans, json.place, here.scanner.clone());
             for (index, &byte) in bytes.iter().enumerate() {
@@ -169,7 +169,7 @@ impl Guard {
                     null_refused.push(offset + index);
                 }
                 if !cursor.push_all(&[byte]) {
-                    return Outlook::NoEnding;
+                    return Lookahead::NoEnding;
                 }
             }
             // Most tokens follow the known ending, or lengthen a string and leave it as it was.
@@ -178,19 +178,19 @@ impl Guard {
             let reused = remainder.or_else(unchanged);
             let place = cursor.place();
             if let Some(ending) = reused.clone().filter(|ending| fits(ending) == Some(true)) {
-                return Outlook::Fits { place, ending };
+                return Lookahead::Fits { place, ending };
             }
             let found = cursor.ending(|ending| fits(ending) == Some(true)).map(Arc::from).or(reused);
             match found.and_then(|ending| Some((fits(&ending)?, ending))) {
-                Some((true, ending)) => Outlook::Fits { place, ending },
-                Some((false, _)) => Outlook::TooLong,
-                None => Outlook::NoEnding,
+                Some((true, ending)) => Lookahead::Fits { place, ending },
+                Some((false, _)) => Lookahead::TooLong,
+                None => Lookahead::NoEnding,
             }
         })?;
-        if matches!(outlook, Outlook::Fits { .. }) {
+        if matches!(lookahead, Lookahead::Fits { .. }) {
             self.null_refused.extend(null_refused);
         }
-        Ok(outlook)
+        Ok(lookahead)
     }
 
     /// A whole document that may follow the text so far.
@@ -199,7 +199,7 @@ impl Guard {
         let can_be_spelled =
             |ending: &Arc<[u8]>| fits(ending, usize::MAX, &constraint.vocabulary, &self.bans).is_some();
         let mut scanner = self.here().scanner.clone();
-        scanner.mark_seam();
+        scanner.mark_boundary();
         scanner.start_json();
 
         let mut after = scanner.clone();

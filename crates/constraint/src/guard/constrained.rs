@@ -30,7 +30,7 @@ impl Guard {
         let first_token = self.len();
         self.floor = first_token;
         self.dead_texts.clear();
-        self.here_mut().scanner.mark_seam();
+        self.here_mut().scanner.mark_boundary();
 
         let mut open_choices = None;
         match &constraint.kind {

@@ -132,7 +132,7 @@ impl Guard {
         }
         let scanner = match self.scan(bytes, left) {
             Ok(scanner) => scanner,
-            Err(found) => return self.steer_clear(found, token),
+            Err(found) => return self.reject_banned(found, token),
         };
         let here = self.here();
         let mut next = Point {
@@ -164,10 +164,10 @@ impl Guard {
     /// It is turned down only if the text before it must not end there.
     pub fn offer_markup(&mut self, token: u32) -> Result<Verdict, Error> {
         if let Err(found) = self.here().scanner.check_end(&self.bans) {
-            return self.steer_clear(found, token);
+            return self.reject_banned(found, token);
         }
         let mut next = Point { token, refusals: Refusals::default(), ..self.here().clone() };
-        next.scanner.mark_seam();
+        next.scanner.mark_boundary();
         self.points.push(next);
         Ok(Verdict::Accepted)
     }

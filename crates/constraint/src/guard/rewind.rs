@@ -28,12 +28,12 @@ pub(super) struct Refusals {
     /// Whether the last masks here left more than one token.
     pub has_choice: bool,
     /// Whether the avoided tokens had to be allowed again, because nothing else was left.
-    has_relented: bool,
+    avoidance_lifted: bool,
 }
 
 impl Refusals {
     fn can_avoid_another(&self) -> bool {
-        self.has_choice && !self.has_relented && self.avoided.len() < REWINDS_TO_ONE_POINT
+        self.has_choice && !self.avoidance_lifted && self.avoided.len() < REWINDS_TO_ONE_POINT
     }
 }
 
@@ -43,7 +43,7 @@ impl Guard {
         let here = self.here_mut();
         if !here.refusals.avoided.is_empty() {
             here.refusals.avoided.clear();
-            here.refusals.has_relented = true;
+            here.refusals.avoidance_lifted = true;
         } else if !here.json.as_mut().is_some_and(|json| json.steer_one_token()) {
             let hash = here.hash;
             self.dead_texts.insert(hash);
@@ -53,7 +53,7 @@ impl Guard {
     }
 
     /// Turns down `token`, which completes the banned text that was `found`.
-    pub(super) fn steer_clear(&mut self, found: Found, token: u32) -> Result<Verdict, Error> {
+    pub(super) fn reject_banned(&mut self, found: Found, token: u32) -> Result<Verdict, Error> {
         Ok(match self.rewind_to_start(found)? {
             Some(verdict) => verdict,
             None => self.refuse(token),

@@ -196,7 +196,7 @@ impl Document {
 }
 
 impl Escape {
-    fn after(self, byte: u8) -> Option<Self> {
+    pub fn after(self, byte: u8) -> Option<Self> {
         Some(match (self, byte) {
             (Self::None, b'\\') => Self::Backslash,
             (Self::Backslash, b'u') => Self::Unicode { digits: 0, code: 0 },

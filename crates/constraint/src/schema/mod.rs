@@ -12,11 +12,11 @@ mod tools;
 
 use std::collections::BTreeMap;
 
+use pellucid_problem::excerpt;
 use serde_json::{Map, Value, json};
 
 pub(crate) use tools::tool_call;
 
-use crate::error::excerpt;
 use crate::json::Digits;
 use crate::parser::Grammar;
 use crate::{Error, limits};
@@ -46,7 +46,7 @@ impl Schema {
             }
         };
         check_not_wrapped(&source)?;
-        rewrite::settle_draft(&mut source);
+        rewrite::normalize_draft(&mut source);
         references::check(&source)?;
         check_width(&mut source)?;
         numbers::check_constants(&mut source)?;
@@ -82,20 +82,22 @@ impl Schema {
 /// Turns llguidance's reason for refusing a schema into advice that a user can follow.
 pub(crate) fn refusal(reason: &str) -> Error {
     let unimplemented = reason.split_once("Unimplemented keys: [").and_then(|(_, rest)| rest.split_once(']'));
-    Error::constraint(if let Some((keywords, _)) = unimplemented {
+    if let Some((keywords, _)) = unimplemented {
         unenforceable(&keywords.replace('"', "`"))
     } else if reason.contains("oneOf constraints are not supported") {
-        "the schema uses `oneOf` with branches that may overlap, which cannot be enforced; use `anyOf`, or \
-         give each branch a required property with a `const` of its own"
-            .into()
+        let remedy = "use `anyOf`, or give each branch a required property with a `const` of its own";
+        Error::refusal(
+            "the schema uses `oneOf` with branches that may overlap, which cannot be enforced",
+            remedy,
+        )
     } else if reason.contains("schema too large") {
-        "the schema has more than 50000 parts once its `allOf` and `anyOf` are multiplied out; simplify it"
-            .into()
+        let text = "the schema has more than 50000 parts once its `allOf` and `anyOf` are multiplied out";
+        Error::refusal(text, "simplify it")
     } else if reason.contains("min/maxProperties only supported") {
         unenforceable("`minProperties` or `maxProperties` beside optional properties")
     } else {
-        format!("the schema cannot be enforced: {reason}")
-    })
+        Error::constraint(format!("the schema cannot be enforced: {reason}"))
+    }
 }
 
 /// As [`refusal`], for the reason that `source` did not compile. A required name that differs from the
@@ -117,17 +119,15 @@ pub(crate) fn refusal_of(source: &Value, reason: &str) -> Error {
         });
     });
     let Some((name, declared)) = undeclared else { return refusal(reason) };
-    Error::constraint(format!(
-        "the schema requires {name}, but allows only its `properties`, which are {declared}; \
-         declare it, or spell both with the same code points"
-    ))
+    Error::refusal(
+        format!("the schema requires {name}, but allows only its `properties`, which are {declared}"),
+        "declare it, or spell both with the same code points",
+    )
 }
 
-fn unenforceable(keywords: &str) -> String {
-    format!(
-        "the schema uses {keywords}, which cannot be enforced while generating; \
-         take that out, and check it on the reply instead"
-    )
+fn unenforceable(keywords: &str) -> Error {
+    let text = format!("the schema uses {keywords}, which cannot be enforced while generating");
+    Error::refusal(text, "take that out, and check it on the reply instead")
 }
 
 pub(crate) fn check_depth(schema: &Value) -> Result<(), Error> {
@@ -141,19 +141,19 @@ pub(crate) fn check_depth(schema: &Value) -> Result<(), Error> {
     if fits(schema, limits::SCHEMA_DEPTH) {
         return Ok(());
     }
-    Err(Error::constraint(format!(
-        "the schema is nested more than {} levels deep; move its inner parts under `$defs`",
-        limits::SCHEMA_DEPTH
-    )))
+    Err(Error::refusal(
+        format!("the schema is nested more than {} levels deep", limits::SCHEMA_DEPTH),
+        "move its inner parts under `$defs`",
+    ))
 }
 
 /// OpenAI's `{"name": …, "schema": …}` has no keyword that asserts anything, so it would allow any value.
 fn check_not_wrapped(source: &Value) -> Result<(), Error> {
     let is_of_wrapper = |key: &String| matches!(key.as_str(), "schema" | "name" | "description" | "strict");
     if source["schema"].is_object() && source.as_object().is_some_and(|keys| keys.keys().all(is_of_wrapper)) {
-        return Err(Error::constraint(
-            "this is a wrapper around a schema, and as a schema it would allow any value; give the value of its \
-             `schema` key",
+        return Err(Error::refusal(
+            "this is a wrapper around a schema, and as a schema it would allow any value",
+            "give the value of its `schema` key",
         ));
     }
     Ok(())
@@ -167,9 +167,10 @@ fn check_width(schema: &mut Value) -> Result<(), Error> {
     if widest <= limit {
         return Ok(());
     }
-    Err(Error::constraint(format!(
-        "an object in the schema has {widest} properties, but the limit is {limit}; group them into smaller objects"
-    )))
+    Err(Error::refusal(
+        format!("an object in the schema has {widest} properties, but the limit is {limit}"),
+        "group them into smaller objects",
+    ))
 }
 
 /// Visits `schema` and everything in it that may be a schema, inner ones first. A `$ref` can point under any

@@ -11,7 +11,7 @@ const LARGEST_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 pub(super) fn restate_bounds(schema: &mut Keywords) {
     make_bounds_inclusive(schema);
-    draw_in_huge_bounds(schema);
+    clamp_huge_bounds(schema);
     admit_shortened_bounds(schema);
 }
 
@@ -33,15 +33,16 @@ pub(super) fn check_constants(root: &mut Value) -> Result<(), Error> {
         found = found.take().or_else(|| constants.find_map(inexact).cloned());
     });
     found.map_or(Ok(()), |number| {
-        Err(Error::constraint(format!(
-            "the schema's `const` or `enum` holds {number}, but integers are exact only up to 2^53; make it a string"
-        )))
+        Err(Error::refusal(
+            format!("the schema's `const` or `enum` holds {number}, but integers are exact only up to 2^53"),
+            "make it a string",
+        ))
     })
 }
 
 /// A huge bound may have been rounded outwards, and llguidance needs its whole part to fit in 64 bits.
 /// Generated schemas often give the range of a `long` or a `double`.
-fn draw_in_huge_bounds(schema: &mut Keywords) {
+fn clamp_huge_bounds(schema: &mut Keywords) {
     for (keyword, outwards) in [("minimum", -1.0), ("maximum", 1.0)] {
         let size = schema.get(keyword).and_then(Value::as_f64).map(|bound| bound * outwards);
         if let Some(size) = size.filter(|&size| size > LARGEST_EXACT) {

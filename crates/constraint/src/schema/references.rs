@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use pellucid_problem::excerpt;
 use serde_json::Value;
 
 use super::for_each_subschema;
-use crate::error::excerpt;
 use crate::{Error, limits};
 
 /// Refuses references that leave the schema, that loop without consuming any input, or that multiply into
@@ -21,12 +21,10 @@ pub(super) fn check(root: &Value) -> Result<(), Error> {
 
     references.sort();
     references.dedup();
-    if references.len() > limits::SCHEMA_REFERENCES {
-        return Err(Error::constraint(format!(
-            "the schema refers to {} definitions, but the limit is {}; leave out those that it does not need",
-            references.len(),
-            limits::SCHEMA_REFERENCES
-        )));
+    let (count, limit) = (references.len(), limits::SCHEMA_REFERENCES);
+    if count > limit {
+        let text = format!("the schema refers to {count} definitions, but the limit is {limit}");
+        return Err(Error::refusal(text, "leave out those that it does not need"));
     }
 
     let mut counter = BranchCounter { root, counts: HashMap::new() };
@@ -35,11 +33,13 @@ pub(super) fn check(root: &Value) -> Result<(), Error> {
         // A schema may name a part of itself by its `$id`. The libraries, which are offline, judge those.
         let may_be_inside = document.is_empty() || (!ids.is_empty() && !document.contains("://"));
         if !may_be_inside && !ids.iter().any(|id| id.trim_end_matches('#') == document) {
-            return Err(Error::constraint(format!(
-                "the schema's `$ref` to `{}` points outside it, and is never fetched; \
-                 copy that schema under `$defs`",
-                excerpt(reference, 200)
-            )));
+            return Err(Error::refusal(
+                format!(
+                    "the schema's `$ref` to `{}` points outside it, and is never fetched",
+                    excerpt(reference, 200)
+                ),
+                "copy that schema under `$defs`",
+            ));
         }
         counter.behind(reference)?;
     }
@@ -59,18 +59,20 @@ struct BranchCounter<'a> {
 
 impl<'a> BranchCounter<'a> {
     fn behind(&mut self, reference: &'a str) -> Result<usize, Error> {
-        let refuse = |fault: String| {
-            Error::constraint(format!("the schema's `$ref` to `{}` {fault}", excerpt(reference, 200)))
+        let refuse = |fault: &str| {
+            Error::refusal(
+                format!("the schema's `$ref` to `{}` {fault}", excerpt(reference, 200)),
+                "simplify it",
+            )
         };
         if let Some(known) = self.counts.get(reference) {
-            return known
-                .ok_or_else(|| refuse("leads back to itself with no object or array in between".into()));
+            return known.ok_or_else(|| refuse("leads back to itself with no object or array in between"));
         }
         self.counts.insert(reference, None);
         let count = resolve(self.root, reference).map_or(Ok(1), |target| self.within(target))?;
         if count > limits::SCHEMA_BRANCHES {
             let limit = limits::SCHEMA_BRANCHES;
-            return Err(refuse(format!("stands for more than {limit} subschemas of one value; simplify it")));
+            return Err(refuse(&format!("stands for more than {limit} subschemas of one value")));
         }
         self.counts.insert(reference, Some(count));
         Ok(count)

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use pellucid_problem::excerpt;
 use serde_json::{Value, json};
 
 use super::{Keywords, for_each_subschema, numbers, pattern, references, required_names};
-use crate::error::excerpt;
 
 /// Leaves `$schema` only where it names a draft: any other would have to be fetched. A schema that names
 /// none is read as 2020-12, in whichever draft's manner it is written.
-pub(super) fn settle_draft(root: &mut Value) {
+pub(super) fn normalize_draft(root: &mut Value) {
     const DRAFTS: [&str; 5] = [
         "http://json-schema.org/draft-04/schema",
         "http://json-schema.org/draft-06/schema",
@@ -80,9 +80,9 @@ pub(super) fn for_generation(source: &Value, warnings: &mut Vec<String>) -> Valu
     warnings.extend(newer_keywords(&mut generated));
     let mut unknown_formats = Vec::new();
     for_each_subschema(&mut generated, &mut |schema| {
-        drop_idle_keywords(schema);
+        drop_no_op_keywords(schema);
         numbers::restate_bounds(schema);
-        untangle_tagged_union(schema, source);
+        tagged_union_to_any_of(schema, source);
         translate_patterns(schema);
         unknown_formats.extend(translate_format(schema));
     });
@@ -95,7 +95,7 @@ pub(super) fn for_generation(source: &Value, warnings: &mut Vec<String>) -> Valu
 }
 
 /// Removes what asks for nothing, and `x-guidance`, which would replace our options.
-fn drop_idle_keywords(schema: &mut Keywords) {
+fn drop_no_op_keywords(schema: &mut Keywords) {
     let allows_all = |value: &Value| *value == json!(true) || *value == json!({});
     let has_one_item_at_most = schema.get("maxItems").and_then(Value::as_u64).is_some_and(|most| most < 2);
     let has_condition = schema.contains_key("if");
@@ -126,7 +126,7 @@ pub(super) fn also(schema: &mut Keywords, other: Value) {
 
 /// Turns `oneOf` into `anyOf` where a property tells the branches apart, as in Pydantic's discriminated
 /// unions. llguidance does the same, but does not look behind a `$ref`.
-fn untangle_tagged_union(schema: &mut Keywords, root: &Value) {
+fn tagged_union_to_any_of(schema: &mut Keywords, root: &Value) {
     let Some(Value::Array(branches)) = schema.get("oneOf") else { return };
     let targets: Option<Vec<&Keywords>> = branches
         .iter()

@@ -10,14 +10,14 @@ use crate::{Error, Tool};
 /// A schema for `{"name": …, arguments_key: …}` that holds the arguments to the named tool's own schema.
 pub(crate) fn tool_call(tools: &[Tool], arguments_key: &str) -> Result<Value, Error> {
     if tools.is_empty() {
-        return Err(Error::constraint("a tool call is required, but there are no tools; give at least one"));
+        return Err(Error::refusal("a tool call is required, but there are no tools", "give at least one"));
     }
     let mut names = HashSet::new();
     let mut definitions = Map::new();
     let mut calls = Vec::new();
     for (number, Tool { name, parameters }) in tools.iter().enumerate() {
         if !names.insert(name) {
-            return Err(Error::constraint(format!("two tools are named `{name}`; rename one")));
+            return Err(Error::refusal(format!("two tools are named `{name}`"), "rename one"));
         }
         let place = format!("#/$defs/tool{number}");
         let arguments = embedded(parameters, &place).ok_or_else(|| {

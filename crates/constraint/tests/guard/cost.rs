@@ -11,11 +11,8 @@ use crate::harness::{Draw, GPT2, Random, public_data, real_schemas};
 #[test]
 #[ignore = "slow: a benchmark"]
 fn print_the_cost_of_a_step() {
-    let (Some(schemas), Some(prose), Some(gbnf)) =
-        (real_schemas(), public_data("wikitext-2.txt"), public_data("grammars/json.gbnf"))
-    else {
-        return;
-    };
+    let schemas = real_schemas("schemas.jsonl");
+    let (prose, gbnf) = (public_data("wikitext-2.txt"), public_data("grammars/json.gbnf"));
     let compiler = &GPT2.compiler;
     report("first constraint", vec![timed(|| compiler.compile(&Spec::JsonObject)).1]);
 

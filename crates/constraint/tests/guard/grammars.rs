@@ -75,8 +75,21 @@ fn gbnf_has_all_its_notation() {
 }
 
 #[test]
-fn llama_cpps_example_grammars_keep_their_languages() {
-    let Some(folder) = public_data("grammars") else { return };
+fn a_gbnf_file_with_several_rules_keeps_its_language() {
+    let source = r#"
+# Settings, one a line
+root    ::= (name " = " value "\n")+
+name    ::= [a-zа-я] [a-zа-я0-9_]*
+value   ::= [0-9]+ ("." [0-9]{1,2})? |
+            "[" ( value ("," " "? value)* )? "]"   # lists nest
+"#;
+    check(&grammar(source), &["a1 = 2.50\nключ = [1, [],[3]]\n"], &["a = [1\n", "1 = 1\n", "a = 1.234\n"]);
+}
+
+#[test]
+#[ignore = "needs PELLUCID_TEST_DATA"]
+fn the_grammars_in_the_public_data_keep_their_languages() {
+    let folder = public_data("grammars");
     let examples = [
         ("arithmetic", "(a1 +2)*b= 3\nx=y\n", "a+=1\n"),
         ("chess", "1. e4 e5\n2. Nf3 O-O-O+\n", "1. e4 e9\n2. a3 a6\n"),

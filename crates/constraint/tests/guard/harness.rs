@@ -215,18 +215,13 @@ pub fn owned(texts: &[&str]) -> Vec<String> {
 }
 
 /// A path in the public test data, which is not part of the repository.
-pub fn public_data(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PELLUCID_TEST_DATA").map(|folder| PathBuf::from(folder).join(name));
-    let path = path.filter(|path| path.exists());
-    if path.is_none() {
-        eprintln!("skipped: $PELLUCID_TEST_DATA/{name} is missing");
-    }
-    path
+pub fn public_data(name: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("PELLUCID_TEST_DATA").expect("PELLUCID_TEST_DATA is set")).join(name)
 }
 
-/// The schemas of JSONSchemaBench, with their names.
-pub fn real_schemas() -> Option<Vec<(String, Value)>> {
-    let lines = std::fs::read_to_string(public_data("schemas.jsonl")?).unwrap();
+/// Schemas of JSONSchemaBench, with their names.
+pub fn real_schemas(file: &str) -> Vec<(String, Value)> {
+    let lines = std::fs::read_to_string(public_data(file)).unwrap();
     let rows = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    Some(rows.map(|row| (row["name"].as_str().unwrap().to_owned(), row["schema"].clone())).collect())
+    rows.map(|row| (row["name"].as_str().unwrap().to_owned(), row["schema"].clone())).collect()
 }

@@ -129,7 +129,7 @@ fn bans_that_cannot_be_enforced_are_refused() {
         (banning(&[], &["[ab]{0,40}a[ab]{40}"]), "ban_regex", "automaton"),
     ] {
         let Err(Error::Ban { field, message }) = BanList::new(&spec) else { panic!("{fault}") };
-        assert!(field == expected_field && message.contains(fault), "{message}");
+        assert!(field == expected_field && message.to_string().contains(fault), "{message}");
     }
     let beyond = BanList::new(&BanSpec { token_ids: vec![259], ..BanSpec::default() }).unwrap();
     let refused = BYTES.compiler.guard(&[beyond.into()]).err().unwrap();

@@ -3,36 +3,61 @@
 use std::fmt::Write;
 
 use pellucid_constraint::Spec;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{BYTES, GPT2, Random, banning, real_schemas};
 use crate::strict::assert_valid;
 
 const BUDGETS: [usize; 3] = [32, 64, 256];
 
+/// A schema in the manner of the public ones, for a clone that lacks those.
+fn order() -> Vec<(String, Value)> {
+    let schema = json!({
+        "$schema": "http://json-schema.org/draft-04/schema#",
+        "definitions": {"line": {"type": "object", "required": ["sku"], "properties": {
+            "sku": {"type": "string", "pattern": "^[A-Z]{2}-[0-9]+$"},
+            "count": {"type": "integer", "minimum": 1},
+        }}},
+        "type": "object",
+        "properties": {
+            "state": {"enum": ["open", "paid"]},
+            "lines": {"type": "array", "minItems": 1, "items": {"$ref": "#/definitions/line"}},
+            "note": {"type": ["string", "null"], "maxLength": 20},
+        },
+        "required": ["state", "lines"],
+    });
+    vec![("order".into(), schema)]
+}
+
 #[test]
-fn a_sample_of_real_schemas_gets_valid_replies() {
-    if let Some(answered) = answer_every(15) {
-        assert!(answered.iter().all(|&count| count >= 15), "{answered:?} of 20");
-    }
+fn an_ordinary_schema_gets_valid_replies_with_and_without_bans() {
+    assert_eq!(answer(order()), [1; 3]);
+    assert_eq!(answer_under_bans(order()), 1);
+}
+
+#[test]
+#[ignore = "needs PELLUCID_TEST_DATA"]
+fn a_sample_of_the_public_data_gets_valid_replies_with_and_without_bans() {
+    let sample = |stride| real_schemas("schemas.jsonl").into_iter().step_by(stride).collect();
+    let answered = answer(sample(15));
+    assert!(answered.iter().all(|&count| count >= 15), "{answered:?} of 20");
+    assert!(answer_under_bans(sample(10)) >= 25);
 }
 
 /// `PELLUCID_DUMP=FILE` keeps the replies as JSON Lines, for another validator to check.
 #[test]
 #[ignore = "slow: 300 schemas at three budgets"]
 fn nearly_every_real_schema_is_answered_and_none_invalidly() {
-    if let Some([tight, middle, ample]) = answer_every(1) {
-        assert!(tight >= 260 && middle >= 275 && ample >= 280);
-    }
+    let [tight, middle, ample] = answer(real_schemas("schemas.jsonl"));
+    assert!(tight >= 260 && middle >= 275 && ample >= 280);
 }
 
 /// With so little to write with, the ending has to work its way around the bans.
-#[test]
-fn real_schemas_close_in_time_under_bans() {
+fn answer_under_bans(schemas: Vec<(String, Value)>) -> usize {
     let bans = banning(&["00", "[]", "\"\"", "the"], &[r"\b[a-c]\b"]);
     let banned = regex::Regex::new(r#"(?i)00|\[\]|""|the|(?-u:\b)[a-c](?-u:\b)"#).unwrap();
     let mut answered = 0;
-    for (number, (name, schema)) in real_schemas().into_iter().flatten().enumerate().step_by(10) {
+    for (number, (name, schema)) in schemas.into_iter().enumerate() {
         let Ok(constraint) = BYTES.compiler.compile(&Spec::JsonSchema(schema.clone())) else { continue };
         let mut guard = BYTES.guard(None, &bans);
         let Some(needed) = guard.tokens_needed(&constraint).unwrap() else { continue };
@@ -43,14 +68,14 @@ fn real_schemas_close_in_time_under_bans() {
         assert!(!banned.is_match(&reply.text), "{name}: {}", reply.text);
         answered += 1;
     }
-    assert!(answered >= 25 || real_schemas().is_none());
+    answered
 }
 
-/// How many of every `stride`th schema were answered at each budget, by each of two models.
-fn answer_every(stride: usize) -> Option<[usize; 3]> {
+/// How many of the schemas were answered at each budget, by each of two models.
+fn answer(schemas: Vec<(String, Value)>) -> [usize; 3] {
     let mut answered = [0; 3];
     let mut dump = String::new();
-    for (number, (name, schema)) in real_schemas()?.into_iter().enumerate().step_by(stride) {
+    for (number, (name, schema)) in schemas.into_iter().enumerate() {
         let compiled = GPT2.compiler.compile(&Spec::JsonSchema(schema.clone()));
         let Ok(constraint) = compiled.inspect_err(|error| println!("{name} is refused: {error}")) else {
             continue;
@@ -75,5 +100,5 @@ fn answer_every(stride: usize) -> Option<[usize; 3]> {
     if let Some(path) = std::env::var_os("PELLUCID_DUMP") {
         std::fs::write(path, dump).unwrap();
     }
-    Some(answered)
+    answered
 }
