@@ -13,7 +13,7 @@ use crate::prompt::too_long;
 use crate::request::ModelDefaults;
 use crate::runtime::{Runtime, Watch, lock};
 use crate::tokenizer::check_ids;
-use crate::{Error, Handle, Result, Speculate, Stats, Summary, Tokenizer};
+use crate::{Error, Handle, Prompt, Request, Result, Speculate, Stats, Summary, Tokenizer};
 
 /// How many prompts [`Engine::next`] remembers the logits of.
 const RECENT_PROMPTS: usize = 8;
@@ -100,6 +100,15 @@ impl Engine {
         }
         check_ids("prompt", tokens, self.shared.defaults.vocab)?;
         self.shared.runtime.check_room(tokens.len())
+    }
+
+    /// As [`Tokenizer::prompt`], but a text that is far past the context is refused without tokenizing all
+    /// of it. The prompt may still be too long to run.
+    ///
+    /// # Errors
+    /// If the request is invalid or far too long, or the chat template refuses it.
+    pub fn prompt(&self, request: &Request) -> Result<Prompt> {
+        self.tokenizer().prompt_within(self.context(), request)
     }
 
     /// The ids of a raw prompt. See [`Tokenizer::tokenize`].

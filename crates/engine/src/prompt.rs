@@ -10,8 +10,7 @@ use crate::request::{ModelDefaults, Resolved};
 use crate::runtime::common_prefix;
 use crate::tokenizer::Template;
 use crate::{
-    ContextOverflow, Engine, Error, ErrorKind, Input, Message, Request, Result, Role, Settings, Tokenizer,
-    ToolChoice,
+    ContextOverflow, Error, ErrorKind, Input, Message, Request, Result, Role, Settings, Tokenizer, ToolChoice,
 };
 
 /// Exactly what a model is given.
@@ -45,17 +44,6 @@ impl Manner {
     }
 }
 
-impl Engine {
-    /// As [`Tokenizer::prompt`], but a text that is far past the context is refused without tokenizing all
-    /// of it. The prompt may still be too long to run.
-    ///
-    /// # Errors
-    /// If the request is invalid or far too long, or the chat template refuses it.
-    pub fn prompt(&self, request: &Request) -> Result<Prompt> {
-        self.tokenizer().prompt_in(Manner::within(self.context()), request)
-    }
-}
-
 impl Tokenizer {
     /// The prompt that a request would give the model, however long it is.
     ///
@@ -72,6 +60,11 @@ impl Tokenizer {
     /// If the request is invalid, or the chat template refuses it.
     pub fn prompt_without_turn(&self, request: &Request) -> Result<Prompt> {
         self.prompt_in(Manner { opens_turn: false, ..Manner::WHOLE }, request)
+    }
+
+    /// The prompt, unless its text is far past `context`.
+    pub(crate) fn prompt_within(&self, context: usize, request: &Request) -> Result<Prompt> {
+        self.prompt_in(Manner::within(context), request)
     }
 
     fn prompt_in(&self, manner: Manner, request: &Request) -> Result<Prompt> {
