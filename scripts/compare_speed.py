@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures speed and peak memory beside llama.cpp, and prints the table of docs/performance.md.
+"""Measures speed and peak memory beside llama.cpp, and prints the table of docs/evidence.md.
 
     cargo build --release
     scripts/compare_speed.py PEER

@@ -51,7 +51,9 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-@pytest.mark.parametrize("page", ["docs/commands.md", "docs/explorer.md"])
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name
+)
 def test_transcripts_are_what_the_commands_print(page, shell):
     transcripts = [part for block in blocks(page, "console") for part in block.split("$ ")[1:]]
     assert transcripts
