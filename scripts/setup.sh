@@ -1,6 +1,6 @@
 # Installs what the test scripts need. They source this from the repository's root.
 
-# Public data that is not ours to ship; docs/testing.md lists it. Tests that need a missing file say so and skip.
+# Public data that is not ours to ship; docs/testing.md lists it. Without it, its tests show as ignored or skipped.
 export PELLUCID_TEST_DATA=${PELLUCID_TEST_DATA:-$PWD/../shared/data}
 
 # need_program PROGRAM DEBIAN_PACKAGE...: installs it if that takes no password, and otherwise says what to do.
@@ -36,6 +36,12 @@ use_conda_rust() {
 
 # On Linux the Python module builds with the rest, so that nothing is compiled twice.
 if [ "$(uname)" = Linux ]; then packages=(--workspace); else packages=(--workspace --exclude pellucid-python); fi
+
+# A Rust test that needs a folder is ignored by default, and has the folder's word in its name. These are the words
+# of the folders that are here, and the arguments that leave out the rest.
+present=() absent=()
+if [ -d "$PELLUCID_TEST_DATA" ]; then present+=(public_data); else absent+=(--skip public_data); fi
+if [ -d "${PELLUCID_PEER:-}" ]; then present+=(peer); else absent+=(--skip peer); fi
 
 # build_for_python: builds the program, the examples and the Python module for the tests that pytest runs.
 build_for_python() {
