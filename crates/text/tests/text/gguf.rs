@@ -4,7 +4,7 @@ use pellucid_checkpoint::Checkpoint;
 use pellucid_text::{ChatTemplate, Encode, Tokenizer, Utf8Decoder};
 use serde_json::{Value, json};
 
-use crate::support::{load, peer, public_data, read};
+use crate::support::{load, read, within};
 
 /// Checks llama.cpp's test vectors, which lie beside the vocabulary, and that each decodes to its text.
 fn assert_vectors(path: &Path) {
@@ -25,25 +25,32 @@ fn assert_vectors(path: &Path) {
 }
 
 #[test]
-fn public_vectors_tokenize_exactly_and_decode_token_by_token() {
-    let Some(folder) = public_data("vocab") else { return };
+#[ignore = "needs PELLUCID_TEST_DATA"]
+fn public_data_tokenizes_exactly_and_decodes_token_by_token() {
+    let folder = within("PELLUCID_TEST_DATA", "vocab");
     for name in ["gpt-2", "llama-spm", "phi-3"] {
         assert_vectors(&folder.join(format!("ggml-vocab-{name}.gguf")));
     }
 }
 
 #[test]
-fn llama_cpps_vectors_tokenize_exactly() {
-    let Some(folder) = peer("source/models") else { return };
+#[ignore = "needs PELLUCID_PEER"]
+fn the_peers_vectors_tokenize_exactly() {
+    let folder = within("PELLUCID_PEER", "source/models");
     for name in ["qwen2", "llama-bpe", "starcoder", "refact", "command-r"] {
         assert_vectors(&folder.join(format!("ggml-vocab-{name}.gguf")));
     }
 }
 
 #[test]
-fn hello_world_in_qwens_vocabulary() {
-    let Some(path) = peer("source/models/ggml-vocab-qwen2.gguf") else { return };
-    assert_eq!(load(path).encode("Hello, world!"), [9707, 11, 1879, 0]);
+fn a_converted_vocabulary_gives_the_ids_of_its_tokenizer_json() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures");
+    let text = read(fixtures.join("prose.txt")) + " 12345 naïve\t🦀<|endoftext|>";
+    let converted = load(fixtures.join("gguf/llama3.gguf"));
+    let ids = converted.encode(&text);
+    assert_eq!(ids, load(fixtures.join("models/llama3")).encode(&text));
+    assert!(ids.len() < text.len() && ids.ends_with(&[0]));
+    assert!(converted.decode(&ids[..ids.len() - 1]) + "<|endoftext|>" == text);
 }
 
 /// Appends a GGUF value, and returns its type.

@@ -2,7 +2,7 @@ use pellucid_text::{Chat, ChatTemplate, Prompt, RowTemplate, Tokenizer};
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::support::{SMOLLM2, cached, controls, data, message, read, render, seeded, tiny};
+use crate::support::{SMOLLM2, controls, data, downloaded, message, read, render, seeded, tiny};
 
 fn chatml() -> Tokenizer {
     Tokenizer::bytes_only(&["<|im_end|>", "<|im_start|>", "<|user|>", "</think>"])
@@ -14,7 +14,7 @@ fn user_text(prompt: &Prompt) -> Vec<&str> {
 
 #[test]
 fn a_typed_control_token_stays_text_in_a_chat_but_not_in_a_raw_prompt() {
-    let Some(checkpoint) = cached(SMOLLM2) else { return };
+    let checkpoint = downloaded(SMOLLM2);
     let tokenizer = Tokenizer::load(&checkpoint).unwrap();
     let template = ChatTemplate::load(&checkpoint, &tokenizer).unwrap().unwrap();
     let prompt = |text| render(template.source(), &[message("user", text)], &tokenizer).unwrap();

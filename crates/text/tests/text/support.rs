@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use pellucid_checkpoint::Checkpoint;
+use pellucid_checkpoint::{Checkpoint, Hub, Want, resolve};
 use pellucid_text::{Chat, ChatTemplate, Prompt, Tokenizer};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
@@ -37,19 +37,15 @@ pub fn public_data(name: &str) -> Option<PathBuf> {
     or_skip(path, &format!("$PELLUCID_TEST_DATA/{name}"))
 }
 
-pub fn peer(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PELLUCID_PEER").map(|peer| Path::new(&peer).join(name));
-    or_skip(path, &format!("$PELLUCID_PEER/{name}"))
+/// A path within the folder that an environment variable names.
+pub fn within(variable: &str, name: &str) -> PathBuf {
+    Path::new(&std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set"))).join(name)
 }
 
-/// A model from the hub's cache.
-pub fn cached(name: &str) -> Option<Checkpoint> {
-    let home = std::env::var_os("HF_HOME").map(PathBuf::from);
-    let home = home.or_else(|| Some(std::env::home_dir()?.join(".cache/huggingface")))?;
-    let model = home.join("hub").join(format!("models--{}", name.replace('/', "--")));
-    let commit = std::fs::read_to_string(model.join("refs/main")).ok();
-    let folder = or_skip(commit.map(|commit| model.join("snapshots").join(commit.trim())), name)?;
-    Some(Checkpoint::open_without_weights(folder).unwrap())
+/// A model's tokenizer and template, which are downloaded once.
+pub fn downloaded(name: &str) -> Checkpoint {
+    let folder = resolve(name, Want::Tokenizer, &Hub::from_env().unwrap(), |_| {}).unwrap();
+    Checkpoint::open_without_weights(folder).unwrap()
 }
 
 pub fn load(path: impl AsRef<Path>) -> Tokenizer {

@@ -2,7 +2,7 @@ use pellucid_text::{Encode, Tokenizer, Utf8Decoder};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::support::{GPT2, SMOLLM2, cached, data, load, peer, read, read_json, seeded, tiny};
+use crate::support::{GPT2, SMOLLM2, data, downloaded, load, read, read_json, seeded, tiny, within};
 
 const STYLES: [&str; 4] = ["split", "prepend", "metaspace", "replace"];
 
@@ -29,7 +29,7 @@ fn every_style_gives_the_reference_ids_with_no_truncation_or_padding() {
 #[test]
 fn real_tokenizers_give_the_reference_ids() {
     for (name, eos) in [(SMOLLM2, 2), (GPT2, 50256)] {
-        let Some(checkpoint) = cached(name) else { continue };
+        let checkpoint = downloaded(name);
         let tokenizer = Tokenizer::load(&checkpoint).unwrap();
         assert_recorded_ids(&tokenizer, name);
         assert_eq!(tokenizer.eos(), Some(eos));
@@ -38,8 +38,9 @@ fn real_tokenizers_give_the_reference_ids() {
 }
 
 #[test]
-fn a_gguf_gives_the_ids_of_its_tokenizer_json() {
-    let Some(path) = peer("gguf/smollm2-135m-Q8_0.gguf") else { return };
+#[ignore = "needs PELLUCID_PEER"]
+fn the_peers_gguf_gives_the_ids_of_its_tokenizer_json() {
+    let path = within("PELLUCID_PEER", "gguf/smollm2-135m-Q8_0.gguf");
     assert_recorded_ids(&load(path), SMOLLM2);
 }
 
@@ -128,7 +129,7 @@ fn a_bad_tokenizer_json_is_refused_with_the_cause() {
 
 #[test]
 fn a_character_split_across_tokens_comes_out_whole() {
-    let Some(checkpoint) = cached(GPT2) else { return };
+    let checkpoint = downloaded(GPT2);
     let tokenizer = Tokenizer::load(&checkpoint).unwrap();
     let mut decoder = Utf8Decoder::default();
     let pieces: Vec<_> =
