@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use crate::tensor::Weights;
 use crate::text::read_checkpoint_text;
-use crate::{DType, Error, Metadata, Result, TensorInfo, folder, gguf, json, safetensors};
+use crate::{Error, Metadata, Result, TensorInfo, folder, gguf, json, safetensors};
 
 /// An open model: a folder as transformers saves it, or a GGUF file. Any thread may read from it.
 #[derive(Debug)]
@@ -94,9 +94,7 @@ impl Checkpoint {
 
     /// Fills `out` with the stored bytes of one of this checkpoint's tensors, from `byte_offset` on.
     pub fn read(&self, tensor: &TensorInfo, byte_offset: usize, out: &mut [u8]) -> Result<()> {
-        if let DType::Other(dtype) = &tensor.dtype {
-            return Err(Error::UnsupportedType { tensor: tensor.name.clone(), dtype: dtype.clone() });
-        }
+        tensor.format()?;
         if byte_offset.checked_add(out.len()).is_none_or(|end| end > tensor.byte_len) {
             return Err(Error::OutOfBounds {
                 tensor: tensor.name.clone(),

@@ -27,8 +27,8 @@ pub enum Error {
 
     /// A tensor that was read has a type that we cannot compute with.
     #[error(
-        "the tensor `{tensor}` has the unsupported type {dtype}\n  \
-         use a file with F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K or Q6_K weights"
+        "the tensor `{tensor}` has the unsupported type {dtype}\n  use a file whose types are among {:?}",
+        crate::Format::ALL
     )]
     UnsupportedType { tensor: String, dtype: String },
 

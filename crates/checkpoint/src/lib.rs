@@ -25,5 +25,6 @@ pub use dtype::DType;
 pub use error::{Error, Result};
 pub use gguf::{FromValue, Metadata, Value};
 pub use hub::{CachedModel, Hub, Progress, Want, pull, resolve};
+pub use pellucid_formats::Format;
 pub use tensor::TensorInfo;
 pub use text::{decode_text, read_text};

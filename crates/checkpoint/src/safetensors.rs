@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::folder::is_plain_relative;
 use crate::tensor::{WeightFile, Weights};
-use crate::{DType, Error, Result, TensorInfo, json};
+use crate::{DType, Error, Format, Result, TensorInfo, json};
 
 pub(crate) const SINGLE: &str = "model.safetensors";
 pub(crate) const INDEX: &str = "model.safetensors.index.json";
@@ -90,9 +90,9 @@ fn add_file(weights: &mut Weights, path: &Path) -> Result<()> {
     let tensors = header.tensors().into_iter().map(|(name, info)| TensorInfo {
         name,
         dtype: match info.dtype {
-            Dtype::F32 => DType::F32,
-            Dtype::F16 => DType::F16,
-            Dtype::BF16 => DType::BF16,
+            Dtype::F32 => DType::Supported(Format::F32),
+            Dtype::F16 => DType::Supported(Format::F16),
+            Dtype::BF16 => DType::Supported(Format::BF16),
             other => DType::Other(format!("{other:?}")),
         },
         shape: info.shape.clone(),

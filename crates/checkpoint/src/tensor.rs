@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
-use crate::{DType, Error, Result};
+use crate::{DType, Error, Format, Result};
 
 /// A tensor's description. Its bytes come from [`Checkpoint::read`](crate::Checkpoint::read).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +20,18 @@ pub struct TensorInfo {
     pub byte_len: usize,
     pub(crate) file: usize,
     pub(crate) offset: u64,
+}
+
+impl TensorInfo {
+    /// Its format, or an error that names the type which we cannot compute with.
+    pub fn format(&self) -> Result<Format> {
+        match &self.dtype {
+            DType::Supported(format) => Ok(*format),
+            DType::Other(dtype) => {
+                Err(Error::UnsupportedType { tensor: self.name.clone(), dtype: dtype.clone() })
+            }
+        }
+    }
 }
 
 /// An open file of weights.

@@ -13,7 +13,7 @@ use crate::engine::{Engine, ServerBans, Shared};
 use crate::hex::hex;
 use crate::models::{check_supported, resolve};
 use crate::request::ModelDefaults;
-use crate::runtime::{Limits, Runtime};
+use crate::runtime::{Capacity, Runtime};
 use crate::{EngineOptions, Error, Isa, KvType, Progress, Quantize, Result, Speculate, Summary, Tokenizer};
 
 /// Raised by any change that gives another reply for the same logits, settings and seed.
@@ -184,7 +184,7 @@ impl EngineBuilder {
             ..tokenizer.defaults()
         };
         Ok(Engine::new(Shared {
-            runtime: Runtime::start(model, self.limits(&shape)?)?,
+            runtime: Runtime::start(model, self.capacity(&shape)?)?,
             compiler: Compiler::new(Arc::clone(tokenizer.text()), tokenizer.end_ids()),
             fingerprint: fingerprint(digest, &tokenizer),
             server_bans: compile_bans(self.bans)?,
@@ -211,7 +211,7 @@ impl EngineBuilder {
         }
     }
 
-    fn limits(&self, shape: &Shape) -> Result<Limits> {
+    fn capacity(&self, shape: &Shape) -> Result<Capacity> {
         let pages_in = |bytes: u64| (bytes / shape.page_bytes.max(1) as u64).min(u32::MAX.into()) as usize;
         let (kv_pages, idle_pages) = match self.options.kv_memory {
             Some(bytes) if pages_in(bytes) == 0 => {
@@ -225,7 +225,7 @@ impl EngineBuilder {
                 (pages_in(bytes).max(1), pages_in(IDLE_MEMORY).min(IDLE_PAGES))
             }
         };
-        Ok(Limits {
+        Ok(Capacity {
             kv_pages,
             idle_pages,
             prefill_chunk: self.options.prefill_chunk.unwrap_or(PREFILL_CHUNK),

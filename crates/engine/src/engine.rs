@@ -11,7 +11,7 @@ use pellucid_problem::Problem;
 
 use crate::prompt::too_long;
 use crate::request::ModelDefaults;
-use crate::runtime::{Runtime, Watch, lock};
+use crate::runtime::{Observation, Runtime, lock};
 use crate::tokenizer::check_ids;
 use crate::{Error, Handle, Prompt, Request, Result, Speculate, Stats, Summary, Tokenizer};
 
@@ -81,9 +81,11 @@ impl Engine {
     pub(crate) fn logits_after(&self, tokens: &[u32]) -> Result<Arc<[f32]>> {
         self.check_tokens(tokens)?;
         let vocab = self.shared.defaults.vocab;
-        let watch = Watch { tokens: tokens.to_vec(), logits_from: tokens.len() - 1, taps: None };
-        let (mut rows, _) =
-            self.shared.runtime.observe(watch, &self.cancelled, move |_, row, _| Ok(row[..vocab].into()))?;
+        let observation = Observation { tokens: tokens.to_vec(), logits_from: tokens.len() - 1, taps: None };
+        let (mut rows, _) = self
+            .shared
+            .runtime
+            .observe(observation, &self.cancelled, move |_, row, _| Ok(row[..vocab].into()))?;
         Ok(rows.swap_remove(0))
     }
 

@@ -126,8 +126,8 @@ impl From<pellucid_model::ModelError> for Error {
     fn from(error: pellucid_model::ModelError) -> Self {
         match error {
             pellucid_model::ModelError::Checkpoint(error) => error.into(),
-            pellucid_model::ModelError::Options(message) => Self::new(ErrorKind::Invalid, message),
-            other => Self::new(ErrorKind::Model, other.to_string()),
+            pellucid_model::ModelError::Options(problem) => Self::new(ErrorKind::Invalid, problem),
+            pellucid_model::ModelError::Model(problem) => Self::new(ErrorKind::Model, problem),
         }
     }
 }

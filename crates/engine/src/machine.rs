@@ -21,7 +21,7 @@ impl MachineLimits {
     /// If the engine has no neural model, or threads cannot be started.
     pub fn measure(engine: &Engine) -> Result<Self> {
         let no_kernels = || Error::new(ErrorKind::Invalid, "only a neural model has kernels to measure");
-        let limits = pellucid_model::measure_limits(engine.summary().ok_or_else(no_kernels)?)?;
+        let limits = pellucid_model::measure_peak_rates(engine.summary().ok_or_else(no_kernels)?)?;
         Ok(Self { bytes_per_s: limits.bytes_per_s, flops_per_s: limits.flops_per_s })
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::runtime::Watch;
+use crate::runtime::Observation;
 use crate::{Engine, Result};
 
 /// The model's view of each token of a text.
@@ -46,9 +46,10 @@ impl Engine {
         }
 
         let (following, vocab) = (tokens[1..].to_vec(), self.shared.defaults.vocab);
-        let watch = Watch { tokens: tokens[..following.len()].to_vec(), logits_from: 0, taps: None };
+        let observation =
+            Observation { tokens: tokens[..following.len()].to_vec(), logits_from: 0, taps: None };
         let (figures, _) =
-            self.shared.runtime.observe(watch, &self.cancelled, move |position, logits, scratch| {
+            self.shared.runtime.observe(observation, &self.cancelled, move |position, logits, scratch| {
                 Ok(pellucid_sampler::score(&logits[..vocab], following[position], 0, scratch)?)
             })?;
         for (token, figures) in score.tokens[1..].iter_mut().zip(&figures) {

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::attention::Workspace;
 use crate::isa::{Backend, Isa};
-use crate::matrix::{QuantizedRows, Succession};
+use crate::matrix::{QuantizedRows, ReadOrder};
 use crate::memory::Disjoint;
 use crate::pool::Pool;
 use crate::rows::Rows;
@@ -19,7 +19,7 @@ pub struct Cpu {
     pub(crate) backend: Backend,
     pub(crate) pool: Pool,
     pub(crate) quantized: QuantizedRows,
-    pub(crate) succession: Succession,
+    pub(crate) read_order: ReadOrder,
     pub(crate) attention: Workspace,
 }
 
@@ -39,7 +39,7 @@ impl Cpu {
             backend,
             pool: Pool::new(threads.get())?,
             quantized: QuantizedRows::default(),
-            succession: Succession::default(),
+            read_order: ReadOrder::default(),
             attention: Workspace::new(threads.get()),
         })
     }

@@ -30,6 +30,13 @@ impl Cpu {
         self.update_rows(rows, |_, row| dispatch!(backend, |_simd| add_row(row, bias)));
     }
 
+    /// Multiplies every value by `factor`.
+    pub fn scale(&self, rows: &mut Rows, factor: f32) {
+        if factor != 1.0 {
+            self.update_rows(rows, |_, row| row.iter_mut().for_each(|value| *value *= factor));
+        }
+    }
+
     /// Applies `activation` to `rows`, and multiplies the result by `factors` if there are any.
     pub fn activate(&self, activation: Activation, rows: &mut Rows, factors: Option<&Rows>) {
         assert!(factors.is_none_or(|factors| factors.width() == rows.width()));

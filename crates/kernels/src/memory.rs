@@ -4,6 +4,7 @@
 //! which streaming the weights is bound by address translation.
 
 use std::alloc::{Layout, handle_alloc_error};
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use memmap2::{MmapOptions, MmapRaw};
@@ -88,26 +89,34 @@ impl Buffer {
     }
 }
 
-/// A pointer that the tasks of one job share, each writing a part that no other touches.
-pub(crate) struct Disjoint<T>(*mut T);
+/// A borrowed slice that the tasks of one job share, each writing a part that no other touches.
+pub(crate) struct Disjoint<'a, T> {
+    start: *mut T,
+    len: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
 
 // SAFETY: this only carries the address; whoever writes through it answers for the parts being disjoint.
-unsafe impl<T: Send> Sync for Disjoint<T> {}
+unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
 
-impl<T> Disjoint<T> {
-    pub fn new(values: &mut [T]) -> Self {
-        Self(values.as_mut_ptr())
+impl<'a, T> Disjoint<'a, T> {
+    pub fn new(values: &'a mut [T]) -> Self {
+        Self { start: values.as_mut_ptr(), len: values.len(), borrow: PhantomData }
     }
 
-    pub fn at(&self, index: usize) -> *mut T {
-        self.0.wrapping_add(index)
+    /// The address of `len` values. Panics unless they lie within the slice.
+    #[inline(always)]
+    pub fn at(&self, start: usize, len: usize) -> *mut T {
+        assert!(start <= self.len && len <= self.len - start);
+        self.start.wrapping_add(start)
     }
 
     /// # Safety
-    /// The part lies within the original slice, and nothing else uses it while the result lives.
-    pub unsafe fn part<'a>(&self, start: usize, len: usize) -> &'a mut [T] {
-        // SAFETY: the caller's promise.
-        unsafe { std::slice::from_raw_parts_mut(self.at(start), len) }
+    /// Nothing else uses the part while the result lives.
+    #[inline(always)]
+    pub unsafe fn part(&self, start: usize, len: usize) -> &'a mut [T] {
+        // SAFETY: the part lies within the borrowed slice, and is ours by the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.at(start, len), len) }
     }
 }
 

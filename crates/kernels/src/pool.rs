@@ -42,7 +42,7 @@ pub(crate) struct Pool {
 struct Shared {
     state: AtomicU64,
     job: UnsafeCell<Option<Job<'static>>>,
-    seats: Box<[Seat]>,
+    queues: Box<[WorkQueue]>,
     closing: AtomicBool,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
@@ -50,10 +50,10 @@ struct Shared {
 // SAFETY: `job` is written only while no worker is inside a job or can join one, and read only from inside.
 unsafe impl Sync for Shared {}
 
-/// One thread's state, on cache lines of its own.
+/// One thread's share of a job and its state, on cache lines of its own.
 #[derive(Default)]
 #[repr(align(128))]
-struct Seat {
+struct WorkQueue {
     /// The tasks left in its share: the end in the high half, the start in the low.
     tasks: AtomicU64,
     asleep: AtomicBool,
@@ -61,7 +61,7 @@ struct Seat {
     upcoming: AtomicUsize,
 }
 
-impl Seat {
+impl WorkQueue {
     /// Takes a quarter of what is left: each taking waits for the thread's stores, so there should be few.
     fn take_front(&self) -> Option<Range<usize>> {
         let count = |tasks: u64| unpack(tasks).len().div_ceil(4);
@@ -87,7 +87,7 @@ impl Pool {
         let shared = Arc::new(Shared {
             state: AtomicU64::new(0),
             job: UnsafeCell::new(None),
-            seats: (0..threads).map(|_| Seat::default()).collect(),
+            queues: (0..threads).map(|_| WorkQueue::default()).collect(),
             closing: AtomicBool::new(false),
             panic: Mutex::new(None),
         });
@@ -101,14 +101,14 @@ impl Pool {
     }
 
     pub fn threads(&self) -> usize {
-        self.shared.seats.len()
+        self.shared.queues.len()
     }
 
     /// Says which addresses the job after the next will stream, so that workers can start on their shares
     /// while the caller does what lies between the two. Memory would otherwise stand idle then.
     pub fn announce(&self, addresses: Range<usize>) {
-        for (index, seat) in self.shared.seats.iter().enumerate().skip(1) {
-            seat.upcoming.store(addresses.start + addresses.len() / self.threads() * index, Relaxed);
+        for (index, queue) in self.shared.queues.iter().enumerate().skip(1) {
+            queue.upcoming.store(addresses.start + addresses.len() / self.threads() * index, Relaxed);
         }
     }
 
@@ -121,16 +121,16 @@ impl Pool {
         let shared = &*self.shared;
         let tasks = u64::from(u32::try_from(tasks).expect("a job has under 2^32 tasks"));
         assert!(!self.busy.replace(true), "a job cannot start another");
-        let boundary = |seat: usize| (tasks * seat as u64).div_ceil(self.threads() as u64);
-        for (index, seat) in shared.seats.iter().enumerate() {
-            seat.tasks.store(boundary(index + 1) << 32 | boundary(index), Relaxed);
+        let boundary = |queue: usize| (tasks * queue as u64).div_ceil(self.threads() as u64);
+        for (index, queue) in shared.queues.iter().enumerate() {
+            queue.tasks.store(boundary(index + 1) << 32 | boundary(index), Relaxed);
         }
         // SAFETY: the last job is closed and empty, so nobody reads `job`. The borrow outlives every use,
         // because we wait below until this job is closed and empty too, and `work` does not unwind.
         unsafe { *shared.job.get() = Some(std::mem::transmute::<Job<'_>, Job<'static>>(job)) };
         shared.state.fetch_add(NEXT_JOB | OPEN, SeqCst);
-        for (worker, seat) in self.workers.iter().zip(&shared.seats[1..]) {
-            if seat.asleep.load(SeqCst) {
+        for (worker, queue) in self.workers.iter().zip(&shared.queues[1..]) {
+            if queue.asleep.load(SeqCst) {
                 worker.thread().unpark();
             }
         }
@@ -165,7 +165,7 @@ impl Shared {
         let (mut last_job, mut ahead) = (0, 0..0);
         while let Some(number) = self.join_job_after(last_job, thread, &mut ahead) {
             last_job = number;
-            if let start @ 1.. = self.seats[thread].upcoming.swap(0, Relaxed) {
+            if let start @ 1.. = self.queues[thread].upcoming.swap(0, Relaxed) {
                 ahead = start..start.saturating_add(READ_AHEAD_BYTES);
             }
             // SAFETY: we are inside the job, so its caller is waiting and leaves `job` alone.
@@ -193,7 +193,7 @@ impl Shared {
             }
             pause(&mut spins);
             if spins == SPINS && idle_since.get_or_insert_with(Instant::now).elapsed() > STAY_AWAKE {
-                let asleep = &self.seats[thread].asleep;
+                let asleep = &self.queues[thread].asleep;
                 asleep.store(true, SeqCst);
                 if !is_new(self.state.load(SeqCst)) {
                     thread::park();
@@ -207,10 +207,10 @@ impl Shared {
 
     fn work(&self, job: Job<'_>, thread: usize) {
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            while let Some(tasks) = self.seats[thread].take_front() {
+            while let Some(tasks) = self.queues[thread].take_front() {
                 tasks.for_each(|task| job(task, thread));
             }
-            for other in self.seats[thread + 1..].iter().chain(&self.seats[..thread]) {
+            for other in self.queues[thread + 1..].iter().chain(&self.queues[..thread]) {
                 while let Some(task) = other.take_last() {
                     job(task, thread);
                 }

@@ -8,7 +8,7 @@ pub use pellucid_kernels::PAGE_TOKENS;
 pub type PageId = u32;
 
 /// The sizes of a model that matter from outside.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Shape {
     /// Logits in a row. This can exceed the tokenizer's vocabulary, when the matrix is padded.
     pub vocab: usize,
@@ -65,7 +65,7 @@ pub enum Tapped {
 
 /// What a forward pass gives back. Reused between passes, so that its buffers are made once.
 #[derive(Debug, Default)]
-pub struct Output {
+pub struct ForwardOutput {
     /// Rows of [`Shape::vocab`] logits: each span's `logit_rows`, in the order of the batch.
     pub logits: Vec<f32>,
     /// Observations, each with the index of its span.
@@ -81,14 +81,30 @@ pub trait Forward: Send {
     ///
     /// # Panics
     /// If a span breaks the rules on its fields.
-    fn forward(&mut self, batch: &[Span<'_>], output: &mut Output);
+    fn forward(&mut self, batch: &[Span<'_>], output: &mut ForwardOutput);
 
+    /// Where it keeps the past, unless it needs none of it.
+    fn cache(&mut self) -> Option<&mut dyn Cache> {
+        None
+    }
+
+    /// Its vectors, if it has any.
+    fn inspect(&mut self) -> Option<&mut dyn Inspect> {
+        None
+    }
+}
+
+/// The memory that passes write, and the engine manages.
+pub trait Cache {
     /// Makes `to` a copy of `from`, so that two sequences can part ways inside a page.
     fn copy_page(&mut self, from: PageId, to: PageId);
 
     /// Gives a page's memory back. Its id may be used again.
     fn release_page(&mut self, page: PageId);
+}
 
+/// What can be read of a model without running a pass.
+pub trait Inspect {
     /// Writes a token's row of the embedding table, [`Shape::hidden`] values, without position or scaling.
     fn embedding(&self, token: u32, vector: &mut [f32]);
 

@@ -1,13 +1,14 @@
 //! The forward pass: embed, transform layer by layer, score every token.
 
-use pellucid_kernels::{Attention, Cpu, KvCache, Norm, Rows, Run};
+use pellucid_kernels::{Cpu, KvCache, Rows, Run};
 
-use crate::boundary::{Forward, Output, PageId, Shape, Span};
+use crate::boundary::{Cache, Forward, ForwardOutput, Inspect, PageId, Shape, Span};
 use crate::config::Config;
-use crate::feed_forward;
 use crate::load::Summary;
-use crate::taps::Watch;
-use crate::weights::{Weights, project};
+use crate::mixers::Context;
+use crate::taps::TappedRows;
+use crate::weights::{Weights, normalize_if_any};
+use crate::{feed_forward, mixers};
 
 /// A decoder-only transformer of any supported family, with its KV pages and its threads.
 pub struct Decoder {
@@ -29,41 +30,34 @@ pub(crate) struct Scratch {
     /// `[hidden]`: a block's input, and then its output.
     normed: Rows,
     update: Rows,
-    /// `[heads · head_dim]`
-    queries: Rows,
-    attended: Rows,
-    /// `[kv_heads · head_dim]`
-    keys: Rows,
-    values: Rows,
-    /// Cosines and sines, for each of the model's rotary embeddings.
-    angles: Vec<Rows>,
+    mixer: mixers::Scratch,
     feed_forward: feed_forward::Scratch,
     /// `[vocab]`
     logits: Rows,
 }
 
 impl Forward for Decoder {
-    fn forward(&mut self, batch: &[Span<'_>], output: &mut Output) {
+    fn forward(&mut self, batch: &[Span<'_>], output: &mut ForwardOutput) {
         output.logits.clear();
         output.tapped.clear();
         let mut runs: Vec<_> =
             batch.iter().map(|span| Run { positions: positions(span), pages: span.pages }).collect();
-        let mut watch = Watch::new(batch, &runs);
+        let mut taps = TappedRows::new(batch, &runs);
 
         self.embed(batch);
         let layers = self.config.layers.len();
         for layer in 0..layers {
-            watch.hidden(layer, &self.scratch.residual, &mut output.tapped);
-            self.remember(layer, &runs);
+            taps.hidden(layer, &self.scratch.residual, &mut output.tapped);
+            self.extend_cache(layer, &runs);
             if layer + 1 == layers {
                 // From here on a token affects no other, so only those that somebody reads go on.
                 self.keep_from(&mut runs, batch.iter().map(first_position_read));
-                watch = Watch::new(batch, &runs);
+                taps = TappedRows::new(batch, &runs);
             }
-            self.attend(layer, &runs, &watch, output);
+            self.mix(layer, &runs, &taps, output);
             self.feed_forward(layer);
         }
-        watch.hidden(layers, &self.scratch.residual, &mut output.tapped);
+        taps.hidden(layers, &self.scratch.residual, &mut output.tapped);
 
         self.keep_from(&mut runs, batch.iter().map(|span| positions(span).end - span.logit_rows));
         self.score(&mut output.logits);
@@ -73,6 +67,16 @@ impl Forward for Decoder {
         &self.shape
     }
 
+    fn cache(&mut self) -> Option<&mut dyn Cache> {
+        Some(self)
+    }
+
+    fn inspect(&mut self) -> Option<&mut dyn Inspect> {
+        Some(self)
+    }
+}
+
+impl Cache for Decoder {
     fn copy_page(&mut self, from: PageId, to: PageId) {
         self.cache.copy_page(from, to);
     }
@@ -80,7 +84,9 @@ impl Forward for Decoder {
     fn release_page(&mut self, page: PageId) {
         self.cache.release_page(page);
     }
+}
 
+impl Inspect for Decoder {
     fn embedding(&self, token: u32, vector: &mut [f32]) {
         self.weights.token_embeddings.read_row(token as usize, vector);
     }
@@ -102,10 +108,9 @@ impl Decoder {
 
         scratch.residual.reshape(positions.len(), config.hidden);
         for (row, &token) in batch.iter().flat_map(|span| span.tokens).enumerate() {
-            let vector = scratch.residual.row_mut(row);
-            weights.token_embeddings.read_row(token as usize, vector);
-            vector.iter_mut().for_each(|value| *value *= config.embedding_scale);
+            weights.token_embeddings.read_row(token as usize, scratch.residual.row_mut(row));
         }
+        self.cpu.scale(&mut scratch.residual, config.embedding_scale);
         if let Some(table) = &weights.position_embeddings {
             scratch.update.reshape(positions.len(), config.hidden);
             for (row, &position) in positions.iter().enumerate() {
@@ -113,51 +118,41 @@ impl Decoder {
             }
             self.cpu.add(&mut scratch.residual, &scratch.update);
         }
-        scratch.angles.resize_with(config.ropes.len(), Rows::default);
-        for (rope, angles) in config.ropes.iter().zip(&mut scratch.angles) {
+        scratch.mixer.angles.resize_with(config.ropes.len(), Rows::default);
+        for (rope, angles) in config.ropes.iter().zip(&mut scratch.mixer.angles) {
             rope.angles(&positions, angles);
         }
     }
 
-    /// Makes each token's query, key and value, and stores the last two for later tokens to attend to.
-    fn remember(&mut self, index: usize, runs: &[Run<'_>]) {
-        let (cpu, layer) = (&mut self.cpu, &self.weights.layers[index]);
-        let Scratch { residual, normed, queries, keys, values, angles, .. } = &mut self.scratch;
+    /// Caches what later tokens will need of each token in this layer.
+    fn extend_cache(&mut self, layer: usize, runs: &[Run<'_>]) {
+        let (cpu, block) = (&mut self.cpu, &self.weights.layers[layer].mixer);
+        let Scratch { residual, normed, mixer: scratch, .. } = &mut self.scratch;
 
-        cpu.normalize(&layer.attention_norm, residual, normed);
-        project(cpu, normed, [(&layer.query, queries), (&layer.key, keys), (&layer.value, values)]);
-        for (rows, norm) in [(queries, &layer.query_norm), (&mut *keys, &layer.key_norm)] {
-            normalize_if_any(cpu, norm.as_ref(), rows);
-            if let Some(rope) = self.config.layers[index].rope {
-                cpu.rotate(rows, self.config.head_dim, &angles[rope]);
-            }
-        }
-        cpu.store_kv(&mut self.cache, index, runs, keys, values);
+        cpu.normalize(&block.input_norm, residual, normed);
+        block.body.extend_cache(Context { cpu, cache: &mut self.cache, runs, scratch }, normed);
     }
 
     /// Adds to each token what it gathers from those up to it.
-    fn attend(&mut self, index: usize, runs: &[Run<'_>], watch: &Watch<'_>, output: &mut Output) {
-        let (cpu, layer, config) = (&mut self.cpu, &self.weights.layers[index], &self.config.layers[index]);
-        let Scratch { residual, queries, attended, update, .. } = &mut self.scratch;
-        let (heads, scale, window) = (self.config.heads, config.attention_scale, config.window);
+    fn mix(&mut self, layer: usize, runs: &[Run<'_>], taps: &TappedRows<'_>, output: &mut ForwardOutput) {
+        let (cpu, block) = (&mut self.cpu, &self.weights.layers[layer].mixer);
+        let Scratch { residual, update, mixer: scratch, .. } = &mut self.scratch;
 
-        watch.attention(index, &mut output.tapped, |observer| {
-            let attention = Attention { layer: index, heads, scale, window };
-            cpu.attend(&attention, &self.cache, runs, queries, attended, observer);
+        taps.attention(layer, &mut output.tapped, |observer| {
+            block.body.mix(Context { cpu, cache: &mut self.cache, runs, scratch }, observer, update);
         });
-        project(cpu, attended, [(&layer.attention_output, update)]);
-        normalize_if_any(cpu, layer.attention_output_norm.as_ref(), update);
+        normalize_if_any(cpu, block.output_norm.as_ref(), update);
         cpu.add(residual, update);
     }
 
     /// Adds to each token what the layer makes of it alone.
-    fn feed_forward(&mut self, index: usize) {
-        let (cpu, layer) = (&mut self.cpu, &self.weights.layers[index]);
-        let Scratch { residual, normed, update, feed_forward, .. } = &mut self.scratch;
+    fn feed_forward(&mut self, layer: usize) {
+        let (cpu, block) = (&mut self.cpu, &self.weights.layers[layer].feed_forward);
+        let Scratch { residual, normed, update, feed_forward: scratch, .. } = &mut self.scratch;
 
-        cpu.normalize(&layer.feed_forward_norm, residual, normed);
-        layer.feed_forward.apply(cpu, self.config.activation, normed, feed_forward, update);
-        normalize_if_any(cpu, layer.feed_forward_output_norm.as_ref(), update);
+        cpu.normalize(&block.input_norm, residual, normed);
+        block.body.apply(cpu, normed, scratch, update);
+        normalize_if_any(cpu, block.output_norm.as_ref(), update);
         cpu.add(residual, update);
     }
 
@@ -179,7 +174,7 @@ impl Decoder {
             kept.extend(end - run.positions.len()..end);
         }
         self.scratch.residual.keep(&kept);
-        self.scratch.queries.keep(&kept);
+        self.scratch.mixer.carried.keep(&kept);
     }
 }
 
@@ -190,12 +185,6 @@ fn positions(span: &Span<'_>) -> std::ops::Range<usize> {
 /// The first position of a span whose logits or taps are wanted.
 fn first_position_read(span: &Span<'_>) -> usize {
     let first_scored = positions(span).end - span.logit_rows;
-    let watched = span.taps.filter(|taps| taps.positions.end > span.start);
-    watched.map_or(first_scored, |taps| first_scored.min(taps.positions.start.max(span.start)))
-}
-
-fn normalize_if_any(cpu: &Cpu, norm: Option<&Norm>, rows: &mut Rows) {
-    if let Some(norm) = norm {
-        cpu.normalize_in_place(norm, rows);
-    }
+    let tapped = span.taps.filter(|taps| taps.positions.end > span.start);
+    tapped.map_or(first_scored, |taps| first_scored.min(taps.positions.start.max(span.start)))
 }

@@ -2,7 +2,29 @@
 
 use pellucid_kernels::{Activation, Cpu, Rows, exp_shifted, max};
 
-use crate::weights::{Experts, FeedForward, Mlp, project};
+use crate::config::ExpertsConfig;
+use crate::weights::{Linear, project};
+
+pub(crate) enum FeedForward {
+    Dense(Mlp),
+    Experts(Experts),
+}
+
+pub(crate) struct Mlp {
+    /// `[intermediate, hidden]`, both.
+    pub gate: Option<Linear>,
+    pub up: Linear,
+    /// `[hidden, intermediate]`
+    pub down: Linear,
+    pub activation: Activation,
+}
+
+pub(crate) struct Experts {
+    pub config: ExpertsConfig,
+    /// `[experts, hidden]`
+    pub router: Linear,
+    pub experts: Vec<Mlp>,
+}
 
 /// Buffers that outlast a pass.
 #[derive(Default)]
@@ -14,37 +36,23 @@ pub(crate) struct Scratch {
 }
 
 impl FeedForward {
-    pub fn apply(
-        &self,
-        cpu: &mut Cpu,
-        activation: Activation,
-        input: &Rows,
-        scratch: &mut Scratch,
-        output: &mut Rows,
-    ) {
+    pub fn apply(&self, cpu: &mut Cpu, input: &Rows, scratch: &mut Scratch, output: &mut Rows) {
         match self {
-            Self::Dense(mlp) => mlp.apply(cpu, activation, input, &mut scratch.inner, output),
-            Self::Experts(experts) => experts.apply(cpu, activation, input, scratch, output),
+            Self::Dense(mlp) => mlp.apply(cpu, input, &mut scratch.inner, output),
+            Self::Experts(experts) => experts.apply(cpu, input, scratch, output),
         }
     }
 }
 
 impl Mlp {
-    fn apply(
-        &self,
-        cpu: &mut Cpu,
-        activation: Activation,
-        input: &Rows,
-        inner: &mut [Rows; 2],
-        output: &mut Rows,
-    ) {
+    fn apply(&self, cpu: &mut Cpu, input: &Rows, inner: &mut [Rows; 2], output: &mut Rows) {
         let [activated, up] = inner;
         if let Some(gate) = &self.gate {
             project(cpu, input, [(gate, activated), (&self.up, up)]);
-            cpu.activate(activation, activated, Some(up));
+            cpu.activate(self.activation, activated, Some(up));
         } else {
             project(cpu, input, [(&self.up, activated)]);
-            cpu.activate(activation, activated, None);
+            cpu.activate(self.activation, activated, None);
         }
         project(cpu, activated, [(&self.down, output)]);
     }
@@ -52,14 +60,7 @@ impl Mlp {
 
 impl Experts {
     /// Each expert runs once, on the tokens that chose it; a token's results are summed in ascending id.
-    fn apply(
-        &self,
-        cpu: &mut Cpu,
-        activation: Activation,
-        input: &Rows,
-        scratch: &mut Scratch,
-        output: &mut Rows,
-    ) {
+    fn apply(&self, cpu: &mut Cpu, input: &Rows, scratch: &mut Scratch, output: &mut Rows) {
         let Scratch { inner, router_logits, expert_input, expert_output } = scratch;
         project(cpu, input, [(&self.router, router_logits)]);
         output.reshape(input.count(), input.width());
@@ -78,7 +79,7 @@ impl Experts {
             for (row, &(token, _)) in tokens.iter().enumerate() {
                 expert_input.row_mut(row).copy_from_slice(input.row(token));
             }
-            expert.apply(cpu, activation, expert_input, inner, expert_output);
+            expert.apply(cpu, expert_input, inner, expert_output);
             for (row, &(token, weight)) in tokens.iter().enumerate() {
                 output
                     .row_mut(token)

@@ -11,12 +11,13 @@ mod error;
 mod families;
 mod feed_forward;
 mod load;
+mod mixers;
 mod rope;
 mod taps;
 mod weights;
 
-pub use boundary::{Forward, Output, PAGE_TOKENS, PageId, Shape, Span, Tapped, Taps};
+pub use boundary::{Cache, Forward, ForwardOutput, Inspect, PAGE_TOKENS, PageId, Shape, Span, Tapped, Taps};
 pub use decoder::Decoder;
 pub use error::ModelError;
-pub use load::{LoadOptions, Summary, available_memory, check_supported, measure_limits};
-pub use pellucid_kernels::{Isa, KvType, Limits, Quantize, UnknownName};
+pub use load::{LoadOptions, Summary, available_memory, check_supported, measure_peak_rates};
+pub use pellucid_kernels::{Isa, KvType, PeakRates, Quantize, UnknownName};

@@ -28,7 +28,7 @@ impl Rope {
         let stated = either("partial_rotary_factor")?.map(|share| (head_dim as f64 * share) as usize);
         let dims = stated.or(keys.size("rotary_dim")?).unwrap_or(head_dim);
         if dims == 0 || dims > head_dim || !dims.is_multiple_of(2) {
-            return Err(ModelError::Config(format!(
+            return Err(ModelError::config(format!(
                 "RoPE cannot turn {dims} of a head's {head_dim} dimensions"
             )));
         }
@@ -77,7 +77,7 @@ impl Rope {
         let few = parameters.required_positive("low_freq_factor")?;
         let many = parameters.required_positive("high_freq_factor")?;
         if many < few {
-            return Err(ModelError::Config("`high_freq_factor` is below `low_freq_factor`".into()));
+            return Err(ModelError::config("`high_freq_factor` is below `low_freq_factor`"));
         }
         let factor = parameters.required_positive("factor")?;
         self.slow_down(factor, |frequency, _| (many - context * frequency / TAU) / (many - few));

@@ -6,13 +6,13 @@ use pellucid_kernels::{Observer, Rows, Run};
 
 use crate::boundary::{Span, Tapped, Taps};
 
-/// The watched rows of a batch, as `runs` lays it out.
-pub(crate) struct Watch<'a> {
-    /// For each row: its span, its position, and its taps if it is watched. Empty when none is.
+/// The tapped rows of a batch, as `runs` lays it out.
+pub(crate) struct TappedRows<'a> {
+    /// For each row: its span, its position, and its taps if it has any. Empty when none has.
     rows: Vec<(usize, usize, Option<&'a Taps>)>,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> TappedRows<'a> {
     pub fn new(batch: &[Span<'a>], runs: &[Run<'_>]) -> Self {
         let mut rows = Vec::new();
         if batch.iter().any(|span| span.taps.is_some()) {
@@ -42,7 +42,7 @@ impl<'a> Watch<'a> {
         if self.rows.is_empty() {
             return attend(None);
         }
-        let observer = LayerObserver { watch: self, layer, seen: Mutex::default() };
+        let observer = LayerObserver { batch: self, layer, seen: Mutex::default() };
         attend(Some(&observer));
         let mut seen = observer.seen.into_inner().unwrap_or_else(PoisonError::into_inner);
         // Threads report in any order.
@@ -55,14 +55,14 @@ impl<'a> Watch<'a> {
 }
 
 struct LayerObserver<'a> {
-    watch: &'a Watch<'a>,
+    batch: &'a TappedRows<'a>,
     layer: usize,
     seen: Mutex<Vec<(usize, usize, Vec<f32>)>>,
 }
 
 impl Observer for LayerObserver<'_> {
     fn wants(&self, row: usize, head: usize) -> bool {
-        let (_, _, taps) = self.watch.rows[row];
+        let (_, _, taps) = self.batch.rows[row];
         taps.is_some_and(|taps| {
             taps.attention_layers.contains(&self.layer) && taps.attention_heads.contains(&head)
         })

@@ -2,7 +2,8 @@
 
 use pellucid_kernels::{Cpu, Matrix, Norm, Rows};
 
-use crate::config::ExpertsConfig;
+use crate::feed_forward::FeedForward;
+use crate::mixers::Mixer;
 
 pub(crate) struct Weights {
     /// `[vocab, hidden]`
@@ -22,40 +23,15 @@ impl Weights {
 }
 
 pub(crate) struct Layer {
-    pub attention_norm: Norm,
-    /// `[heads · head_dim, hidden]`
-    pub query: Linear,
-    /// `[kv_heads · head_dim, hidden]`, both.
-    pub key: Linear,
-    pub value: Linear,
-    pub query_norm: Option<Norm>,
-    pub key_norm: Option<Norm>,
-    /// `[hidden, heads · head_dim]`
-    pub attention_output: Linear,
-    pub attention_output_norm: Option<Norm>,
-    pub feed_forward_norm: Norm,
-    pub feed_forward: FeedForward,
-    pub feed_forward_output_norm: Option<Norm>,
+    pub mixer: Block<Mixer>,
+    pub feed_forward: Block<FeedForward>,
 }
 
-pub(crate) enum FeedForward {
-    Dense(Mlp),
-    Experts(Experts),
-}
-
-pub(crate) struct Mlp {
-    /// `[intermediate, hidden]`, both.
-    pub gate: Option<Linear>,
-    pub up: Linear,
-    /// `[hidden, intermediate]`
-    pub down: Linear,
-}
-
-pub(crate) struct Experts {
-    pub config: ExpertsConfig,
-    /// `[experts, hidden]`
-    pub router: Linear,
-    pub experts: Vec<Mlp>,
+/// Half a layer: it reads the residual stream through a norm, and adds its output to the stream.
+pub(crate) struct Block<T> {
+    pub input_norm: Norm,
+    pub body: T,
+    pub output_norm: Option<Norm>,
 }
 
 pub(crate) struct Linear {
@@ -70,5 +46,11 @@ pub(crate) fn project<const N: usize>(cpu: &mut Cpu, input: &Rows, mut targets: 
         if let Some(bias) = &linear.bias {
             cpu.add_bias(output, bias);
         }
+    }
+}
+
+pub(crate) fn normalize_if_any(cpu: &Cpu, norm: Option<&Norm>, rows: &mut Rows) {
+    if let Some(norm) = norm {
+        cpu.normalize_in_place(norm, rows);
     }
 }

@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::{Metadata, Value};
-use crate::{DType, Error, Result, TensorInfo};
+use crate::{DType, Error, Format, Result, TensorInfo};
 
 /// The largest vocabularies in use take about 15 MB.
 const MAX_HEADER_BYTES: u64 = 128 << 20;
@@ -221,25 +221,18 @@ impl<'a, R: Read> Parser<'a, R> {
 /// `None` if the size overflows, or a row is not a whole number of blocks.
 fn byte_len(shape: &[usize], dtype: &DType) -> Option<usize> {
     let values = shape.iter().try_fold(1_usize, |product, &len| product.checked_mul(len))?;
-    let (block_values, block_bytes) = dtype.block().unwrap_or((1, 0));
+    let (block_values, block_bytes) =
+        if let DType::Supported(format) = dtype { format.unit() } else { (1, 0) };
     let whole_blocks = shape.last().unwrap_or(&1).is_multiple_of(block_values);
     (values / block_values).checked_mul(block_bytes).filter(|_| whole_blocks)
 }
 
 /// The type that ggml numbers `id`.
 fn dtype(id: u32) -> DType {
+    if let Some(format) = Format::of_ggml_id(id) {
+        return DType::Supported(format);
+    }
     let name = match id {
-        0 => return DType::F32,
-        1 => return DType::F16,
-        2 => return DType::Q4_0,
-        3 => return DType::Q4_1,
-        6 => return DType::Q5_0,
-        7 => return DType::Q5_1,
-        8 => return DType::Q8_0,
-        12 => return DType::Q4_K,
-        13 => return DType::Q5_K,
-        14 => return DType::Q6_K,
-        30 => return DType::BF16,
         9 => "Q8_1",
         10 => "Q2_K",
         11 => "Q3_K",

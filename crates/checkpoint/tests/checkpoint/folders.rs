@@ -1,6 +1,6 @@
 use std::fs;
 
-use pellucid_checkpoint::{Checkpoint, DType};
+use pellucid_checkpoint::{Checkpoint, DType, Format};
 use safetensors::SafeTensors;
 use serde_json::json;
 
@@ -19,7 +19,7 @@ fn shards_give_the_tensors_that_the_safetensors_crate_finds() {
     for (_, bytes) in model_files("mistral").iter().filter(|(name, _)| name.ends_with(".safetensors")) {
         for (name, view) in SafeTensors::deserialize(bytes).unwrap().iter() {
             let tensor = checkpoint.tensor(name).unwrap();
-            assert_eq!((&tensor.dtype, &tensor.shape[..]), (&DType::BF16, view.shape()));
+            assert_eq!((&tensor.dtype, &tensor.shape[..]), (&DType::Supported(Format::BF16), view.shape()));
             assert_eq!(bytes_of(&checkpoint, name), view.data());
             count += 1;
         }
@@ -37,7 +37,10 @@ fn threads_read_slices_at_once_and_never_past_the_tensor() {
             scope.spawn(move || checkpoint.read(tensor, index * 10_000, slice).unwrap());
         }
     });
-    assert_eq!((&tensor.dtype, bytes), (&DType::F16, bytes_of(checkpoint, "lm_head.weight")));
+    assert_eq!(
+        (&tensor.dtype, bytes),
+        (&DType::Supported(Format::F16), bytes_of(checkpoint, "lm_head.weight"))
+    );
     assert_says(checkpoint.read(tensor, tensor.byte_len - 1, &mut [0; 2]), "lm_head.weight");
     assert_says(checkpoint.read(tensor, usize::MAX, &mut [0; 2]), "lm_head.weight");
 }

@@ -101,10 +101,10 @@ fn a_vocabulary_opens_but_has_no_weights() {
 
 #[test]
 fn an_unsupported_type_is_named_when_read() {
-    let checkpoint = open(&sample().tensor("odd", &[256], 11, &[0; 110]).bytes()).unwrap();
+    let checkpoint = open(&sample().tensor("odd", &[256], 34, &[0; 54]).bytes()).unwrap();
     let tensor = checkpoint.tensor("odd").unwrap();
-    assert_eq!(tensor.dtype, DType::Other("Q3_K".into()));
-    assert_says(checkpoint.read(tensor, 0, &mut []), "`odd` has the unsupported type Q3_K");
+    assert_eq!(tensor.dtype, DType::Other("TQ1_0".into()));
+    assert_says(checkpoint.read(tensor, 0, &mut []), "`odd` has the unsupported type TQ1_0");
 }
 
 #[test]
@@ -185,7 +185,7 @@ proptest! {
             Err(error) => prop_assert!(error.is_bad_input(), "{error}"),
             Ok(checkpoint) => {
                 prop_assert!(checkpoint.tensors().map(|tensor| tensor.byte_len).sum::<usize>() <= bytes.len());
-                for tensor in checkpoint.tensors().filter(|tensor| tensor.dtype.block().is_some()) {
+                for tensor in checkpoint.tensors().filter(|tensor| tensor.format().is_ok()) {
                     prop_assert!(checkpoint.read(tensor, 0, &mut vec![0; tensor.byte_len]).is_ok());
                 }
             }

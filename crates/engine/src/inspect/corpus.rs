@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use pellucid_model::{Forward, Output, PAGE_TOKENS, PageId, Shape, Span};
+use pellucid_model::{Forward, ForwardOutput, PAGE_TOKENS, Shape, Span};
 use regex::Regex;
 use serde_json::Map;
 use sha2::{Digest, Sha256};
@@ -73,8 +73,7 @@ impl Corpus {
         for (&word, &next) in end.iter().chain(&sequence).zip(sequence.iter().chain(&end)) {
             *followers[word as usize].entry(next).or_insert(0) += 1;
         }
-        let shape =
-            Shape { vocab: followers.len(), context: CONTEXT, layers: 0, heads: 0, hidden: 0, page_bytes: 1 };
+        let shape = Shape { vocab: followers.len(), context: CONTEXT, page_bytes: 1, ..Shape::default() };
         let mut hash = Sha256::new();
         sequence.iter().for_each(|id| hash.update(id.to_le_bytes()));
         let digest = hash.finalize().iter().take(16).fold(0, |digest, &byte| digest << 8 | u128::from(byte));
@@ -144,7 +143,7 @@ impl Forward for Counts {
         &self.shape
     }
 
-    fn forward(&mut self, batch: &[Span<'_>], output: &mut Output) {
+    fn forward(&mut self, batch: &[Span<'_>], output: &mut ForwardOutput) {
         output.logits.clear();
         for &token in batch.iter().flat_map(|span| &span.tokens[span.tokens.len() - span.logit_rows..]) {
             let row = output.logits.len();
@@ -153,16 +152,5 @@ impl Forward for Counts {
                 output.logits[row + next as usize] = libm::logf(count as f32);
             }
         }
-    }
-
-    // It remembers nothing of the past, and has neither vectors nor layers.
-    fn copy_page(&mut self, _: PageId, _: PageId) {}
-
-    fn release_page(&mut self, _: PageId) {}
-
-    fn embedding(&self, _: u32, _: &mut [f32]) {}
-
-    fn unembed(&mut self, _: &[f32]) -> Vec<f32> {
-        vec![0.0; self.shape.vocab]
     }
 }

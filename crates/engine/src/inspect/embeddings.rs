@@ -80,8 +80,9 @@ impl Engine {
     }
 
     pub(super) fn table_rows(&self, ids: Vec<u32>) -> Result<Vec<Vec<f32>>> {
-        self.shared.runtime.call(move |model, _| {
-            let mut rows = vec![vec![0.0; model.shape().hidden]; ids.len()];
+        let hidden = self.hidden_size();
+        self.shared.runtime.inspect(move |model| {
+            let mut rows = vec![vec![0.0; hidden]; ids.len()];
             ids.into_iter().zip(&mut rows).for_each(|(id, row)| model.embedding(id, row));
             rows
         })

@@ -54,7 +54,7 @@ impl Engine {
         let mut layers = vec![LensLayer::default(); self.layers()];
         for tapped in self.tap(tokens, taps)? {
             let Tapped::Hidden { depth, vector, .. } = tapped else { continue };
-            let logits = self.shared.runtime.call(move |model, _| model.unembed(&vector))?;
+            let logits = self.shared.runtime.inspect(move |model| model.unembed(&vector))?;
             let score = pellucid_sampler::score(&logits[..self.vocab_size()], 0, top, &mut scratch)?;
             let top = score.top.iter().map(|entry| Prediction {
                 id: entry.id,

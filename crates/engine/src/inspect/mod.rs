@@ -27,7 +27,7 @@ pub use neighbors::{Neighbor, Neighbors};
 pub use pca::Projection;
 
 use crate::error::grouped;
-use crate::runtime::Watch;
+use crate::runtime::Observation;
 use crate::{Engine, Error, Result, Token};
 
 /// The most numbers in one answer.
@@ -59,8 +59,8 @@ impl Engine {
     /// Runs the tokens as far as the last position that `taps` names.
     fn tap(&self, tokens: &[u32], taps: Taps) -> Result<Vec<Tapped>> {
         let tokens = tokens[..taps.positions.end].to_vec();
-        let watch = Watch { logits_from: tokens.len(), tokens, taps: Some(taps) };
-        Ok(self.shared.runtime.observe(watch, &self.cancelled, |_, _, _| Ok(()))?.1)
+        let observation = Observation { logits_from: tokens.len(), tokens, taps: Some(taps) };
+        Ok(self.shared.runtime.observe(observation, &self.cancelled, |_, _, _| Ok(()))?.1)
     }
 
     fn named(&self, ids: &[u32]) -> Vec<Token> {

@@ -10,9 +10,10 @@ mod worker;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pellucid_model::{Forward, PAGE_TOKENS};
+use pellucid_model::{Forward, Inspect, PAGE_TOKENS};
+use pellucid_problem::{Problem, grouped};
 
-pub(crate) use observe::Watch;
+pub(crate) use observe::Observation;
 pub(crate) use pages::{Pages, Table, common_prefix};
 pub(crate) use stats::QueueTicket;
 pub use stats::Stats;
@@ -20,12 +21,11 @@ pub(crate) use task::{Flow, Need, Pass, Task};
 
 use self::scheduler::Scheduler;
 use self::worker::{Command, Worker};
-use crate::error::grouped;
 use crate::{Error, ErrorKind, Result};
 
 /// The sizes that the loop keeps to. None of them changes a result.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
+pub(crate) struct Capacity {
     pub kv_pages: usize,
     pub idle_pages: usize,
     pub prefill_chunk: usize,
@@ -36,20 +36,21 @@ pub(crate) struct Limits {
 pub(crate) struct Runtime {
     commands: Sender<Command>,
     stats: Arc<Mutex<Stats>>,
-    limits: Limits,
+    capacity: Capacity,
 }
 
 impl Runtime {
-    pub fn start(model: Box<dyn Forward>, limits: Limits) -> Result<Self> {
+    pub fn start(model: Box<dyn Forward>, capacity: Capacity) -> Result<Self> {
         let (commands, inbox) = mpsc::channel();
-        let stats = Arc::new(Mutex::new(Stats { kv_pages_total: limits.kv_pages, ..Stats::default() }));
-        let scheduler = Scheduler::new(Pages::new(limits.kv_pages, limits.idle_pages), limits.prefill_chunk);
+        let stats = Arc::new(Mutex::new(Stats { kv_pages_total: capacity.kv_pages, ..Stats::default() }));
+        let scheduler =
+            Scheduler::new(Pages::new(capacity.kv_pages, capacity.idle_pages), capacity.prefill_chunk);
         let worker = Worker::new(model, scheduler, Arc::clone(&stats));
         std::thread::Builder::new()
             .name("pellucid-engine".into())
             .spawn(move || worker.serve(&inbox))
             .map_err(|error| Error::failed(format!("cannot start the engine's thread: {error}")))?;
-        Ok(Self { commands, stats, limits })
+        Ok(Self { commands, stats, capacity })
     }
 
     pub fn stats(&self) -> Stats {
@@ -58,20 +59,29 @@ impl Runtime {
 
     /// Refuses a sequence that would not fit even with all the KV memory to itself.
     pub fn check_room(&self, tokens: usize) -> Result<()> {
-        if tokens.div_ceil(PAGE_TOKENS) > self.limits.kv_pages {
-            return Err(no_room(tokens, self.limits.kv_pages));
+        if tokens.div_ceil(PAGE_TOKENS) > self.capacity.kv_pages {
+            return Err(no_room(tokens, self.capacity.kv_pages));
         }
         Ok(())
     }
 
     /// Takes a place in the queue, or refuses if it is full.
     pub fn enqueue(&self) -> Result<QueueTicket> {
-        QueueTicket::take(&self.stats, self.limits.max_queue)
+        QueueTicket::take(&self.stats, self.capacity.max_queue)
     }
 
     /// Hands over tasks, which arrive together.
     pub fn submit(&self, tasks: Vec<Box<dyn Task>>) -> Result<()> {
         self.commands.send(Command::Run(tasks)).map_err(|_| stopped())
+    }
+
+    /// Reads the model's vectors, as [`Runtime::call`] runs a closure.
+    pub fn inspect<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut dyn Inspect) -> T + Send + 'static,
+    ) -> Result<T> {
+        let answer = self.call(|model, _| model.inspect().map(read))?;
+        answer.ok_or_else(|| Error::new(ErrorKind::Invalid, "only a neural model has vectors to inspect"))
     }
 
     /// Runs a closure on the model between two passes, and waits for it. Every request waits too, so long
@@ -91,11 +101,10 @@ impl Runtime {
 
 fn no_room(tokens: usize, pages: usize) -> Error {
     let (tokens, room) = (grouped(tokens), grouped(pages * PAGE_TOKENS));
-    let message = format!(
-        "the request needs room for {tokens} tokens, but the KV memory holds {room}\n  \
-         shorten the prompt, lower max_tokens, or raise --kv-memory"
-    );
-    Error::new(ErrorKind::ContextLength, message)
+    let problem =
+        Problem::new(format!("the request needs room for {tokens} tokens, but the KV memory holds {room}"))
+            .remedy("shorten the prompt, lower `max_tokens`, or raise `kv_memory`");
+    Error::new(ErrorKind::ContextLength, problem.about("max_tokens").about("kv_memory"))
 }
 
 pub(crate) fn stopped() -> Error {

@@ -11,7 +11,7 @@ use super::{Flow, Need, Pass, QueueTicket, Runtime, Task, stopped};
 use crate::Result;
 
 /// What to compute, and what to look at.
-pub(crate) struct Watch {
+pub(crate) struct Observation {
     /// At least one token, all in the vocabulary and within the context.
     pub tokens: Vec<u32>,
     /// The first position whose logits are wanted; `tokens.len()` for none.
@@ -22,24 +22,32 @@ pub(crate) struct Watch {
 type Seen<T> = (Vec<T>, Vec<Tapped>);
 
 impl Runtime {
-    /// Runs `watch` beside the requests and waits for it, or until `cancelled` is set. `read` gets each wanted
+    /// Runs `observation` beside the requests and waits for it, or until `cancelled` is set. `read` gets each wanted
     /// position and its logits as they are made, so a long text never holds more than a pass of them.
     pub fn observe<T: Send + 'static>(
         &self,
-        watch: Watch,
+        observation: Observation,
         cancelled: &Arc<AtomicBool>,
         read: impl FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send + 'static,
     ) -> Result<Seen<T>> {
         let (sender, answer) = mpsc::channel();
         let (ticket, cancelled) = (Some(self.enqueue()?), Arc::clone(cancelled));
-        let task = Observation { watch, read, done: 0, seen: Default::default(), ticket, cancelled, sender };
+        let task = ObservationTask {
+            observation,
+            read,
+            done: 0,
+            seen: Default::default(),
+            ticket,
+            cancelled,
+            sender,
+        };
         self.submit(vec![Box::new(task)])?;
         answer.recv().map_err(|_| stopped())?
     }
 }
 
-struct Observation<T, F> {
-    watch: Watch,
+struct ObservationTask<T, F> {
+    observation: Observation,
     read: F,
     /// Positions before this one have been seen.
     done: usize,
@@ -49,9 +57,9 @@ struct Observation<T, F> {
     sender: Sender<Result<Seen<T>>>,
 }
 
-impl<T: Send, F: FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send> Task for Observation<T, F> {
+impl<T: Send, F: FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send> Task for ObservationTask<T, F> {
     fn need(&self) -> Need<'_> {
-        let Watch { tokens, logits_from, taps } = &self.watch;
+        let Observation { tokens, logits_from, taps } = &self.observation;
         let first_tap = taps.as_ref().map_or(usize::MAX, |taps| taps.positions.start);
         Need {
             tokens,
@@ -66,15 +74,15 @@ impl<T: Send, F: FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send> Task fo
         self.ticket = None;
         self.done = self.done.max(pass.positions.end);
         for row in pass.logits {
-            self.seen.0.push((self.read)(self.watch.logits_from, row, pass.scratch)?);
-            self.watch.logits_from += 1;
+            self.seen.0.push((self.read)(self.observation.logits_from, row, pass.scratch)?);
+            self.observation.logits_from += 1;
         }
         self.seen.1.extend(pass.tapped);
         // A preempted task computes its past again, and must not report it twice.
-        if let Some(taps) = &mut self.watch.taps {
+        if let Some(taps) = &mut self.observation.taps {
             taps.positions.start = taps.positions.start.max(self.done).min(taps.positions.end);
         }
-        Ok(if self.done == self.watch.tokens.len() { Flow::Done } else { Flow::Continue })
+        Ok(if self.done == self.observation.tokens.len() { Flow::Done } else { Flow::Continue })
     }
 
     fn is_cancelled(&self) -> bool {

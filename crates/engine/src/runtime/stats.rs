@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
+use pellucid_problem::{Problem, grouped};
 use serde::Serialize;
 
 use super::lock;
-use crate::error::grouped;
 use crate::{Error, ErrorKind, Result};
 
 /// What the engine is doing now, and has done since it was loaded. A request's pages are already back
@@ -43,9 +43,9 @@ impl QueueTicket {
     pub(super) fn take(stats: &Arc<Mutex<Stats>>, limit: usize) -> Result<Self> {
         let queued = &mut lock(stats).queued;
         if *queued >= limit {
-            let limit = grouped(limit);
-            let message = format!("the queue is full, at {limit}\n  try again shortly, or raise --max-queue");
-            return Err(Error::new(ErrorKind::Busy, message));
+            let problem = Problem::new(format!("the queue is full, at {}", grouped(limit)))
+                .remedy("try again shortly, or raise `max_queue`");
+            return Err(Error::new(ErrorKind::Busy, problem.about("max_queue")));
         }
         *queued += 1;
         Ok(Self(Arc::clone(stats)))

@@ -5,7 +5,7 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use pellucid_model::{Forward, Output};
+use pellucid_model::{Forward, ForwardOutput};
 use pellucid_sampler::Scratch;
 
 use super::pages::{PageOp, Pages};
@@ -23,14 +23,14 @@ pub(super) enum Command {
 pub(super) struct Worker {
     model: Box<dyn Forward>,
     scheduler: Scheduler,
-    output: Output,
+    output: ForwardOutput,
     scratch: Scratch,
     stats: Arc<Mutex<Stats>>,
 }
 
 impl Worker {
     pub fn new(model: Box<dyn Forward>, scheduler: Scheduler, stats: Arc<Mutex<Stats>>) -> Self {
-        Self { model, scheduler, output: Output::default(), scratch: Scratch::default(), stats }
+        Self { model, scheduler, output: ForwardOutput::default(), scratch: Scratch::default(), stats }
     }
 
     pub fn serve(mut self, inbox: &Receiver<Command>) {
@@ -120,9 +120,10 @@ impl Worker {
 
     fn update_pages(&mut self) {
         for op in self.scheduler.pages.take_ops() {
+            let Some(cache) = self.model.cache() else { continue };
             match op {
-                PageOp::Copy { from, to } => self.model.copy_page(from, to),
-                PageOp::Release(page) => self.model.release_page(page),
+                PageOp::Copy { from, to } => cache.copy_page(from, to),
+                PageOp::Release(page) => cache.release_page(page),
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use pellucid::{Engine, EngineBuilder, Request};
 use pellucid_engine::{engine_around, tokenizer_from_parts};
-use pellucid_model::{Forward, Output, PAGE_TOKENS, PageId, Shape, Span};
+use pellucid_model::{Cache, Forward, ForwardOutput, PAGE_TOKENS, PageId, Shape, Span};
 use pellucid_text::ChatTemplate;
 use serde_json::{Value, json};
 
@@ -66,14 +66,7 @@ impl Fake {
         let vocab = TEXT.vocab_size() + PADDING_ROWS;
         Self {
             behaviour: Box::new(behaviour),
-            shape: Shape {
-                vocab,
-                context: 2048,
-                layers: 1,
-                heads: 1,
-                hidden: 1,
-                page_bytes: PAGE_BYTES as usize,
-            },
+            shape: Shape { vocab, context: 2048, page_bytes: PAGE_BYTES as usize, ..Shape::default() },
             probe: Arc::default(),
             template: Some(CHATML.into()),
             generation_config: json!({}),
@@ -135,7 +128,7 @@ impl Forward for Fake {
         &self.shape
     }
 
-    fn forward(&mut self, batch: &[Span<'_>], output: &mut Output) {
+    fn forward(&mut self, batch: &[Span<'_>], output: &mut ForwardOutput) {
         drop(self.probe.gate.lock());
         let sizes = batch.iter().map(|span| (span.tokens.len(), span.logit_rows)).collect();
         self.probe.passes.lock().unwrap().push(sizes);
@@ -168,6 +161,12 @@ impl Forward for Fake {
         }
     }
 
+    fn cache(&mut self) -> Option<&mut dyn Cache> {
+        Some(self)
+    }
+}
+
+impl Cache for Fake {
     fn copy_page(&mut self, from: PageId, to: PageId) {
         let mut pages = self.probe.pages.lock().unwrap();
         let copy = pages[&from];
@@ -176,13 +175,5 @@ impl Forward for Fake {
 
     fn release_page(&mut self, page: PageId) {
         self.probe.pages.lock().unwrap().remove(&page);
-    }
-
-    fn embedding(&self, token: u32, vector: &mut [f32]) {
-        vector.fill(token as f32);
-    }
-
-    fn unembed(&mut self, _: &[f32]) -> Vec<f32> {
-        vec![0.0; self.shape.vocab]
     }
 }

@@ -153,7 +153,7 @@ impl Bundle<'_> {
     ///
     /// # Safety
     /// `tables` is from this bundle's `prepare`, and nothing else uses this query's row.
-    pub unsafe fn soften<'t>(&self, tables: &'t Tables, index: usize) -> (usize, &'t [f32], f32) {
+    pub unsafe fn softmax<'t>(&self, tables: &'t Tables, index: usize) -> (usize, &'t [f32], f32) {
         assert!(index < self.queries.len());
         let visible = self.visible(index);
         // Whole vectors, so that a position's lane is fixed by its absolute index.

@@ -141,13 +141,16 @@ impl Cpu {
         let mut written: Vec<u32> = slots.chunk_by(|a, b| a.0 == b.0).map(|slots| slots[0].0).collect();
         written.sort_unstable();
         written.dedup();
-        let pages: Vec<_> = written.iter().map(|&page| Disjoint::new(cache.page_mut(page))).collect();
+        let (mut rest, mut next) = (cache.pages.iter_mut(), 0);
+        let mut borrow = |page: u32| rest.nth((page - std::mem::replace(&mut next, page + 1)) as usize);
+        let pages: Vec<_> =
+            written.iter().filter_map(|&page| Some(Disjoint::new(borrow(page)?.bytes_mut()))).collect();
 
         let store_head = |head: usize| {
             let columns = head * shape.head_dim..(head + 1) * shape.head_dim;
             for (row, &(page, slot)) in slots.iter().enumerate() {
                 let page = &pages[written.partition_point(|&other| other < page)];
-                // SAFETY: `head_at` checks that the part exists, and only this call has this head.
+                // SAFETY: only this call has this head.
                 let stored = unsafe { page.part(shape.head_at(layer, head), 2 * shape.half_bytes()) };
                 let (key, value) = (&keys.row(row)[columns.clone()], &values.row(row)[columns.clone()]);
                 dispatch!(backend, |s| store_position(s, shape.kv_type, key, value, slot, stored));

@@ -1,6 +1,6 @@
 //! Causal attention over paged keys and values.
 //!
-//! Prefill and decoding run the same three passes (score, soften, mix) on what the cache holds. Only the
+//! Prefill and decoding run the same three passes (score, softmax, mix) on what the cache holds. Only the
 //! sharing of those passes between threads depends on the batch.
 
 mod bundle;
@@ -129,7 +129,7 @@ impl Cpu {
             // SAFETY: this task alone has the bundle and its tables, and runs the passes in order.
             unsafe {
                 bundle.score(&tables, bundle.pages());
-                (0..bundle.queries.len()).for_each(|index| passes.soften(bundle, &tables, index));
+                (0..bundle.queries.len()).for_each(|index| passes.softmax(bundle, &tables, index));
                 passes.mix(bundle, &tables, 0..passes.head_dim / LANES);
             }
         });
@@ -167,7 +167,7 @@ impl Cpu {
             &|bundle, tables, index| {
                 if index < bundle.queries.len() {
                     // SAFETY: each task has its own query.
-                    unsafe { passes.soften(bundle, tables, index) };
+                    unsafe { passes.softmax(bundle, tables, index) };
                 }
             },
         );
@@ -183,16 +183,16 @@ impl Cpu {
 struct Passes<'a> {
     head_dim: usize,
     observer: Option<&'a dyn Observer>,
-    output: Disjoint<f32>,
+    output: Disjoint<'a, f32>,
     stride: usize,
 }
 
 impl Passes<'_> {
     /// # Safety
-    /// As for [`Bundle::soften`].
-    unsafe fn soften(&self, bundle: &Bundle<'_>, tables: &Tables, index: usize) {
+    /// As for [`Bundle::softmax`].
+    unsafe fn softmax(&self, bundle: &Bundle<'_>, tables: &Tables, index: usize) {
         // SAFETY: the caller's promise.
-        let (first, weights, inverse_sum) = unsafe { bundle.soften(tables, index) };
+        let (first, weights, inverse_sum) = unsafe { bundle.softmax(tables, index) };
         let (row, head) = bundle.row_and_head(index);
         if let Some(observer) = self.observer.filter(|observer| observer.wants(row, head)) {
             let weights = weights.iter().map(|weight| weight * inverse_sum);

@@ -1,7 +1,8 @@
 //! Activations in 8 bits, for the quantized kernels. Each block of each token is scaled by itself, so a
 //! token's codes never depend on its neighbours in the batch.
 
-use super::scheme::{BLOCK, STEPS};
+use pellucid_formats::scheme::{BLOCK, STEPS};
+
 use crate::cpu::for_row_groups;
 use crate::exp::ROUNDER;
 use crate::isa::{Backend, dispatch};
@@ -43,8 +44,8 @@ impl QuantizedRows {
             dispatch!(backend, |_simd| {
                 for token in tokens.clone() {
                     for (index, values) in rows.row(token).as_chunks().0.iter().enumerate() {
-                        // SAFETY: there are `needed` blocks, and this token's belong to this group alone.
-                        unsafe { *blocks.at(index * stride + token) = quantize(values) };
+                        // SAFETY: this token's blocks belong to this group alone.
+                        unsafe { blocks.part(index * stride + token, 1)[0] = quantize(values) };
                     }
                 }
             });

@@ -6,9 +6,10 @@
 use std::array::{from_mut, from_ref};
 use std::ops::Range;
 
+use pellucid_formats::scheme::{PANELS, PLANE_BYTES, STEPS};
+use pellucid_formats::{Format, Scheme, with_scheme};
+
 use super::activations::{Block, QuantizedRows};
-use super::format::{Format, Kind};
-use super::scheme::{PANELS, PLANE_BYTES, STEPS, Scheme};
 use crate::isa::{Backend, dispatch};
 use crate::memory::STREAMS;
 use crate::simd::{LANES, Lanes, Simd};
@@ -28,19 +29,28 @@ pub(super) fn multiply(
     tokens: Range<usize>,
     sums: &mut [Sums],
 ) {
-    macro_rules! specialised {
-        ($($format:ident),*) => {
-            match format {
-                $(Format::$format => dispatch!(backend, |s| {
-                    let Kind::Quantized(scheme) = (const { Format::$format.kind() }) else { unreachable!() };
-                    multiply_tokens(s, scheme, slabs, input, tokens, sums)
-                }),)*
-                Format::F32 | Format::F16 | Format::BF16 => unreachable!("{format:?} has no blocks"),
-            }
-        };
-    }
     assert!(tokens.len() == 1 || tokens.len() == sums.len());
-    specialised!(Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K);
+    dispatch!(backend, |s| specialise(s, format, slabs, input, tokens, sums));
+}
+
+/// Kept out of line, so that each format's kernel is compiled as a function of its own.
+#[inline(never)]
+fn specialise<S: Simd>(
+    s: S,
+    format: Format,
+    slabs: &[u8],
+    input: &QuantizedRows,
+    tokens: Range<usize>,
+    sums: &mut [Sums],
+) {
+    if const { S::IS_REFERENCE } {
+        multiply_tokens(s, format.scheme().expect("the format is quantized"), slabs, input, tokens, sums);
+    } else {
+        with_scheme!(
+            format,
+            |SCHEME| dispatch!(@enter s, multiply_tokens(s, SCHEME, slabs, input, tokens, sums))
+        );
+    }
 }
 
 #[inline(always)]

@@ -4,26 +4,22 @@
 //! different outputs and a thread reads unbroken streams.
 
 mod activations;
-mod format;
-mod group;
 mod integer;
 mod project;
 mod quantize;
-mod scheme;
 
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 pub(crate) use activations::QuantizedRows;
-pub use format::Format;
-use format::Kind;
-use group::Group;
-pub(crate) use project::Succession;
+use pellucid_formats::{Format, Group, Scheme, scheme, with_scheme};
+pub(crate) use project::ReadOrder;
 pub use quantize::Quantize;
 
 use crate::cpu::Cpu;
 use crate::memory::{Arena, Buffer, Disjoint, product};
 use crate::simd::LANES;
+use crate::tile::Element;
 
 /// The rows of a floating-point slab, which is laid out as `[panel][step][lane]`. Decoding reads its panels
 /// side by side, as [`STREAMS`](crate::memory::STREAMS).
@@ -32,35 +28,55 @@ const DENSE_SLAB_ROWS: usize = crate::rows::PADDING;
 /// A linear map from `columns` inputs to `rows` outputs, in any [`Format`].
 pub struct Matrix {
     format: Format,
+    kind: Kind,
     rows: usize,
     columns: usize,
     slabs: Buffer,
 }
 
-impl Format {
-    /// What a matrix's number of columns must be a multiple of.
-    pub fn column_multiple(self) -> usize {
-        self.unit().0.max(LANES)
-    }
+/// Which kernel a format takes.
+#[derive(Clone, Copy)]
+enum Kind {
+    Dense(Element),
+    Quantized(Scheme),
+}
 
-    /// The memory that a packed matrix takes.
-    pub fn packed_bytes(self, rows: usize, columns: usize) -> usize {
-        product(&[rows.div_ceil(self.slab_rows()), self.slab_bytes(columns)])
+impl Kind {
+    fn of(format: Format) -> Self {
+        match (format, format.scheme()) {
+            (_, Some(scheme)) => Self::Quantized(scheme),
+            (Format::BF16, _) => Self::Dense(Element::Bf16Pair),
+            (Format::F16, _) => Self::Dense(Element::F16),
+            _ => Self::Dense(Element::F32),
+        }
     }
 
     fn slab_rows(self) -> usize {
-        if self.is_quantized() { scheme::SLAB_ROWS } else { DENSE_SLAB_ROWS }
+        if matches!(self, Self::Dense(_)) { DENSE_SLAB_ROWS } else { scheme::SLAB_ROWS }
     }
 
     fn slab_bytes(self, columns: usize) -> usize {
-        match self.kind() {
-            Kind::Dense(_) => product(&[DENSE_SLAB_ROWS, columns, self.unit().1]),
-            Kind::Quantized(scheme) => product(&[columns / self.unit().0, scheme.group_bytes()]),
+        match self {
+            Self::Dense(element) => product(&[DENSE_SLAB_ROWS, columns / element.depth(), element.bytes()]),
+            Self::Quantized(scheme) => {
+                product(&[columns / (scheme.blocks * scheme::BLOCK), scheme.group_bytes()])
+            }
         }
     }
 }
 
 impl Matrix {
+    /// What the number of columns must be a multiple of.
+    pub fn column_multiple(format: Format) -> usize {
+        format.unit().0.max(LANES)
+    }
+
+    /// The memory that a packed matrix takes.
+    pub fn packed_bytes(format: Format, rows: usize, columns: usize) -> usize {
+        let kind = Kind::of(format);
+        product(&[rows.div_ceil(kind.slab_rows()), kind.slab_bytes(columns)])
+    }
+
     /// Packs a matrix on all threads. `read` fills a buffer with a few rows as `format` stores them; the
     /// ranges that it is given depend on the format alone.
     ///
@@ -68,7 +84,7 @@ impl Matrix {
     /// One of those that `read` returns.
     ///
     /// # Panics
-    /// If `columns` is zero or no multiple of [`Format::column_multiple`].
+    /// If `columns` is zero or no multiple of [`Matrix::column_multiple`].
     pub fn pack<E: Send>(
         cpu: &Cpu,
         arena: &mut Arena,
@@ -76,9 +92,10 @@ impl Matrix {
         [rows, columns]: [usize; 2],
         read: impl Fn(Range<usize>, &mut [u8]) -> Result<(), E> + Sync,
     ) -> Result<Self, E> {
-        assert!(columns > 0 && columns.is_multiple_of(format.column_multiple()));
-        let (slab_rows, slab_bytes) = (format.slab_rows(), format.slab_bytes(columns));
-        let mut slabs = arena.allocate(format.packed_bytes(rows, columns));
+        assert!(columns > 0 && columns.is_multiple_of(Self::column_multiple(format)));
+        let kind = Kind::of(format);
+        let (slab_rows, slab_bytes) = (kind.slab_rows(), kind.slab_bytes(columns));
+        let mut slabs = arena.allocate(Self::packed_bytes(format, rows, columns));
         let packed = Disjoint::new(slabs.bytes_mut());
         let buffers: Vec<Mutex<Vec<u8>>> = (0..cpu.threads()).map(|_| Mutex::default()).collect();
         let failure = Mutex::new(None);
@@ -97,7 +114,7 @@ impl Matrix {
         });
         match failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
             Some(error) => Err(error),
-            None => Ok(Self { format, rows, columns, slabs }),
+            None => Ok(Self { format, kind, rows, columns, slabs }),
         }
     }
 
@@ -109,9 +126,9 @@ impl Matrix {
     /// Writes one row's weights, as an embedding lookup does.
     pub fn read_row(&self, row: usize, weights: &mut [f32]) {
         assert!(row < self.rows && weights.len() == self.columns);
-        let (index, row) = (row / self.format.slab_rows(), row % self.format.slab_rows());
+        let (index, row) = (row / self.kind.slab_rows(), row % self.kind.slab_rows());
         let slab = self.slabs(index..index + 1);
-        match self.format.kind() {
+        match self.kind {
             Kind::Dense(element) => {
                 let panel = &slab[row / LANES * LANES * self.format.bytes(self.columns)..];
                 let lanes = panel.chunks_exact(element.bytes()).skip(row % LANES).step_by(LANES);
@@ -122,18 +139,18 @@ impl Matrix {
             Kind::Quantized(scheme) => {
                 let groups = slab.chunks_exact(scheme.group_bytes());
                 for (packed, weights) in groups.zip(weights.chunks_exact_mut(self.format.unit().0)) {
-                    group::decode(scheme, row, packed, weights);
+                    Group::decode(scheme, row, packed, weights);
                 }
             }
         }
     }
 
     fn slab_count(&self) -> usize {
-        self.rows.div_ceil(self.format.slab_rows())
+        self.rows.div_ceil(self.kind.slab_rows())
     }
 
     fn slabs(&self, indices: Range<usize>) -> &[u8] {
-        let bytes = self.format.slab_bytes(self.columns);
+        let bytes = self.kind.slab_bytes(self.columns);
         &self.slabs.bytes()[indices.start * bytes..indices.end * bytes]
     }
 }
@@ -141,18 +158,18 @@ impl Matrix {
 /// Rows past the end of the matrix stay zero.
 fn pack_slab(format: Format, columns: usize, stored: &[u8], slab: &mut [u8]) {
     let row_bytes = format.bytes(columns);
-    match format.kind() {
+    match Kind::of(format) {
         Kind::Dense(element) if element.bytes() == 2 => interleave::<2>(stored, row_bytes, slab),
         Kind::Dense(_) => interleave::<4>(stored, row_bytes, slab),
-        Kind::Quantized(scheme) => {
+        Kind::Quantized(_) => with_scheme!(format, |SCHEME| {
             let (mut group, unit_bytes) = (Group::default(), format.unit().1);
-            for (index, packed) in slab.chunks_exact_mut(scheme.group_bytes()).enumerate() {
+            for (index, packed) in slab.chunks_exact_mut(SCHEME.group_bytes()).enumerate() {
                 for (row, stored) in stored.chunks_exact(row_bytes).enumerate() {
-                    group.parse(format, &stored[index * unit_bytes..][..unit_bytes]);
-                    group.pack(scheme, row, packed);
+                    format.parse(&stored[index * unit_bytes..][..unit_bytes], &mut group);
+                    group.pack(SCHEME, row, packed);
                 }
             }
-        }
+        }),
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::format::Kind;
+use pellucid_formats::scheme::PANELS;
+
 use super::integer::{self, Sums};
-use super::scheme::PANELS;
-use super::{DENSE_SLAB_ROWS, Matrix, QuantizedRows};
+use super::{DENSE_SLAB_ROWS, Kind, Matrix, QuantizedRows};
 use crate::cpu::Cpu;
 use crate::isa::Backend;
 use crate::memory::{CACHE_LINE, Disjoint, STREAMS, prefetch_to_l2};
@@ -21,12 +21,12 @@ const MOST_TOKENS: usize = 128;
 /// Which weights were read after which, by address. A model goes through its matrices in the same order
 /// for every token, so the last pass predicts this one.
 #[derive(Default)]
-pub(crate) struct Succession {
+pub(crate) struct ReadOrder {
     last: usize,
     next: BTreeMap<usize, Range<usize>>,
 }
 
-impl Succession {
+impl ReadOrder {
     /// Notes that `weights` are read now, and returns what followed them last time.
     fn advance(&mut self, weights: Range<usize>) -> Option<Range<usize>> {
         self.next.insert(std::mem::replace(&mut self.last, weights.start), weights);
@@ -36,7 +36,7 @@ impl Succession {
 
 struct Target<'a> {
     matrix: &'a Matrix,
-    output: Disjoint<f32>,
+    output: Disjoint<'a, f32>,
     stride: usize,
 }
 
@@ -56,7 +56,7 @@ impl Cpu {
         // Matrices that are used together are loaded one after another.
         let start = targets.first().map_or(0, |target| target.matrix.slabs.bytes().as_ptr().addr());
         let bytes: usize = targets.iter().map(|target| target.matrix.slabs.bytes().len()).sum();
-        if let Some(upcoming) = self.succession.advance(start..start + bytes) {
+        if let Some(upcoming) = self.read_order.advance(start..start + bytes) {
             self.pool.announce(upcoming);
         }
 
@@ -76,7 +76,7 @@ impl Cpu {
                 let (slabs, tokens) = (start..end.min(count), first..tokens.min(first + MOST_TOKENS));
                 // SAFETY: no other task has these slabs and these tokens.
                 unsafe {
-                    match target.matrix.format.kind() {
+                    match target.matrix.kind {
                         _ if slabs.is_empty() => {}
                         Kind::Dense(element) => target.multiply_dense(backend, element, slabs, input, tokens),
                         Kind::Quantized(_) => target.multiply_quantized(backend, slabs, quantized, tokens),
@@ -91,7 +91,8 @@ impl Cpu {
 impl Target<'_> {
     /// Rows are padded, so there is room for the whole of the last slab.
     fn output_at(&self, slab: usize, token: usize) -> *mut f32 {
-        self.output.at(token * self.stride + slab * self.matrix.format.slab_rows())
+        let rows = self.matrix.kind.slab_rows();
+        self.output.at(token * self.stride + slab * rows, rows)
     }
 
     /// # Safety

@@ -4,9 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use half::f16;
+use pellucid_formats::Format;
+use pellucid_formats::scheme::BLOCK;
 
-use super::format::Format;
-use super::scheme::BLOCK;
 use crate::isa::{UnknownName, by_name};
 
 /// A format that floating-point weights can be converted to as they are loaded.
@@ -36,22 +36,22 @@ impl FromStr for Quantize {
     }
 }
 
-impl Format {
-    /// The format that `quantize` produces.
-    pub fn of(quantize: Quantize) -> Self {
-        match quantize {
-            Quantize::Q8_0 => Self::Q8_0,
-            Quantize::Q4_0 => Self::Q4_0,
+impl Quantize {
+    /// The format that this produces.
+    pub fn format(self) -> Format {
+        match self {
+            Self::Q8_0 => Format::Q8_0,
+            Self::Q4_0 => Format::Q4_0,
         }
     }
 
-    /// Converts `stored`, which holds whole blocks' worth of this floating-point format, to `quantized`.
-    pub fn quantize(self, quantize: Quantize, stored: &[u8], quantized: &mut [u8]) {
+    /// Converts `stored`, which holds whole blocks' worth of the floating-point format `from`, to `quantized`.
+    pub fn convert(self, from: Format, stored: &[u8], quantized: &mut [u8]) {
         let mut values = [0.0; BLOCK];
-        let blocks = quantized.chunks_exact_mut(Self::of(quantize).bytes(BLOCK));
-        for (stored, block) in stored.chunks_exact(self.bytes(BLOCK)).zip(blocks) {
-            self.widen(stored, &mut values);
-            let scale = quantize_block(quantize, &values, &mut block[2..]);
+        let blocks = quantized.chunks_exact_mut(self.format().bytes(BLOCK));
+        for (stored, block) in stored.chunks_exact(from.bytes(BLOCK)).zip(blocks) {
+            from.widen(stored, &mut values);
+            let scale = quantize_block(self, &values, &mut block[2..]);
             block[..2].copy_from_slice(&f16::from_f32(scale).to_le_bytes());
         }
     }

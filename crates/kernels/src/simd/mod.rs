@@ -15,7 +15,7 @@ pub(crate) use scalar::Scalar;
 pub(crate) use {avx2::Avx2, avx512::Avx512};
 
 /// The lanes of a vector. Widths that the kernels sum over must be multiples of it.
-pub const LANES: usize = 16;
+pub const LANES: usize = pellucid_formats::scheme::LANES;
 
 /// One vector in memory.
 pub(crate) type Lanes = [f32; LANES];
@@ -33,6 +33,9 @@ pub(crate) trait Simd: Copy + Send + Sync {
 
     /// How far the kernels prefetch ahead of the weights in hand, in all their streams together.
     const PREFETCH_BYTES: usize = 2048;
+
+    /// Whether this is the slow reference, for which no kernel is worth specialising.
+    const IS_REFERENCE: bool = false;
 
     /// Runs `kernel` where the compiler may use this instruction set.
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;

@@ -17,6 +17,7 @@ impl Simd for Scalar {
 
     /// As for AVX-512, so that its tile shapes are tested on any machine.
     const ACCUMULATORS: usize = 24;
+    const IS_REFERENCE: bool = true;
 
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
         kernel()

@@ -8,7 +8,6 @@ use safetensors::SafeTensors;
 
 use crate::{bits, cpu, noise, rows_of, seeded, values_of};
 
-const QUANTIZED: [Format; 8] = [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K];
 const RECORDED_ROWS: usize = 19;
 const COLUMNS: usize = 512;
 
@@ -55,7 +54,7 @@ fn multiply(cpu: &mut Cpu, matrix: &Matrix, input: &[f32]) -> Vec<f32> {
 }
 
 fn all_formats() -> impl Iterator<Item = Format> {
-    [F32, F16, BF16].into_iter().chain(QUANTIZED)
+    Format::ALL.iter().copied()
 }
 
 #[test]
@@ -79,7 +78,7 @@ fn quantizing_gives_the_gguf_packages_bytes() {
     for quantize in [Quantize::Q8_0, Quantize::Q4_0] {
         let expected = recorded(&format!("source.{quantize:?}"));
         let mut ours = vec![0; expected.len()];
-        F32.quantize(quantize, &recorded("source"), &mut ours);
+        quantize.convert(F32, &recorded("source"), &mut ours);
         assert!(ours == expected, "{quantize}");
     }
 }
@@ -87,7 +86,10 @@ fn quantizing_gives_the_gguf_packages_bytes() {
 #[test]
 fn packing_keeps_about_the_stored_size() {
     for format in all_formats() {
-        assert!(format.packed_bytes(64, COLUMNS) * 100 <= format.bytes(64 * COLUMNS) * 103, "{format:?}");
+        assert!(
+            Matrix::packed_bytes(format, 64, COLUMNS) * 100 <= format.bytes(64 * COLUMNS) * 103,
+            "{format:?}"
+        );
     }
 }
 

@@ -150,7 +150,7 @@ mod tests {
                 ("phi3.context_length", Some(GgufValue::Int(4096))),
                 ("phi3.attention.sliding_window", recorded),
             ];
-            describe("phi3", &edits).unwrap().layers[0].window
+            describe("phi3", &edits).unwrap().attention().next().unwrap().window
         };
         assert_eq!((window(None), window(Some(GgufValue::Int(0)))), (Some(2047), None));
     }

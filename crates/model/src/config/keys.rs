@@ -82,7 +82,7 @@ impl<'a> Keys<'a> {
     fn get<T>(self, key: &str, expected: &str, parse: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
         let Some(value) = self.0.get(key).filter(|value| !value.is_null()) else { return Ok(None) };
         let invalid =
-            || ModelError::Config(format!("`{key}` is {:.80}, but must be {expected}", value.to_string()));
+            || ModelError::config(format!("`{key}` is {:.80}, but must be {expected}", value.to_string()));
         parse(value).map(Some).ok_or_else(invalid)
     }
 }
@@ -92,5 +92,5 @@ fn as_index(value: &Value) -> Option<usize> {
 }
 
 fn missing(key: &str) -> ModelError {
-    ModelError::Config(format!("`{key}` is missing"))
+    ModelError::config(format!("`{key}` is missing"))
 }

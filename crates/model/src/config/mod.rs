@@ -2,10 +2,13 @@
 
 mod gguf;
 mod keys;
+mod layout;
 
 pub(crate) use keys::Keys;
+pub(crate) use layout::{GGUF, Layout, MlpNames, Projections, SAFETENSORS};
 use pellucid_checkpoint::Checkpoint;
 use pellucid_kernels::{Activation, LANES};
+use pellucid_problem::Problem;
 
 use crate::error::{ModelError, Result};
 use crate::families;
@@ -20,11 +23,6 @@ pub(crate) struct Config {
     pub vocab: usize,
     pub context: usize,
     pub hidden: usize,
-    pub heads: usize,
-    pub kv_heads: usize,
-    pub head_dim: usize,
-    /// The width inside a feed-forward block.
-    pub intermediate: usize,
     pub norm_epsilon: f32,
     pub activation: Activation,
     /// Multiplies a token's embedding.
@@ -33,15 +31,38 @@ pub(crate) struct Config {
     pub ropes: Vec<Rope>,
     pub layers: Vec<LayerConfig>,
     pub parts: Parts,
+    pub safetensors: Layout,
+    pub gguf: Layout,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct LayerConfig {
+    pub mixer: MixerConfig,
+    pub feed_forward: FeedForwardConfig,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum MixerConfig {
+    Attention(AttentionConfig),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct AttentionConfig {
+    pub heads: usize,
+    pub kv_heads: usize,
+    pub head_dim: usize,
     /// An index into [`Config::ropes`].
     pub rope: Option<usize>,
     pub window: Option<usize>,
-    pub attention_scale: f32,
-    pub experts: Option<ExpertsConfig>,
+    /// Multiplies the scores.
+    pub scale: f32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum FeedForwardConfig {
+    /// One MLP of this width.
+    Dense(usize),
+    Experts(ExpertsConfig),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,26 +75,23 @@ pub(crate) struct ExpertsConfig {
     pub renormalize: bool,
 }
 
-/// Which tensors a checkpoint has, and how it stores them. The default is Llama's, untied.
+/// Which weights a model has. The default is Llama's, untied.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Parts {
     /// The head is the embedding table.
     pub tied: bool,
     /// Biases that must be there; any others are used if they are.
-    pub attention_bias: bool,
+    pub qkv_bias: bool,
+    pub output_bias: bool,
     pub mlp_bias: bool,
     /// Each head's queries and keys are normalized.
     pub head_norms: bool,
     /// A block's output is normalized as well as its input.
     pub output_norms: bool,
-    /// Safetensors hold a norm's weights less one.
-    pub norms_less_one: bool,
-    /// Q, K and V are one tensor, and so are gate and up.
-    pub fused: bool,
-    /// GGUF interleaves the two halves of each head of Q and K.
-    pub interleaved_in_gguf: bool,
-    /// GPT-2's ways: layer norms, no gate, and its own names and transposed matrices in safetensors.
-    pub gpt2: bool,
+    /// Norms subtract the mean and have a bias.
+    pub layer_norms: bool,
+    /// An MLP has no gate.
+    pub ungated: bool,
 }
 
 impl Config {
@@ -81,16 +99,14 @@ impl Config {
         let json = match checkpoint.gguf() {
             Some(metadata) => gguf::translate(metadata, checkpoint)?.into(),
             None => checkpoint.json("config.json")?.ok_or_else(|| {
-                ModelError::Config(format!("there is no config.json in {}", checkpoint.path().display()))
+                ModelError::config(format!("there is no config.json in {}", checkpoint.path().display()))
             })?,
         };
-        let keys =
-            json.as_object().map(Keys).ok_or_else(|| ModelError::Config("it is not a JSON object".into()))?;
+        let keys = json.as_object().map(Keys).ok_or_else(|| ModelError::config("it is not a JSON object"))?;
         if keys.object("quantization_config")?.is_some() {
-            return Err(ModelError::unsupported(
-                "a checkpoint with a `quantization_config` (such as GPTQ, AWQ, FP8 or bitsandbytes)",
-                "use the model's GGUF file, or its unquantized weights with --quantize",
-            ));
+            let text = "a checkpoint with a `quantization_config` (such as GPTQ, AWQ, FP8 or bitsandbytes) is not supported";
+            let remedy = "use the model's GGUF file, or its unquantized weights with `quantize`";
+            return Err(ModelError::Model(Problem::new(text).remedy(remedy).about("quantize")));
         }
         let config = families::describe(keys)?;
         config.check()?;
@@ -101,7 +117,7 @@ impl Config {
     pub fn layer_count(keys: Keys<'_>, key: &str) -> Result<usize> {
         match keys.required_size(key)? {
             count @ ..=MOST_LAYERS => Ok(count),
-            count => Err(ModelError::Config(format!("`{key}` is {count}, but the limit is {MOST_LAYERS}"))),
+            count => Err(ModelError::config(format!("`{key}` is {count}, but the limit is {MOST_LAYERS}"))),
         }
     }
 
@@ -117,23 +133,33 @@ impl Config {
         Ok(head_dim)
     }
 
+    /// The layers that attend.
+    pub fn attention(&self) -> impl Iterator<Item = &AttentionConfig> {
+        self.layers.iter().map(|LayerConfig { mixer: MixerConfig::Attention(attention), .. }| attention)
+    }
+
+    /// The layers that attend, each with its index among all layers.
+    pub fn attention_mut(&mut self) -> impl Iterator<Item = (usize, &mut AttentionConfig)> {
+        let mixers = self.layers.iter_mut().map(|layer| &mut layer.mixer);
+        mixers.map(|MixerConfig::Attention(attention)| attention).enumerate()
+    }
+
     fn check(&self) -> Result<()> {
-        let Self { heads, kv_heads, .. } = self;
-        if !heads.is_multiple_of(*kv_heads) {
-            let problem = format!("{heads} attention heads cannot share {kv_heads} key-value heads evenly");
-            return Err(ModelError::Config(problem));
+        for layer in &self.layers {
+            let fault = match (layer.mixer, layer.feed_forward) {
+                (MixerConfig::Attention(AttentionConfig { heads, kv_heads, .. }), _)
+                    if heads % kv_heads != 0 =>
+                {
+                    format!("{heads} attention heads cannot share {kv_heads} key-value heads evenly")
+                }
+                (_, FeedForwardConfig::Experts(ExpertsConfig { active, count, .. })) if active > count => {
+                    format!("a token goes to {active} experts, but there are {count}")
+                }
+                _ => continue,
+            };
+            return Err(ModelError::config(fault));
         }
-        match self
-            .layers
-            .iter()
-            .filter_map(|layer| layer.experts)
-            .find(|experts| experts.active > experts.count)
-        {
-            Some(ExpertsConfig { active, count, .. }) => {
-                Err(ModelError::Config(format!("a token goes to {active} experts, but there are {count}")))
-            }
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     /// All that bears on a logit and is not in the weights or their shapes. Fingerprints are stored, so a
@@ -141,14 +167,16 @@ impl Config {
     pub fn identity(&self) -> Vec<u8> {
         let bits = |value: f32| value.to_bits() as usize;
         let gelu = usize::from(self.activation == Activation::GeluTanh);
-        let mut words =
-            vec![self.heads, self.kv_heads, gelu, bits(self.norm_epsilon), bits(self.embedding_scale)];
+        let mut words: Vec<_> =
+            self.attention().take(1).flat_map(|first| [first.heads, first.kv_heads]).collect();
+        words.extend([gelu, bits(self.norm_epsilon), bits(self.embedding_scale)]);
         for layer in &self.layers {
-            words.extend([layer.window.unwrap_or(0), bits(layer.attention_scale)]);
-            if let Some(rope) = layer.rope.map(|index| &self.ropes[index]) {
+            let MixerConfig::Attention(attention) = layer.mixer;
+            words.extend([attention.window.unwrap_or(0), bits(attention.scale)]);
+            if let Some(rope) = attention.rope.map(|index| &self.ropes[index]) {
                 words.extend(rope.frequencies.iter().chain([&rope.magnitude]).copied().map(bits));
             }
-            if let Some(experts) = layer.experts {
+            if let FeedForwardConfig::Experts(experts) = layer.feed_forward {
                 words.extend([experts.active, usize::from(experts.renormalize)]);
             }
         }

@@ -4,17 +4,23 @@ use serde_json::{Map, Value};
 
 use super::llama::{DEFAULTS, Defaults, like_llama};
 use super::{activation, apply_window, inverse_root};
-use crate::config::{Config, Keys, Parts};
+use crate::config::{Config, Keys, Layout, Parts, SAFETENSORS};
 use crate::error::{ModelError, Result};
 use crate::rope::Rope;
 
 const GLOBAL_THETA: f64 = 1e6;
 const LOCAL_THETA: f64 = 1e4;
+const HEAD_DIM: usize = 256;
+
+pub(super) const LAYOUT: Layout = Layout {
+    mixer_norms: ["input_layernorm", "post_attention_layernorm"],
+    feed_forward_norms: ["pre_feedforward_layernorm", "post_feedforward_layernorm"],
+    norms_less_one: true,
+    ..SAFETENSORS
+};
 
 pub(super) fn describe_text_of_multimodal(keys: Keys<'_>) -> Result<Config> {
-    describe(
-        keys.object("text_config")?.ok_or_else(|| ModelError::Config("`text_config` is missing".into()))?,
-    )
+    describe(keys.object("text_config")?.ok_or_else(|| ModelError::config("`text_config` is missing"))?)
 }
 
 pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
@@ -27,7 +33,7 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
         context: 131_072,
         heads: Some(8),
         kv_heads: Some(4),
-        head_dim: Some(256),
+        head_dim: Some(HEAD_DIM),
         rope_theta: GLOBAL_THETA,
         tied: true,
         ..DEFAULTS
@@ -35,17 +41,19 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
     let mut config = like_llama(keys, defaults)?;
     config.activation = activation(keys.text("hidden_activation")?.unwrap_or("gelu_pytorch_tanh"))?;
     config.embedding_scale = (config.hidden as f32).sqrt();
-    config.parts = Parts { head_norms: true, output_norms: true, norms_less_one: true, ..config.parts };
+    config.parts = Parts { head_norms: true, output_norms: true, ..config.parts };
+    config.safetensors = LAYOUT;
+    let head_dim = keys.size("head_dim")?.unwrap_or(HEAD_DIM);
 
     // transformers 5 has parameters for each kind of layer; version 4's are those of the global ones.
     let rope_of = |kind, theta| -> Result<Option<Rope>> {
         let Some(by_kind) = keys.object("rope_parameters")? else { return Ok(None) };
         let Some(parameters) = by_kind.object(kind)? else { return Ok(None) };
         let theta = parameters.positive("rope_theta")?.unwrap_or(theta);
-        Rope::scaled(theta, config.head_dim, Some(parameters), keys).map(Some)
+        Rope::scaled(theta, head_dim, Some(parameters), keys).map(Some)
     };
     let local_theta = keys.positive("rope_local_base_freq")?.unwrap_or(LOCAL_THETA);
-    let unscaled_local = Rope::scaled(local_theta, config.head_dim, None, keys)?;
+    let unscaled_local = Rope::scaled(local_theta, head_dim, None, keys)?;
     config.ropes = vec![
         rope_of("full_attention", GLOBAL_THETA)?.unwrap_or_else(|| config.ropes[0].clone()),
         rope_of("sliding_attention", local_theta)?.unwrap_or(unscaled_local),
@@ -54,9 +62,9 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
     let listed = keys.0.contains_key("layer_types");
     let pattern = if listed { None } else { keys.size("sliding_window_pattern")? }.unwrap_or(6);
     apply_window(&mut config, keys, Some(4096), |layer| !(layer + 1).is_multiple_of(pattern))?;
-    let attention_scale = inverse_root(keys.positive("query_pre_attn_scalar")?.unwrap_or(256.0));
-    for layer in &mut config.layers {
-        (layer.rope, layer.attention_scale) = (Some(usize::from(layer.window.is_some())), attention_scale);
+    let scale = inverse_root(keys.positive("query_pre_attn_scalar")?.unwrap_or(256.0));
+    for (_, attention) in config.attention_mut() {
+        (attention.rope, attention.scale) = (Some(usize::from(attention.window.is_some())), scale);
     }
     Ok(config)
 }

@@ -1,7 +1,9 @@
 //! Llama 2 and 3, and SmolLM2: RMS norms, rotary positions, grouped queries and a gated feed-forward block.
 
 use super::{activation, apply_window, inverse_root};
-use crate::config::{Config, Keys, LayerConfig, Parts};
+use crate::config::{
+    AttentionConfig, Config, FeedForwardConfig, GGUF, Keys, LayerConfig, MixerConfig, Parts, SAFETENSORS,
+};
 use crate::error::{ModelError, Result};
 use crate::rope::Rope;
 
@@ -39,7 +41,7 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
     }
     let mut config = like_llama(keys, DEFAULTS)?;
     apply_window(&mut config, keys, None, |_| true)?;
-    config.parts.interleaved_in_gguf = true;
+    config.gguf.interleaved_heads = true;
     Ok(config)
 }
 
@@ -51,21 +53,24 @@ pub(super) fn like_llama(keys: Keys<'_>, defaults: Defaults) -> Result<Config> {
     let head_dim = Config::head_dim(keys.size("head_dim")?.or(defaults.head_dim), hidden, heads)?;
     let rope = Rope::read(keys, head_dim, defaults.rope_theta)?;
     let context = keys.size("max_position_embeddings")?.unwrap_or(defaults.context);
+    let kv_heads = keys.size("num_key_value_heads")?.or(defaults.kv_heads).unwrap_or(heads);
+    let scale = inverse_root(head_dim as f64);
     let layer = LayerConfig {
-        rope: Some(0),
-        window: None,
-        attention_scale: inverse_root(head_dim as f64),
-        experts: None,
+        mixer: MixerConfig::Attention(AttentionConfig {
+            heads,
+            kv_heads,
+            head_dim,
+            rope: Some(0),
+            window: None,
+            scale,
+        }),
+        feed_forward: FeedForwardConfig::Dense(keys.required_size("intermediate_size")?),
     };
     Ok(Config {
         family: "llama",
         vocab: size_or("vocab_size", defaults.vocab)?,
         context: context.max(rope.stretched_context.unwrap_or(0)),
         hidden,
-        heads,
-        kv_heads: keys.size("num_key_value_heads")?.or(defaults.kv_heads).unwrap_or(heads),
-        head_dim,
-        intermediate: keys.required_size("intermediate_size")?,
         norm_epsilon: keys.positive("rms_norm_eps")?.unwrap_or(defaults.norm_epsilon) as f32,
         activation: activation(keys.text("hidden_act")?.unwrap_or("silu"))?,
         embedding_scale: 1.0,
@@ -73,9 +78,11 @@ pub(super) fn like_llama(keys: Keys<'_>, defaults: Defaults) -> Result<Config> {
         layers: vec![layer; Config::layer_count(keys, "num_hidden_layers")?],
         parts: Parts {
             tied: keys.flag("tie_word_embeddings")?.unwrap_or(defaults.tied),
-            attention_bias: keys.flag("attention_bias")?.unwrap_or(false),
+            qkv_bias: keys.flag("attention_bias")?.unwrap_or(false),
             mlp_bias: keys.flag("mlp_bias")?.unwrap_or(false),
             ..Parts::default()
         },
+        safetensors: SAFETENSORS,
+        gguf: GGUF,
     })
 }

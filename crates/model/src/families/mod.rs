@@ -51,8 +51,7 @@ const FAMILIES: &[Family] = &[
 ];
 
 pub(crate) fn describe(keys: Keys<'_>) -> Result<Config> {
-    let model_type =
-        keys.text("model_type")?.ok_or_else(|| ModelError::Config("`model_type` is missing".into()))?;
+    let model_type = keys.text("model_type")?.ok_or_else(|| ModelError::config("`model_type` is missing"))?;
     let family = find(model_type, |family| Some(family.model_type))?;
     Ok(Config { family: family.model_type, ..(family.describe)(keys)? })
 }
@@ -99,8 +98,8 @@ fn apply_window(
         "full_attention" => Some(false),
         _ => None,
     })?;
-    for (index, layer) in config.layers.iter_mut().enumerate() {
-        layer.window =
+    for (index, attention) in config.attention_mut() {
+        attention.window =
             window.filter(|_| listed.as_ref().map_or_else(|| slides(index), |listed| listed[index]));
     }
     Ok(())

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::apply_window;
 use super::llama::{DEFAULTS, Defaults, like_llama};
-use crate::config::{Config, Keys};
+use crate::config::{Config, Keys, MlpNames, Projections};
 use crate::error::Result;
 use crate::rope::depends_on_length;
 
@@ -15,7 +15,10 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
     }
     let mut config = like_llama(keys, Defaults { context: 4096, norm_epsilon: 1e-5, ..DEFAULTS })?;
     apply_window(&mut config, keys, None, |_| true)?;
-    config.parts.fused = true;
+    config.safetensors.qkv = Projections::Fused("self_attn.qkv_proj");
+    config.safetensors.mlp = MlpNames::fused("mlp.gate_up_proj", "mlp.down_proj");
+    config.gguf.qkv = Projections::Fused("attn_qkv");
+    config.gguf.mlp = MlpNames::fused("ffn_up", "ffn_down");
     Ok(config)
 }
 

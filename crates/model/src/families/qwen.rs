@@ -2,12 +2,12 @@
 
 use super::apply_window;
 use super::llama::{DEFAULTS, Defaults, like_llama};
-use crate::config::{Config, ExpertsConfig, Keys};
+use crate::config::{Config, ExpertsConfig, FeedForwardConfig, Keys};
 use crate::error::Result;
 
 pub(super) fn describe_2(keys: Keys<'_>) -> Result<Config> {
     let mut config = like_qwen(keys, None, keys.index("max_window_layers")?.unwrap_or(28))?;
-    config.parts.attention_bias = true;
+    config.parts.qkv_bias = true;
     Ok(config)
 }
 
@@ -29,7 +29,9 @@ pub(super) fn describe_3_moe(keys: Keys<'_>) -> Result<Config> {
     let step = keys.size("decoder_sparse_step")?.unwrap_or(1);
     let dense = keys.indices("mlp_only_layers")?.unwrap_or_default();
     for (index, layer) in config.layers.iter_mut().enumerate() {
-        layer.experts = ((index + 1).is_multiple_of(step) && !dense.contains(&index)).then_some(experts);
+        if (index + 1).is_multiple_of(step) && !dense.contains(&index) {
+            layer.feed_forward = FeedForwardConfig::Experts(experts);
+        }
     }
     Ok(config)
 }

@@ -4,6 +4,7 @@
 //! that is inconsistent, or too large, is refused before any of it is read.
 
 mod assemble;
+mod layers;
 mod names;
 mod tensors;
 
@@ -11,7 +12,8 @@ use std::num::NonZero;
 
 use assemble::Assembler;
 use pellucid_checkpoint::Checkpoint;
-use pellucid_kernels::{Cpu, Isa, KvCache, KvShape, KvType, Limits, Quantize};
+use pellucid_kernels::{Cpu, Isa, KvCache, KvShape, KvType, PeakRates, Quantize};
+use pellucid_problem::Problem;
 use sysinfo::System;
 use tensors::Tensors;
 
@@ -81,8 +83,8 @@ pub fn available_memory() -> Option<u64> {
 }
 
 /// Measures the machine's bandwidth and arithmetic, with the instruction set and threads of a loaded model.
-pub fn measure_limits(summary: &Summary) -> Result<Limits> {
-    Ok(start_cpu(Some(summary.isa), Some(summary.threads))?.measure_limits())
+pub fn measure_peak_rates(summary: &Summary) -> Result<PeakRates> {
+    Ok(start_cpu(Some(summary.isa), Some(summary.threads))?.measure_peak_rates())
 }
 
 impl Decoder {
@@ -97,8 +99,10 @@ impl Decoder {
         checkpoint.require_weights()?;
         let cpu = start_cpu(options.isa, options.threads)?;
         apply_stored_rope_factors(&mut config, Tensors::new(checkpoint, &cpu, true))?;
-        let (layers, heads, head_dim) = (config.layers.len(), config.kv_heads, config.head_dim);
-        let kv_shape = KvShape { layers, heads, head_dim, kv_type: options.kv };
+        let (layers, attention) =
+            (config.layers.len(), *config.attention().next().expect("there is a layer"));
+        let kv_shape =
+            KvShape { layers, heads: attention.kv_heads, head_dim: attention.head_dim, kv_type: options.kv };
 
         let mut survey = Assembler::new(Tensors::new(checkpoint, &cpu, true), &config, options.quantize);
         survey.weights()?;
@@ -122,8 +126,8 @@ impl Decoder {
             isa: cpu.isa(),
             threads: cpu.threads(),
         };
-        let Config { vocab, context, heads, hidden, .. } = config;
-        let shape = Shape { vocab, context, layers, heads, hidden, page_bytes };
+        let Config { vocab, context, hidden, .. } = config;
+        let shape = Shape { vocab, context, layers, heads: attention.heads, hidden, page_bytes };
         let (cache, digest) = (KvCache::new(kv_shape), hash.digest128());
         Ok(Self { config, weights, cache, cpu, scratch: Default::default(), shape, summary, digest })
     }
@@ -144,9 +148,11 @@ fn start_cpu(isa: Option<Isa>, threads: Option<usize>) -> Result<Cpu> {
     let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_DEFAULT_THREADS);
     let threads = threads.unwrap_or_else(cores);
     let threads = NonZero::new(threads).filter(|threads| threads.get() <= MOST_THREADS).ok_or_else(|| {
-        ModelError::Options(format!("threads is {threads}, but must be from 1 to {MOST_THREADS}"))
+        let text = format!("`threads` is {threads}, but must be from 1 to {MOST_THREADS}");
+        ModelError::Options(Problem::new(text).about("threads"))
     })?;
-    Cpu::new(isa.unwrap_or_else(Isa::best), threads).map_err(|error| ModelError::Options(error.to_string()))
+    Cpu::new(isa.unwrap_or_else(Isa::best), threads)
+        .map_err(|error| ModelError::Options(error.to_string().into()))
 }
 
 fn apply_stored_rope_factors(config: &mut Config, mut tensors: Tensors<'_>) -> Result<()> {
@@ -157,18 +163,15 @@ fn apply_stored_rope_factors(config: &mut Config, mut tensors: Tensors<'_>) -> R
     Ok(())
 }
 
-fn check_room(
-    needed: u64,
-    memory: Option<u64>,
-    survey: &Assembler<'_, '_>,
-    options: &LoadOptions,
-) -> Result<()> {
+fn check_room(needed: u64, memory: Option<u64>, survey: &Assembler<'_>, options: &LoadOptions) -> Result<()> {
     let Some(available) = memory.filter(|&available| needed > available) else { return Ok(()) };
     let is_floating_point = survey.active.bytes >= 2 * survey.active.values;
     let remedy = match options.quantize {
-        Some(Quantize::Q8_0) => "pass --quantize q4_0, or choose a smaller model",
-        None if is_floating_point => "pass --quantize q8_0 or q4_0, for about 1.1 or 0.6 bytes a parameter",
-        _ => "it is already quantized, so --quantize cannot help: choose a smaller file or model",
+        Some(Quantize::Q8_0) => "set `quantize` to q4_0, or choose a smaller model",
+        None if is_floating_point => "set `quantize` to q8_0 or q4_0, for about 1.1 or 0.6 bytes a parameter",
+        _ => "it is already quantized, so `quantize` cannot help: choose a smaller file or model",
     };
-    Err(ModelError::TooLarge { needed, available, remedy })
+    let [needed, available] = [needed, available].map(|bytes| bytes as f64 / 1e9);
+    let text = format!("this model needs {needed:.1} GB of memory, but {available:.1} GB is available");
+    Err(ModelError::Model(Problem::new(text).remedy(remedy).about("quantize")))
 }

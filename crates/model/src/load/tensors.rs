@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use pellucid_checkpoint::{Checkpoint, DType, TensorInfo};
+use pellucid_checkpoint::{Checkpoint, TensorInfo};
 use pellucid_kernels::{Arena, Cpu, Format, Matrix, Quantize};
+use pellucid_problem::Problem;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128_with_seed};
 
 use crate::error::{ModelError, Result};
@@ -35,6 +36,17 @@ pub(super) enum Order {
 impl Slice {
     pub fn whole(name: String, rows: usize, columns: usize) -> Self {
         Self { name, shape: vec![rows, columns], rows: 0..rows, order: Order::Plain }
+    }
+
+    /// The same matrix of one of `count` experts.
+    pub fn of_expert(mut self, index: usize, count: usize) -> Self {
+        if self.name.contains("{}") {
+            self.name = self.name.replace("{}", &index.to_string());
+        } else {
+            self.rows = index * self.shape[0] + self.rows.start..index * self.shape[0] + self.rows.end;
+            self.shape.insert(0, count);
+        }
+        self
     }
 
     fn columns(&self) -> usize {
@@ -84,7 +96,7 @@ impl<'a> Tensors<'a> {
     pub fn vector(&mut self, name: &str, len: usize) -> Result<Vec<f32>> {
         let (tensor, format) = self.find(name, &[len])?;
         if format.is_quantized() {
-            return Err(ModelError::Mismatch(format!(
+            return Err(ModelError::mismatch(format!(
                 "{name:?} is {format:?}, but vectors are never quantized"
             )));
         }
@@ -113,18 +125,18 @@ impl<'a> Tensors<'a> {
         }
         let (tensor, stored_format) = self.find(&name, &shape)?;
         if stored_format.is_quantized() && quantize.is_some() {
-            return Err(ModelError::Options(format!(
-                "this model is already quantized ({name:?} is {stored_format:?})\n  leave out --quantize"
-            )));
+            let problem =
+                Problem::new(format!("this model is already quantized ({name:?} is {stored_format:?})"));
+            return Err(ModelError::Options(problem.remedy("leave out `quantize`").about("quantize")));
         }
-        let format = quantize.map_or(stored_format, Format::of);
-        if !columns.is_multiple_of(format.column_multiple()) {
+        let format = quantize.map_or(stored_format, Quantize::format);
+        if !columns.is_multiple_of(Matrix::column_multiple(format)) {
             return Err(ModelError::unsupported(
                 format!("a {format:?} matrix of {columns} columns ({name:?})"),
-                format!("that format needs a multiple of {}", format.column_multiple()),
+                format!("that format needs a multiple of {}", Matrix::column_multiple(format)),
             ));
         }
-        self.count(rows * columns, format.packed_bytes(rows, columns));
+        self.count(rows * columns, Matrix::packed_bytes(format, rows, columns));
 
         let rows = if self.survey { 0 } else { rows };
         let mut reader = RowReader {
@@ -147,7 +159,7 @@ impl<'a> Tensors<'a> {
                     Some(quantize) => {
                         let mut stored = vec![0; rows.len() * stored_format.bytes(columns)];
                         reader.read(rows.clone(), &mut stored)?;
-                        stored_format.quantize(quantize, &stored, output);
+                        quantize.convert(stored_format, &stored, output);
                     }
                 }
                 let hash = xxh3_128_with_seed(output, rows.start as u64);
@@ -175,27 +187,11 @@ impl<'a> Tensors<'a> {
         let tensor = self
             .checkpoint
             .tensor(name)
-            .ok_or_else(|| ModelError::Mismatch(format!("{name:?} is missing")))?;
-        let format = match &tensor.dtype {
-            DType::F32 => Format::F32,
-            DType::F16 => Format::F16,
-            DType::BF16 => Format::BF16,
-            DType::Q8_0 => Format::Q8_0,
-            DType::Q4_0 => Format::Q4_0,
-            DType::Q4_1 => Format::Q4_1,
-            DType::Q5_0 => Format::Q5_0,
-            DType::Q5_1 => Format::Q5_1,
-            DType::Q4_K => Format::Q4_K,
-            DType::Q5_K => Format::Q5_K,
-            DType::Q6_K => Format::Q6_K,
-            DType::Other(dtype) => {
-                let (tensor, dtype) = (name.to_owned(), dtype.clone());
-                return Err(pellucid_checkpoint::Error::UnsupportedType { tensor, dtype }.into());
-            }
-        };
+            .ok_or_else(|| ModelError::mismatch(format!("{name:?} is missing")))?;
+        let format = tensor.format()?;
         if tensor.shape != shape {
             let problem = format!("{name:?} has the shape {:?}, but should have {shape:?}", tensor.shape);
-            return Err(ModelError::Mismatch(problem));
+            return Err(ModelError::mismatch(problem));
         }
         self.used.insert(&tensor.name);
         Ok((tensor, format))

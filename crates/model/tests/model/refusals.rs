@@ -62,7 +62,7 @@ fn a_model_that_cannot_fit_is_refused_with_a_way_out() {
         )
     };
     let message = within(None).err().unwrap().to_string();
-    assert!(message.contains("this model needs") && message.contains("--quantize"), "{message}");
+    assert!(message.contains("this model needs") && message.contains("`quantize`"), "{message}");
     assert!(within(Some(Quantize::Q4_0)).is_ok());
 }
 
@@ -71,7 +71,7 @@ fn a_thread_count_out_of_range_is_refused() {
     for threads in [0, 100_000] {
         let error =
             try_load(&folder("llama2"), &LoadOptions { threads: Some(threads), ..exact() }).err().unwrap();
-        assert_eq!(error.to_string(), format!("threads is {threads}, but must be from 1 to 1024"));
+        assert_eq!(error.to_string(), format!("`threads` is {threads}, but must be from 1 to 1024"));
     }
 }
 

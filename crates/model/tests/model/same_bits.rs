@@ -1,6 +1,8 @@
 //! A logit depends on the weights, the KV type and the tokens before it, and on nothing else.
 
-use pellucid_model::{Decoder, Forward, Isa, KvType, LoadOptions, Output, PAGE_TOKENS, Quantize, Span, Taps};
+use pellucid_model::{
+    Cache, Decoder, Forward, ForwardOutput, Isa, KvType, LoadOptions, PAGE_TOKENS, Quantize, Span, Taps,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use xxhash_rust::xxh3::xxh3_64;
@@ -35,7 +37,7 @@ fn run(model: &mut Decoder, schedule: &Schedule) -> Vec<(usize, usize, Vec<u32>)
         attention_heads: vec![0, 3],
         hidden_depths: vec![2],
     };
-    let (mut done, mut rows, mut output) = (vec![0; all_tokens.len()], Vec::new(), Output::default());
+    let (mut done, mut rows, mut output) = (vec![0; all_tokens.len()], Vec::new(), ForwardOutput::default());
     for turn in 0.. {
         let (mut batch, mut scored) = (Vec::new(), Vec::new());
         for (index, (len, chunks)) in schedule.sequences.iter().enumerate() {
@@ -101,7 +103,7 @@ fn a_copied_page_goes_on_as_a_cold_cache_would_whatever_else_it_held() {
         logit_rows: 150 - shared,
         taps: None,
     };
-    let mut output = Output::default();
+    let mut output = ForwardOutput::default();
     model.forward(&[span], &mut output);
     assert_eq!(bits(&output.logits), bits(&cold[shared * model.shape().vocab..]));
 }

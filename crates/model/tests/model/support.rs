@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pellucid_checkpoint::Checkpoint;
-use pellucid_model::{Decoder, Forward, KvType, LoadOptions, ModelError, Output, PAGE_TOKENS, Span};
+use pellucid_model::{Decoder, Forward, ForwardOutput, KvType, LoadOptions, ModelError, PAGE_TOKENS, Span};
 use safetensors::SafeTensors;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -77,7 +77,7 @@ pub fn pages_for(tokens: usize, first: u32) -> Vec<u32> {
 
 /// Every position's logits, from one pass.
 pub fn all_logits(model: &mut Decoder, tokens: &[u32]) -> Vec<f32> {
-    let (pages, mut output) = (pages_for(tokens.len(), 0), Output::default());
+    let (pages, mut output) = (pages_for(tokens.len(), 0), ForwardOutput::default());
     model.forward(
         &[Span { tokens, start: 0, pages: &pages, logit_rows: tokens.len(), taps: None }],
         &mut output,

@@ -1,13 +1,13 @@
 //! Taps report what was asked for, from the pass that made the logits.
 
-use pellucid_model::{Forward, Output, Span, Tapped, Taps};
+use pellucid_model::{Forward, ForwardOutput, Inspect, Span, Tapped, Taps};
 
 use crate::support::*;
 
 #[test]
 fn taps_give_the_asked_rows_of_the_real_pass() {
     let mut model = load(&folder("mistral"), &exact());
-    let (tokens, pages, mut output) = (tokens(100, 0), pages_for(100, 0), Output::default());
+    let (tokens, pages, mut output) = (tokens(100, 0), pages_for(100, 0), ForwardOutput::default());
     let logits = all_logits(&mut model, &tokens);
     let taps = Taps {
         positions: 90..92,

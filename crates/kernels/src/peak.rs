@@ -10,7 +10,7 @@ use crate::simd::{LANES, Simd};
 
 /// The best of a few short measurements, on all of a [`Cpu`]'s threads.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct PeakRates {
     /// Reading from memory.
     pub bytes_per_s: f64,
     /// `f32` operations, counting a fused multiply-add as two.
@@ -19,8 +19,8 @@ pub struct Limits {
 
 impl Cpu {
     /// Measures the machine. This takes about half a second and half a gigabyte.
-    pub fn measure_limits(&self) -> Limits {
-        Limits { bytes_per_s: self.bandwidth(), flops_per_s: self.multiply_add_rate() }
+    pub fn measure_peak_rates(&self) -> PeakRates {
+        PeakRates { bytes_per_s: self.bandwidth(), flops_per_s: self.multiply_add_rate() }
     }
 
     fn bandwidth(&self) -> f64 {
