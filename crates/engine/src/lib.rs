@@ -31,14 +31,14 @@ pub use builder::{EngineBuilder, engine_around};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use inspect::{
-    Attention, AttentionQuery, Corpus, EmbeddingQuery, Embeddings, Lens, LensLayer, Logits, Merge, Neighbor,
-    Neighbors, Prediction, Projection, Term,
+    Attention, AttentionQuery, Corpus, EmbeddingQuery, Embeddings, Lens, LensLayer, LensQuery, Logits, Merge,
+    Neighbor, NeighborQuery, Neighbors, Prediction, Projection, Query, Term, word_vectors,
 };
 pub use machine::MachineLimits;
 pub use models::{ModelOnDisk, Progress, decode_text, models, pull, read_text};
 pub use options::{EngineOptions, LoadGroup, LoadOption};
 pub use pellucid_model::{Isa, KvType, Quantize, Summary};
-pub use pellucid_sampler::{Candidates, History, Stage, StageError};
+pub use pellucid_sampler::{Candidates, Domain, History, Stage, StageError, parameters};
 pub use prepare::Prepared;
 pub use prompt::Prompt;
 pub use reply::{

@@ -45,7 +45,7 @@ impl Sampler {
     /// If a setting is invalid, or is a constraint or a ban: those hold only in a whole request.
     pub fn new(tokenizer: &Tokenizer, settings: Request) -> Result<Self> {
         let guarantees = [FieldGroup::Constraints, FieldGroup::Bans, FieldGroup::Tools];
-        let mut guarantees = Field::ALL.iter().filter(|field| guarantees.contains(&field.group));
+        let mut guarantees = Field::all().iter().filter(|field| guarantees.contains(&field.group));
         if let Some(Field { name, .. }) = guarantees.find(|field| settings.field(field.name).is_some()) {
             let message = format!("`{name}` needs a model's whole reply, and a sampler sees only one step");
             return Err(Error::invalid(*name, message));

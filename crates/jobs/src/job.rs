@@ -217,7 +217,7 @@ fn read_request(record: &Record) -> Result<Request> {
         if is_blank || NOT_FIELDS.contains(&loose.as_str()) {
             continue;
         }
-        let mut names = ["prompt", "messages"].into_iter().chain(Field::ALL.iter().map(|field| field.name));
+        let mut names = ["prompt", "messages"].into_iter().chain(Field::all().iter().map(|field| field.name));
         let name =
             names.find(|name| name.bytes().filter(|&byte| byte != b'_').eq(loose.bytes())).unwrap_or(column);
         let value = match value {

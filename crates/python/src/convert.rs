@@ -1,6 +1,7 @@
 //! Values and errors on their way across.
 
-use pellucid_engine::{Error, ErrorKind, Request, Result};
+use pellucid_engine::{Error, ErrorKind, Query, Request, Result};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 use serde::Serialize;
@@ -24,6 +25,16 @@ pub fn exception(error: Error) -> PyErr {
 pub fn request(json: &str) -> Result<Request> {
     let unreadable = |error| Error::new(ErrorKind::Invalid, format!("the request is not JSON: {error}"));
     Request::from_json(serde_json::from_str(json).map_err(unreadable)?)
+}
+
+/// Reads an inspection's keyword arguments, and refuses an unknown one as any function would.
+pub fn query<Q: Query>(json: &str) -> PyResult<Q> {
+    let mut members = serde_json::from_str(json).map_err(|error| PyTypeError::new_err(error.to_string()))?;
+    let query = Q::take(&mut members).map_err(exception)?;
+    match members.keys().next() {
+        Some(name) => Err(PyTypeError::new_err(format!("unexpected keyword argument '{name}'"))),
+        None => Ok(query),
+    }
 }
 
 pub fn to_json(value: &impl Serialize) -> Result<String> {

@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, mpsc};
 
-use pellucid_engine::{AttentionQuery, EmbeddingQuery, EngineOptions, Projection, Result};
+use pellucid_engine::{EngineOptions, LensQuery, NeighborQuery, Result};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
 use serde_json::json;
 
-use crate::convert::{exception, request, to_buffer, to_json};
+use crate::convert::{exception, query, request, to_buffer, to_json};
 use crate::session::{Sampler, Session};
 use crate::stages::{Stages, staged_request};
 use crate::stream::Stream;
@@ -118,44 +118,26 @@ impl Engine {
         self.ask(py, move |engine| to_json(&engine.score(&tokens)?))
     }
 
-    fn neighbors(&self, py: Python<'_>, expression: String, top: usize) -> PyResult<String> {
-        self.ask(py, move |engine| to_json(&engine.neighbors(&expression, top)?.neighbors))
+    fn neighbors(&self, py: Python<'_>, expression: String, json: &str) -> PyResult<String> {
+        let query: NeighborQuery = query(json)?;
+        self.ask(py, move |engine| to_json(&query.run(engine, &expression)?.neighbors))
     }
 
-    fn lens(&self, py: Python<'_>, tokens: Vec<u32>, top: usize) -> PyResult<String> {
-        self.ask(py, move |engine| to_json(&engine.lens(&tokens, top)?.layers))
+    fn lens(&self, py: Python<'_>, tokens: Vec<u32>, json: &str) -> PyResult<String> {
+        let query: LensQuery = query(json)?;
+        self.ask(py, move |engine| to_json(&query.run(engine, &tokens)?.layers))
     }
 
-    fn attention<'py>(
-        &self,
-        py: Python<'py>,
-        tokens: Vec<u32>,
-        chosen: (isize, Vec<usize>, Vec<usize>),
-        mean: bool,
-        skip_first: bool,
-    ) -> PyResult<Described<'py>> {
-        let (token, layers, heads) = chosen;
-        let query = AttentionQuery::default().token(token).layers(layers).heads(heads);
-        let query = query.mean(mean).skip_first(skip_first);
+    fn attention<'py>(&self, py: Python<'py>, tokens: Vec<u32>, json: &str) -> PyResult<Described<'py>> {
+        let query = query(json)?;
         let mut attention = self.ask(py, move |engine| engine.attention(&tokens, &query))?;
         let weights = std::mem::take(&mut attention.weights).concat().concat();
         Ok((to_json(&attention).map_err(exception)?, to_buffer(py, &weights)))
     }
 
-    fn embeddings<'py>(
-        &self,
-        py: Python<'py>,
-        tokens: Vec<u32>,
-        layer: usize,
-        project: Option<usize>,
-    ) -> PyResult<Bound<'py, PyByteArray>> {
-        let vectors = self.ask(py, move |engine| {
-            let vectors = engine.embeddings(&tokens, &EmbeddingQuery::default().layer(layer))?.vectors;
-            match project {
-                Some(dimensions) => Ok(Projection::new(&vectors, dimensions)?.vectors),
-                None => Ok(vectors),
-            }
-        })?;
-        Ok(to_buffer(py, &vectors.concat()))
+    fn embeddings<'py>(&self, py: Python<'py>, tokens: Vec<u32>, json: &str) -> PyResult<Described<'py>> {
+        let query = query(json)?;
+        let embeddings = self.ask(py, move |engine| engine.embeddings(&tokens, &query))?;
+        Ok((to_json(&embeddings.tokens).map_err(exception)?, to_buffer(py, &embeddings.vectors.concat())))
     }
 }

@@ -40,7 +40,7 @@ mod _native {
     /// The name of every request field.
     #[pyfunction]
     fn field_names() -> Vec<&'static str> {
-        Field::ALL.iter().map(|field| field.name).collect()
+        Field::all().iter().map(|field| field.name).collect()
     }
 
     /// Whether a request would ignore all of these fields as unknown.

@@ -1,5 +1,8 @@
 //! Times one call of the sampler: `cargo bench -p pellucid-sampler`.
 
+#[path = "../tests/sampler/json.rs"]
+mod json;
+
 use std::hint::black_box;
 use std::time::Instant;
 
@@ -62,7 +65,7 @@ fn main() {
         let mask = [Mask { name: "constraint", rule: MaskRule::Allowed(&allowed) }];
         println!("\n{:<24}{:>8}{:>8}{:>8}", format!("{size} logits, µs"), "peaked", "open", "flat");
         for (name, settings, masked, wanted) in &cases {
-            let settings = serde_json::from_value(settings.clone()).expect("the fields exist");
+            let settings = json::settings_of(settings);
             let sampler = Sampler::new(&settings, &vocabulary, &[]).expect("the values are in range");
             let [peaked, open, flat] = rows.each_ref().map(|logits| {
                 let (history, masks) = (History::new(&history, 2048), &mask[..usize::from(*masked)]);

@@ -15,7 +15,7 @@ pub struct SettingsError {
 impl SettingsError {
     /// `problem` continues a sentence that starts with the field's name.
     pub(crate) fn new(field: &'static str, problem: impl std::fmt::Display) -> Self {
-        Self { field, message: format!("{field} {problem}") }
+        Self { field, message: format!("`{field}` {problem}") }
     }
 }
 

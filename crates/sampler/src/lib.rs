@@ -4,6 +4,8 @@
 //! a [`Position`]: the logits, the [`History`], the [`Mask`]s and a [`DrawKey`]. There is no generator state
 //! and no penalty state to cut back, so rewinds, speculation and preemption need nothing from this crate.
 //!
+//! - **A stage describes itself.** Its file gives its [`Parameter`]s, with their defaults, limits and help, and
+//!   every front end reads them from [`parameters`].
 //! - **One path.** The step record observes the stages as they run. What is [`Wanted`] decides only what is
 //!   written down, never which token is drawn.
 //! - **Dense, then sparse.** [`Candidates`] start as a row of logits, which vector code handles well, and
@@ -15,7 +17,7 @@
 //! use pellucid_sampler::{DrawKey, History, Position, Sampler, Scratch, Settings, Vocabulary, Wanted};
 //!
 //! let vocabulary = Vocabulary::new(["Paris", "Lyon", "cheese"]);
-//! let sampler = Sampler::new(&Settings { top_p: 0.9, ..Settings::default() }, &vocabulary, &[])?;
+//! let sampler = Sampler::new(&Settings::default(), &vocabulary, &[])?;
 //! let position = Position {
 //!     logits: &[8.0, 4.5, -2.0],
 //!     history: History::new(&[], 0),
@@ -35,6 +37,7 @@ mod loops;
 mod mask;
 mod observer;
 mod order;
+mod parameter;
 mod record;
 mod sampler;
 mod score;
@@ -50,12 +53,13 @@ pub use error::{SampleError, SettingsError};
 pub use history::History;
 pub use loops::{Cycle, LoopDetector};
 pub use mask::{Mask, MaskRule};
-pub use order::{Order, STAGE_NAMES};
+pub use order::Order;
+pub use parameter::{Domain, Parameter, Setting, Slider};
 pub use record::{
     CandidateRecord, Confidence, Lead, Logprobs, Sample, Spread, StageRecord, Step, TokenLogprob, Wanted,
 };
 pub use sampler::{Position, Sampler, Scratch};
 pub use score::{Score, score};
-pub use settings::{Preset, Settings};
+pub use settings::{Preset, Settings, parameters};
 pub use stages::{CustomStage, Stage, StageError};
 pub use vocabulary::Vocabulary;

@@ -5,30 +5,16 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::de::{self, value::SeqAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::stages::{self, Renormalize, Rule};
-use crate::{CustomStage, Settings, SettingsError, Vocabulary};
+use crate::stages::{Renormalize, Role, Rule, STAGES};
+use crate::{CustomStage, Domain, Parameter, Settings, SettingsError, Vocabulary};
 
-/// The built-in names that a `sampler_order` list may hold: the default order, then `renormalize`.
-pub const STAGE_NAMES: [&str; 11] = [
-    "logit_bias",
-    "penalties",
-    "dry",
-    "temperature",
-    "top_n_sigma",
-    "top_k",
-    "top_p",
-    "min_p",
-    "typical_p",
-    "xtc",
-    RENORMALIZE,
-];
+pub(crate) static ORDER: Parameter = Parameter::new("sampler_order", Domain::Order)
+    .help("The stages in order, or one of `default`, `transformers` and `llama.cpp`.");
+
 const RENORMALIZE: &str = "renormalize";
-/// Every named order starts with these, and then the custom stages.
-const OPENING: [&str; 3] = ["logit_bias", "penalties", "dry"];
-const FILTERS: [&str; 6] = ["top_n_sigma", "top_k", "top_p", "min_p", "typical_p", "xtc"];
+/// The end of llama.cpp's order. Any other stage runs before these.
 const LLAMA_CPP: [&str; 7] = ["top_n_sigma", "top_k", "typical_p", "top_p", "min_p", "xtc", "temperature"];
 const MAX_STAGES: usize = 64;
 
@@ -55,13 +41,23 @@ impl Order {
     }
 
     fn names<'a>(&'a self, custom: &'a [CustomStage]) -> Vec<&'a str> {
-        let opening = OPENING.into_iter().chain(custom.iter().map(CustomStage::name));
-        match self {
-            Self::Default | Self::Transformers => opening.chain(["temperature"]).chain(FILTERS).collect(),
-            Self::LlamaCpp => opening.chain(LLAMA_CPP).collect(),
-            Self::List(names) => names.iter().map(String::as_str).collect(),
+        if let Self::List(names) = self {
+            return names.iter().map(String::as_str).collect();
         }
+        let (opening, rest) =
+            STAGES.split_at(STAGES.iter().take_while(|it| it.role == Role::Adjusts).count());
+        let opening = opening.iter().map(|stage| stage.name).chain(custom.iter().map(CustomStage::name));
+        let mut names: Vec<_> = opening.chain(rest.iter().map(|stage| stage.name)).collect();
+        if *self == Self::LlamaCpp {
+            names.sort_by_key(|name| LLAMA_CPP.iter().position(|listed| listed == name));
+        }
+        names
     }
+}
+
+/// The built-in names that a `sampler_order` list may hold.
+fn builtin_names<'a>() -> impl Iterator<Item = &'a str> {
+    STAGES.iter().map(|stage| stage.name).chain([RENORMALIZE])
 }
 
 /// One place in a sampler's line.
@@ -79,17 +75,20 @@ pub(crate) fn line_up(
     custom: &[CustomStage],
 ) -> Result<Vec<Entry>, SettingsError> {
     check_custom(custom)?;
-    let mut active = stages::active(settings, vocabulary);
+    let order = settings.order(ORDER.name);
+    let mut active: Vec<_> =
+        STAGES.iter().filter_map(|stage| Some((stage.name, (stage.build)(settings, vocabulary)?))).collect();
     active.extend(custom.iter().map(|stage| (stage.name(), Arc::new(stage.clone()) as Arc<dyn Rule>)));
-    let names = settings.sampler_order.names(custom);
-    if matches!(settings.sampler_order, Order::List(_)) {
+    let names = order.names(custom);
+    if matches!(order, Order::List(_)) {
         check_list(&names, custom, active.iter().map(|&(name, _)| name))?;
     }
     active.push((RENORMALIZE, Arc::new(Renormalize)));
 
-    let renormalize_each = matches!(settings.sampler_order, Order::Transformers | Order::LlamaCpp);
+    let renormalize_each = matches!(order, Order::Transformers | Order::LlamaCpp);
     // The softmax is taken before the first filter: what was removed earlier does not count against top-p.
-    let softmax_at = names.iter().position(|name| FILTERS.contains(name));
+    let filters = || STAGES.iter().filter(|stage| matches!(stage.role, Role::CutsTail | Role::CutsHead));
+    let softmax_at = names.iter().position(|&name| filters().any(|stage| stage.name == name));
     let mut entries = Vec::new();
     for (place, &name) in names.iter().enumerate() {
         let rule = active.iter().find(|&&(active, _)| active == name).map(|(_, rule)| rule.clone());
@@ -106,7 +105,7 @@ fn check_custom(custom: &[CustomStage]) -> Result<(), SettingsError> {
     if custom.len() > MAX_STAGES {
         return refuse(format!("has {} stages, but may have at most {MAX_STAGES}", custom.len()));
     }
-    let mut taken = BTreeSet::from(STAGE_NAMES);
+    let mut taken = BTreeSet::from_iter(builtin_names());
     match custom.iter().map(CustomStage::name).find(|name| name.is_empty() || !taken.insert(name)) {
         Some(name) => {
             refuse(format!("has a stage named {name:?}, but each needs a name that no other stage has"))
@@ -124,7 +123,7 @@ fn check_list<'a>(
     if names.len() > 2 * MAX_STAGES {
         return refuse(format!("has {} names, but may have at most {}", names.len(), 2 * MAX_STAGES));
     }
-    let known: Vec<_> = STAGE_NAMES.into_iter().chain(custom.iter().map(CustomStage::name)).collect();
+    let known: Vec<_> = builtin_names().chain(custom.iter().map(CustomStage::name)).collect();
     for (place, name) in names.iter().enumerate() {
         if !known.contains(name) {
             let known = known.join(", ");
@@ -187,24 +186,16 @@ impl Serialize for Order {
 
 impl<'de> Deserialize<'de> for Order {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
-
-        impl<'de> de::Visitor<'de> for Visitor {
-            type Value = Order;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(r#""default", "transformers", "llama.cpp" or a list of stage names"#)
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Order, E> {
-                text.parse().map_err(E::custom)
-            }
-
-            fn visit_seq<A: de::SeqAccess<'de>>(self, names: A) -> Result<Order, A::Error> {
-                Vec::<String>::deserialize(SeqAccessDeserializer::new(names)).map(Order::from)
-            }
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "it must be the name of an order, or a list of stage names")]
+        enum Spelling {
+            Text(String),
+            Names(Vec<String>),
         }
 
-        deserializer.deserialize_any(Visitor)
+        match Spelling::deserialize(deserializer)? {
+            Spelling::Text(text) => text.parse().map_err(serde::de::Error::custom),
+            Spelling::Names(names) => Ok(names.into()),
+        }
     }
 }

@@ -57,7 +57,7 @@ impl Sampler {
     ) -> Result<Self, SettingsError> {
         settings.check()?;
         let size = vocabulary.size();
-        if let Some(id) = settings.logit_bias.keys().find(|&&id| id as usize >= size) {
+        if let Some(id) = settings.biases("logit_bias").keys().find(|&&id| id as usize >= size) {
             let problem = format!("names token {id}, but this vocabulary's ids are below {size}");
             return Err(SettingsError::new("logit_bias", problem));
         }

@@ -1,6 +1,6 @@
 //! The server's description of itself, made from the tables of routes and of request fields.
 
-use pellucid_engine::{Field, FieldGroup, FieldKind};
+use pellucid_engine::{Domain, Field, FieldGroup, FieldKind, parameters};
 use pellucid_wire::{Chunk, ErrorResponse, Response};
 use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
@@ -67,7 +67,7 @@ pub(crate) fn request(groups: impl Fn(FieldGroup) -> bool, own: Value) -> Value 
         ("prompt".to_owned(), json!({"anyOf": [{"type": "string"}, list("integer")]})),
         ("messages".to_owned(), json!({"type": "array", "items": message})),
     ]);
-    let fields = Field::ALL.iter().filter(|field| groups(field.group));
+    let fields = Field::all().iter().filter(|field| groups(field.group));
     properties.extend(fields.map(|field| (field.name.to_owned(), schema_of(field))));
     properties.extend(own.as_object().cloned().unwrap_or_default());
     object(properties.into())
@@ -85,5 +85,13 @@ fn schema_of(field: &Field) -> Value {
         _ => json!({}),
     };
     schema["description"] = field.help.into();
+    match parameters().iter().find(|parameter| parameter.name == field.name).map(|it| &it.domain) {
+        Some(Domain::Number { range, off, .. }) => {
+            (schema["minimum"], schema["maximum"]) =
+                (json!(off.unwrap_or(*range.start())), json!(range.end()));
+        }
+        Some(Domain::Integer { least, .. }) => schema["minimum"] = json!(least),
+        _ => {}
+    }
     schema
 }

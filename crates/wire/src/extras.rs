@@ -18,11 +18,9 @@ pub(crate) struct ChoiceExtras {
     closed_early: Option<bool>,
     /// With `logprobs`, `trace` or any constraint.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<Object>)]
     confidence: Option<Confidence>,
     /// With `trace`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<Vec<Object>>)]
     pub trace: Option<Vec<Step>>,
 }
 
@@ -72,12 +70,9 @@ struct PromptExtras {
     /// With `echo` in a conversation, whose message has no place for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     echo: Option<ChatEcho>,
-    #[schema(value_type = Object)]
     timings: Timings,
-    #[schema(value_type = Vec<Object>)]
     warnings: Vec<Warning>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<Object>)]
     vote: Option<Vote>,
 }
 

@@ -2,7 +2,7 @@
 
 use pellucid_engine::{Attention, AttentionQuery};
 
-use crate::flags::SubjectFlags;
+use crate::flags::{QueryFlags, SubjectFlags};
 use crate::outcome::{Outcome, Status};
 use crate::terminal::numbers::percent;
 use crate::terminal::style::{ACCENT, BOLD, DIM};
@@ -10,6 +10,7 @@ use crate::terminal::{Out, Styled, Table, bar, quoted_bytes, spinner, styled};
 
 const EXAMPLES: &str = "\
 One row of weights is listed token by token; of several, each row's strongest tokens are.
+--mean is implied unless --layer, --head or --json is given.
 
 Examples:
   pellucid attention \"The cat sat down because it\" --skip-first
@@ -22,21 +23,8 @@ const STRONGEST: usize = 4;
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The position of the token that attends, from 0; a negative one counts from the end
-    #[arg(long, value_name = "POSITION", default_value_t = -1, allow_negative_numbers = true)]
-    token: isize,
-    /// Only this layer, from 0 [repeatable]
-    #[arg(long, value_name = "N", value_delimiter = ',', allow_negative_numbers = true)]
-    layer: Vec<usize>,
-    /// Only this head, from 0 [repeatable]
-    #[arg(long, value_name = "N", value_delimiter = ',', allow_negative_numbers = true)]
-    head: Vec<usize>,
-    /// Give each layer one row, the mean of its heads; implied unless --layer, --head or --json is given
-    #[arg(long)]
-    mean: bool,
-    /// Leave out the first token, where heads park spare attention, and scale the rest to 100%
-    #[arg(long)]
-    skip_first: bool,
+    #[command(flatten)]
+    query: QueryFlags<AttentionQuery>,
     /// Print {"tokens", "layers", "heads", "weights"} as JSON
     #[arg(long)]
     json: bool,
@@ -45,12 +33,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
+    let given = |name| args.query.given.contains_key(name);
+    let mean = given("mean") || !(given("layer") || given("head") || args.json);
+    let query = args.query.query()?.mean(mean);
     let (engine, ids) = args.subject.load()?;
-    let mean = args.mean || (args.layer.is_empty() && args.head.is_empty() && !args.json);
-    let query = AttentionQuery::default().token(args.token).layers(args.layer).heads(args.head);
     let attention = {
         let _working = spinner("running");
-        engine.attention(&ids, &query.mean(mean).skip_first(args.skip_first))?
+        engine.attention(&ids, &query)?
     };
 
     let mut out = Out::stdout();

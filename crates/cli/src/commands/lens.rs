@@ -1,8 +1,8 @@
 //! `pellucid lens`.
 
-use pellucid_engine::{Lens, Prediction, Tokenizer};
+use pellucid_engine::{Lens, LensQuery, Prediction, Tokenizer};
 
-use crate::flags::SubjectFlags;
+use crate::flags::{QueryFlags, SubjectFlags};
 use crate::outcome::{Outcome, Status};
 use crate::terminal::numbers::percent;
 use crate::terminal::style::{ACCENT, DIM, PLAIN};
@@ -12,9 +12,8 @@ use crate::terminal::{Out, Table, quoted_bytes, spinner, styled};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  pellucid lens \"The capital of France is\" --top 3")]
 pub struct Args {
-    /// How many tokens to list for each layer
-    #[arg(long, value_name = "N", default_value_t = 5, allow_negative_numbers = true)]
-    top: usize,
+    #[command(flatten)]
+    query: QueryFlags<LensQuery>,
     /// Print {"layers"} as JSON
     #[arg(long)]
     json: bool,
@@ -23,16 +22,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
+    let query = args.query.query()?;
     let (engine, ids) = args.subject.load()?;
     let lens = {
         let _working = spinner("running");
-        engine.lens(&ids, args.top)?
+        query.run(&engine, &ids)?
     };
     let mut out = Out::stdout();
     if args.json {
         out.json(&lens)?
     } else {
-        out.write(table(&lens, engine.tokenizer(), args.top))?
+        out.write(table(&lens, engine.tokenizer(), query.top))?
     }
     Ok(Status::Done)
 }

@@ -1,6 +1,8 @@
 //! `pellucid neighbors`.
 
-use crate::flags::ModelFlags;
+use pellucid_engine::NeighborQuery;
+
+use crate::flags::{ModelFlags, QueryFlags};
 use crate::outcome::{Outcome, Status};
 use crate::terminal::style::{ACCENT, DIM};
 use crate::terminal::{Out, Table, bar, note, quoted, quoted_bytes, styled};
@@ -19,9 +21,8 @@ pub struct Args {
     /// A word, or words joined by + and -
     #[arg(value_name = "EXPR", required = true)]
     expression: Vec<String>,
-    /// How many tokens to list
-    #[arg(long, value_name = "N", default_value_t = 10, allow_negative_numbers = true)]
-    top: usize,
+    #[command(flatten)]
+    query: QueryFlags<NeighborQuery>,
     /// Print {"neighbors", "terms"} as JSON
     #[arg(long)]
     json: bool,
@@ -30,8 +31,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
+    let query = args.query.query()?;
     let engine = args.model.load()?;
-    let found = engine.neighbors(&args.expression.join(" "), args.top)?;
+    let found = query.run(&engine, &args.expression.join(" "))?;
     for term in found.terms.iter().filter(|term| term.tokens.len() > 1) {
         let pieces: Vec<_> = term.tokens.iter().map(|token| quoted_bytes(&token.bytes)).collect();
         note(format!("{} is not one token, so it is the mean of {}", quoted(&term.text), pieces.join(" ")));

@@ -113,7 +113,7 @@ pub fn json_of_texts<'a>(field: &Field, texts: impl Iterator<Item = &'a str>) ->
 
 /// `--context` is among the model's flags.
 fn offered<O: Offer>() -> impl Iterator<Item = &'static Field> {
-    Field::ALL.iter().filter(|field| field.name != "context" && O::offers(field))
+    Field::all().iter().filter(|field| field.name != "context" && O::offers(field))
 }
 
 fn flag(field: &'static Field) -> Arg {

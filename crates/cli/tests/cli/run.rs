@@ -71,7 +71,7 @@ fn flags_override_the_settings_file() {
 #[test]
 fn every_request_field_has_a_flag() {
     let help = pellucid("run --help").exits(0).stdout;
-    for field in pellucid_engine::Field::ALL {
+    for field in pellucid_engine::Field::all() {
         assert_has(&help, &[&format!("  --{}", field.name.replace('_', "-"))]);
     }
 }

@@ -3,26 +3,44 @@
 use std::collections::BTreeSet;
 
 use pellucid_model::{Tapped, Taps};
-use serde::Serialize;
+use pellucid_problem::Problem;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::{check_range, check_size, mean, narrowed, position};
+use super::{check_size, mean, narrowed, position, within};
 use crate::{Engine, Error, Result, Token};
 
 /// Which attention weights to look at. By default, the last token's in every head of every layer.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(default)]
 #[must_use]
 pub struct AttentionQuery {
-    token: Option<isize>,
+    /// The position of the token that attends, from 0; a negative one counts from the end.
+    token: isize,
+    /// Only these layers, from 0.
+    #[serde(rename = "layer")]
+    #[schema(value_type = Vec<usize>)]
     layers: BTreeSet<usize>,
+    /// Only these heads, from 0.
+    #[serde(rename = "head")]
+    #[schema(value_type = Vec<usize>)]
     heads: BTreeSet<usize>,
+    /// Gives each layer one row, the mean of its heads.
     mean: bool,
+    /// Leaves out the first token, where heads park spare attention, and scales the rest to sum to 1.
     skip_first: bool,
+}
+
+impl Default for AttentionQuery {
+    fn default() -> Self {
+        Self { token: -1, layers: BTreeSet::new(), heads: BTreeSet::new(), mean: false, skip_first: false }
+    }
 }
 
 impl AttentionQuery {
     /// The position of the token that attends, from 0. A negative one counts from the end.
     pub fn token(self, position: isize) -> Self {
-        Self { token: Some(position), ..self }
+        Self { token: position, ..self }
     }
 
     /// Only these layers, counted from 0. None means all.
@@ -78,14 +96,13 @@ impl Engine {
     /// than 2²³.
     pub fn attention(&self, tokens: &[u32], query: &AttentionQuery) -> Result<Attention> {
         self.check_tokens(tokens)?;
-        let position = position(query.token.unwrap_or(-1), tokens.len())?;
+        let position = position(query.token, tokens.len())?;
         let layers = chosen("layer", &query.layers, self.layers())?;
         let heads = chosen("head", &query.heads, self.heads())?;
         check_size("layer", layers.len() * heads.len() * (position + 1), "choose fewer layers or heads")?;
         if query.skip_first && position == 0 {
-            let message =
-                "the first token attends only to itself, so it cannot be left out\n  choose a later token";
-            return Err(Error::invalid("skip_first", message));
+            let problem = Problem::new("the first token attends only to itself, so it cannot be left out");
+            return Err(Error::invalid("skip_first", problem.remedy("choose a later token")));
         }
 
         let taps = Taps {
@@ -114,7 +131,7 @@ impl Engine {
 
 fn chosen(param: &str, asked: &BTreeSet<usize>, count: usize) -> Result<Vec<usize>> {
     let Some(&highest) = asked.last() else { return Ok((0..count).collect()) };
-    check_range(param, highest, 0, count.saturating_sub(1))?;
+    within(param, highest, 0, count.saturating_sub(1))?;
     Ok(asked.iter().copied().collect())
 }
 

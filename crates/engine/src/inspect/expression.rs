@@ -1,5 +1,6 @@
 //! Words as people type them, and sums of them such as `king - man + woman`.
 
+use pellucid_problem::Problem;
 use serde::Serialize;
 
 use crate::error::grouped;
@@ -95,5 +96,5 @@ fn check_length(text: &str) -> Result<()> {
 fn refusal(fault: &str) -> Error {
     let forms =
         "write a word or a sum, as in king - man + woman; \"e-mail\" in quotes is exact text, and #42 an id";
-    Error::invalid("prompt", format!("{fault}\n  {forms}"))
+    Error::invalid("prompt", Problem::new(fault).remedy(forms))
 }

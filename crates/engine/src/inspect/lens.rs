@@ -2,10 +2,25 @@
 
 use pellucid_model::{Tapped, Taps};
 use pellucid_sampler::Scratch;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::{MAX_TOP, check_range};
+use super::{MAX_TOP, within};
 use crate::{Engine, Result};
+
+/// How to look through the lens.
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct LensQuery {
+    /// How many tokens to list for each layer.
+    pub top: usize,
+}
+
+impl Default for LensQuery {
+    fn default() -> Self {
+        Self { top: 5 }
+    }
+}
 
 /// The next token, as each layer has it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -43,22 +58,29 @@ impl Engine {
     /// # Errors
     /// If the tokens cannot be run, or `top` is not from 1 to 1,000.
     pub fn lens(&self, tokens: &[u32], top: usize) -> Result<Lens> {
-        self.check_tokens(tokens)?;
-        check_range("top", top, 1, MAX_TOP)?;
+        LensQuery { top }.run(self, tokens)
+    }
+}
+
+impl LensQuery {
+    /// See [`Engine::lens`].
+    pub fn run(&self, engine: &Engine, tokens: &[u32]) -> Result<Lens> {
+        engine.check_tokens(tokens)?;
+        within("top", self.top, 1, MAX_TOP)?;
         let taps = Taps {
             positions: tokens.len() - 1..tokens.len(),
-            hidden_depths: (1..=self.layers()).collect(),
+            hidden_depths: (1..=engine.layers()).collect(),
             ..Taps::default()
         };
         let mut scratch = Scratch::default();
-        let mut layers = vec![LensLayer::default(); self.layers()];
-        for tapped in self.tap(tokens, taps)? {
+        let mut layers = vec![LensLayer::default(); engine.layers()];
+        for tapped in engine.tap(tokens, taps)? {
             let Tapped::Hidden { depth, vector, .. } = tapped else { continue };
-            let logits = self.shared.runtime.inspect(move |model| model.unembed(&vector))?;
-            let score = pellucid_sampler::score(&logits[..self.vocab_size()], 0, top, &mut scratch)?;
+            let logits = engine.shared.runtime.inspect(move |model| model.unembed(&vector))?;
+            let score = pellucid_sampler::score(&logits[..engine.vocab_size()], 0, self.top, &mut scratch)?;
             let top = score.top.iter().map(|entry| Prediction {
                 id: entry.id,
-                text: self.tokenizer().token(entry.id).text,
+                text: engine.tokenizer().token(entry.id).text,
                 probability: libm::exp(entry.logprob),
             });
             layers[depth - 1] = LensLayer { top: top.collect(), entropy_bits: score.entropy_bits };

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::str::FromStr;
 
+use pellucid_problem::{Problem, excerpt};
+
 use crate::{Error, Result, Tokenizer};
 
 /// Made-up tokens and their logits, read from text such as `a=8,b=4.5`, for a [`Sampler`](crate::Sampler).
@@ -22,8 +24,8 @@ impl FromStr for Logits {
         let mut seen = HashSet::new();
         let entries = text.split(',').map(|entry| {
             let refuse = |fault| {
-                let entry: String = entry.chars().take(60).collect();
-                Error::invalid("logits", format!("logits has {entry:?}, {fault}\n  write a=8,b=4.5"))
+                let problem = Problem::new(format!("`logits` has {:?}, {fault}", excerpt(entry, 60)));
+                Error::invalid("logits", problem.remedy("write a=8,b=4.5"))
             };
             let (name, logit) = entry.rsplit_once('=').ok_or_else(|| refuse("which is not NAME=LOGIT"))?;
             let logit = logit.trim().parse().ok().filter(|logit: &f32| logit.is_finite());

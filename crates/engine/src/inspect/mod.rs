@@ -13,20 +13,24 @@ mod logits;
 mod merges;
 mod neighbors;
 mod pca;
+mod query;
 
 use pellucid_model::{Tapped, Taps};
+use pellucid_problem::Problem;
 
 pub use attention::{Attention, AttentionQuery};
 pub use corpus::Corpus;
-pub use embeddings::{EmbeddingQuery, Embeddings};
+pub use embeddings::{EmbeddingQuery, Embeddings, word_vectors};
 pub use expression::Term;
-pub use lens::{Lens, LensLayer, Prediction};
+pub use lens::{Lens, LensLayer, LensQuery, Prediction};
 pub use logits::Logits;
 pub use merges::Merge;
-pub use neighbors::{Neighbor, Neighbors};
+pub use neighbors::{Neighbor, NeighborQuery, Neighbors};
 pub use pca::Projection;
+pub use query::Query;
 
 use crate::error::grouped;
+use crate::request::{refusal, within};
 use crate::runtime::Observation;
 use crate::{Engine, Error, Result, Token};
 
@@ -75,15 +79,8 @@ fn position(token: isize, length: usize) -> Result<usize> {
         let last = length - 1;
         let way_out =
             format!("give a position from 0 to {last}, or from -1 to -{length} to count from the end");
-        Error::invalid("token", format!("token is {token}, which is outside the text\n  {way_out}"))
+        refusal("token", &format!("is {token}, which is outside the text\n  {way_out}"))
     })
-}
-
-fn check_range(param: &str, value: usize, least: usize, most: usize) -> Result<()> {
-    if (least..=most).contains(&value) {
-        return Ok(());
-    }
-    Err(Error::invalid(param, format!("{param} is {value}, but must be from {least} to {}", grouped(most))))
 }
 
 fn check_size(param: &str, values: usize, way_out: &str) -> Result<()> {
@@ -91,10 +88,8 @@ fn check_size(param: &str, values: usize, way_out: &str) -> Result<()> {
         return Ok(());
     }
     let (values, limit) = (grouped(values), grouped(MAX_VALUES));
-    Err(Error::invalid(
-        param,
-        format!("the answer needs {values} numbers, but the limit is {limit}\n  {way_out}"),
-    ))
+    let problem = Problem::new(format!("the answer needs {values} numbers, but the limit is {limit}"));
+    Err(Error::invalid(param, problem.remedy(way_out)))
 }
 
 /// Sums in a fixed order, so the result is the same on every machine, and in lanes, so it vectorises.

@@ -2,13 +2,29 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use pellucid_problem::Problem;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::{MAX_TOP, Term, add_scaled, check_range, dot};
+use super::{MAX_TOP, Term, add_scaled, dot, within};
 use crate::{Engine, Error, Result};
 
 /// Requests wait while the table is read, so it is read this many rows at a time.
 const ROWS_AT_ONCE: usize = 2048;
+
+/// Which neighbours to list.
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct NeighborQuery {
+    /// How many tokens to list.
+    top: usize,
+}
+
+impl Default for NeighborQuery {
+    fn default() -> Self {
+        Self { top: 10 }
+    }
+}
 
 /// The nearest tokens to an expression.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -47,32 +63,15 @@ impl Engine {
     /// # Errors
     /// If the expression cannot be read or sums to nothing, or `top` is not from 1 to 1,000.
     pub fn neighbors(&self, expression: &str, top: usize) -> Result<Neighbors> {
-        check_range("top", top, 1, MAX_TOP)?;
-        let terms = self.tokenizer().terms(expression)?;
-        let mut target = vec![0.0; self.hidden_size()];
-        for (term, vector) in terms.iter().zip(self.term_vectors(&terms)?) {
-            add_scaled(&mut target, if term.subtracted { -1.0 } else { 1.0 }, &vector);
-        }
-        let mut ranked: Vec<(u32, f64)> = (0..).zip(self.similarities(&target)?).collect();
-        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-
-        let own: BTreeSet<u32> = terms.iter().flat_map(|term| &term.tokens).map(|token| token.id).collect();
-        let forms: BTreeSet<String> = terms.iter().filter_map(|term| form(&term.text)).collect();
-        let neighbors = ranked
-            .into_iter()
-            .map(|(id, similarity)| Neighbor { id, text: self.tokenizer().token(id).text, similarity })
-            .filter(|near| !own.contains(&near.id) && form(&near.text).is_none_or(|it| !forms.contains(&it)));
-        Ok(Neighbors { neighbors: neighbors.take(top).collect(), terms })
+        NeighborQuery { top }.run(self, expression)
     }
 
     /// The cosine of `target` and each token's row.
     fn similarities(&self, target: &[f64]) -> Result<Vec<f64>> {
         let length = dot(target, target).sqrt();
         if length == 0.0 {
-            return Err(Error::invalid(
-                "prompt",
-                "the words sum to zero, which is near nothing\n  add a word",
-            ));
+            let problem = Problem::new("the words sum to zero, which is near nothing").remedy("add a word");
+            return Err(Error::invalid("prompt", problem));
         }
         let ids: Vec<u32> = (0..self.vocab_size() as u32).collect();
         let (mut cosines, mut wide) = (Vec::with_capacity(ids.len()), Vec::new());
@@ -85,6 +84,28 @@ impl Engine {
             }
         }
         Ok(cosines)
+    }
+}
+
+impl NeighborQuery {
+    /// See [`Engine::neighbors`].
+    pub fn run(&self, engine: &Engine, expression: &str) -> Result<Neighbors> {
+        within("top", self.top, 1, MAX_TOP)?;
+        let terms = engine.tokenizer().terms(expression)?;
+        let mut target = vec![0.0; engine.hidden_size()];
+        for (term, vector) in terms.iter().zip(engine.term_vectors(&terms)?) {
+            add_scaled(&mut target, if term.subtracted { -1.0 } else { 1.0 }, &vector);
+        }
+        let mut ranked: Vec<(u32, f64)> = (0..).zip(engine.similarities(&target)?).collect();
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+
+        let own: BTreeSet<u32> = terms.iter().flat_map(|term| &term.tokens).map(|token| token.id).collect();
+        let forms: BTreeSet<String> = terms.iter().filter_map(|term| form(&term.text)).collect();
+        let neighbors = ranked
+            .into_iter()
+            .map(|(id, similarity)| Neighbor { id, text: engine.tokenizer().token(id).text, similarity })
+            .filter(|near| !own.contains(&near.id) && form(&near.text).is_none_or(|it| !forms.contains(&it)));
+        Ok(Neighbors { neighbors: neighbors.take(self.top).collect(), terms })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{add_scaled, check_range, dot, mean};
+use super::{add_scaled, dot, mean, within};
 use crate::{Error, Result};
 
 const MAX_DIMENSIONS: usize = 3;
@@ -29,7 +29,7 @@ impl Projection {
     /// # Errors
     /// If there are no vectors, their lengths differ, or `dimensions` is not from 1 to 3.
     pub fn new(vectors: &[Vec<f32>], dimensions: usize) -> Result<Self> {
-        check_range("project", dimensions, 1, MAX_DIMENSIONS)?;
+        within("project", dimensions, 1, MAX_DIMENSIONS)?;
         if vectors.is_empty() || vectors.iter().any(|vector| vector.len() != vectors[0].len()) {
             return Err(Error::invalid(
                 "project",

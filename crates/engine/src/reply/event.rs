@@ -1,6 +1,7 @@
 //! A reply as it is written.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Choice, Echo, Logprob, Reply, Step, ToolCall};
 
@@ -8,7 +9,7 @@ use super::{Choice, Echo, Logprob, Reply, Step, ToolCall};
 ///
 /// The order is: `Echo` if asked for; then each choice's `Delta`s and its `Finish`, with choices
 /// interleaved; then `Done`. A choice's deltas join to exactly what its `Finish` holds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event {
@@ -23,7 +24,7 @@ pub enum Event {
 }
 
 /// What one choice has gained, with the tokens that brought it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Delta {
     /// The index of the choice.
@@ -41,7 +42,7 @@ pub struct Delta {
 }
 
 /// A piece of a tool call.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct ToolCallDelta {
     /// The call's place among the choice's calls.

@@ -8,13 +8,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use utoipa::ToSchema;
 
 pub use event::{Delta, Event, ToolCallDelta};
 pub use step::{Candidate, FinalSpread, Logprob, ModelSpread, StageEffect, Step, Token, TopLogprob};
 pub use warning::{Warning, WarningCode};
 
 /// The whole answer to a request.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Reply {
     /// The name of the model that answered.
@@ -30,6 +31,7 @@ pub struct Reply {
     /// The seed that was given or drawn.
     pub seed: u64,
     /// Every value in force, as request fields. With the same prompt they make this reply again.
+    #[schema(value_type = Object)]
     pub settings: Map<String, Value>,
     /// Exactly what the model was given, with `trace`.
     pub prompt: Option<String>,
@@ -53,7 +55,7 @@ impl Reply {
 }
 
 /// One of a reply's independent continuations.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Choice {
     /// Its place among the `n` choices.
@@ -81,7 +83,7 @@ pub struct Choice {
 }
 
 /// Why a choice ended, in OpenAI's terms.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FinishReason {
@@ -109,7 +111,7 @@ impl FinishReason {
 }
 
 /// Exactly why a choice ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StopCause {
@@ -149,7 +151,7 @@ impl StopCause {
 }
 
 /// A call to a tool, made by the model or replayed in a conversation.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct ToolCall {
     /// What the tool's answer refers to.
@@ -168,7 +170,7 @@ impl ToolCall {
 }
 
 /// How sure the model was: before temperature and filters, among the tokens that the constraint allows.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Confidence {
     /// The lowest probability of a token that carried content. In JSON only values count.
@@ -181,7 +183,7 @@ pub struct Confidence {
 }
 
 /// How sure the model was of one JSON value.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct FieldConfidence {
     /// The lowest probability among the value's tokens.
@@ -191,7 +193,7 @@ pub struct FieldConfidence {
 }
 
 /// The commonest answer among the choices.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Vote {
     /// The winner, or none if no choice cast a vote.
@@ -205,7 +207,7 @@ pub struct Vote {
 }
 
 /// The prompt, read back.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Echo {
     /// The prompt's text.
@@ -215,7 +217,7 @@ pub struct Echo {
 }
 
 /// Tokens read and written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Usage {
     /// The whole prompt, counted once however many choices share it.
@@ -245,7 +247,7 @@ impl std::ops::AddAssign for Usage {
 }
 
 /// How long a request took. Unlike the rest of a reply, this differs from run to run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Timings {
     /// From arrival to the first forward pass.

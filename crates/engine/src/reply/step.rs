@@ -1,9 +1,10 @@
 //! What is known about one token: its log-probability, or its whole step through the sampler.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// A token of the vocabulary.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Token {
     /// Its index in the vocabulary.
@@ -12,6 +13,7 @@ pub struct Token {
     pub text: String,
     /// Its exact bytes. In a reply they are what the token added, so that they join to the text: none for
     /// an end-of-sequence token, and less where a stop string or token healing cuts it.
+    #[schema(value_type = Vec<u32>)]
     pub bytes: Vec<u8>,
 }
 
@@ -23,7 +25,7 @@ impl Token {
 }
 
 /// A token's log-probability under the model itself, before any stage.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Logprob {
     /// The token at this position.
@@ -35,7 +37,7 @@ pub struct Logprob {
 }
 
 /// One of the likeliest tokens at a position.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct TopLogprob {
     /// The token.
@@ -45,7 +47,7 @@ pub struct TopLogprob {
 }
 
 /// One token's way through the sampler.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Step {
     /// The token that was chosen.
@@ -67,7 +69,7 @@ pub struct Step {
 }
 
 /// How undecided the model was.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct ModelSpread {
     /// The entropy, in bits.
@@ -77,7 +79,7 @@ pub struct ModelSpread {
 }
 
 /// How undecided the sampler was after its last stage.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct FinalSpread {
     /// The entropy, in bits.
@@ -89,7 +91,7 @@ pub struct FinalSpread {
 }
 
 /// What one stage did.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct StageEffect {
     /// The stage's name.
@@ -103,7 +105,7 @@ pub struct StageEffect {
 }
 
 /// A token that could have been chosen.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Candidate {
     /// Its index in the vocabulary.

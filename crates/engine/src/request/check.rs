@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::json::refusal;
 use super::value::shown;
 use super::{ContextOverflow, Input, ModelDefaults, ResponseFormat, Role, Settings, ToolChoice};
-use crate::error::{Error, Result, grouped};
+use crate::error::{Result, grouped};
 
 const MAX_N: usize = 1024;
 const MAX_TRACE: usize = 1000;
@@ -43,7 +43,7 @@ impl Settings {
     }
 
     pub(super) fn check(&self, input: &Input, model: &ModelDefaults) -> Result<()> {
-        self.sampler.check().map_err(|error| Error::invalid(error.field, error.message))?;
+        self.sampler.check()?;
         self.check_sizes(input, model)?;
         self.check_token_ids(input, model.vocab)?;
         self.check_stopping()?;
@@ -87,7 +87,7 @@ impl Settings {
         let prompt = if let Input::Tokens(ids) = input { ids.iter().max() } else { None };
         let largest = [
             ("prompt", prompt),
-            ("logit_bias", self.sampler.logit_bias.keys().max()),
+            ("logit_bias", self.sampler.biases("logit_bias").keys().max()),
             ("stop_token_ids", self.stop_token_ids.iter().max()),
             ("start_token_ids", self.start_token_ids.iter().max()),
             ("ban_token_ids", self.ban_token_ids.iter().max()),
@@ -190,7 +190,7 @@ impl Settings {
     }
 }
 
-fn within(param: &str, value: usize, least: usize, most: usize) -> Result<()> {
+pub(crate) fn within(param: &str, value: usize, least: usize, most: usize) -> Result<()> {
     if (least..=most).contains(&value) {
         return Ok(());
     }

@@ -1,14 +1,10 @@
 //! The code that the table of fields expands to.
 
-/// Defines [`Settings`](super::Settings) from the table. The sampler's fields have their struct and
-/// their defaults in its crate, so their rows give no default.
+/// Defines [`Settings`](super::Settings), and all that treats its fields alike, from the table.
 macro_rules! fields {
-    (
-        sampler {$(#[doc = $stage_help:literal] $stage:ident $stage_argument:tt: $stage_type:ty;)*}
-        $($group:ident {$(
-            #[doc = $help:literal] $name:ident $([$method:ident])? ($($argument:tt)*): $type:ty = $default:expr;
-        )*})*
-    ) => {
+    ($($group:ident {$(
+        #[doc = $help:literal] $name:ident $([$method:ident])? ($($argument:tt)*): $type:ty = $default:expr;
+    )*})*) => {
         /// The value in force for every field of a request.
         ///
         /// With the prompt's ids and the model's fingerprint, these decide the reply to the bit.
@@ -22,38 +18,24 @@ macro_rules! fields {
             pub server_bans: usize,
         }
 
+        const TABLE: &[Field] = &[$($(Field {
+            name: stringify!($name),
+            kind: <$type as FieldValue>::KIND,
+            group: FieldGroup::$group,
+            help: $help.trim_ascii(),
+        },)*)*];
+
         impl Settings {
             pub(crate) fn defaults() -> Self {
                 Self { sampler: Default::default(), $($($name: $default,)*)* server_bans: 0 }
             }
-        }
 
-        rows! {
-            $(Sampling, $stage_help, $stage, [sampler.$stage], [$stage], $stage_argument, $stage_type;)*
-            $($($group, $help, $name, [$name], [$($method)? $name], ($($argument)*), $type;)*)*
-        }
-    };
-}
-
-/// Everything that treats all fields alike. `$place` is a field's path inside `Settings`.
-macro_rules! rows {
-    ($($group:ident, $help:literal, $name:ident, [$($place:tt)*], $methods:tt, $argument:tt, $type:ty;)*) => {
-        impl Field {
-            /// Every field but `prompt` and `messages`.
-            pub const ALL: &[Self] = &[$(Self {
-                name: stringify!($name),
-                kind: <$type as FieldValue>::KIND,
-                group: FieldGroup::$group,
-                help: $help.trim_ascii(),
-            },)*];
-        }
-
-        impl Settings {
             /// The settings as request fields, which resolve to the same settings again.
             pub fn to_json(&self) -> Map<String, Value> {
+                let sampler = self.sampler.listed().map(|(name, value)| (name, json!(value)));
                 let server_bans = Some(self.server_bans).filter(|&count| count > 0).to_json();
-                let fields = [$((stringify!($name), self.$($place)*.to_json()),)* (SERVER_BANS, server_bans)];
-                let present = fields.into_iter().filter(|(_, value)| !value.is_null());
+                let fields = [$($((stringify!($name), self.$name.to_json()),)*)* (SERVER_BANS, server_bans)];
+                let present = sampler.chain(fields).filter(|(_, value)| !value.is_null());
                 present.map(|(name, value)| (name.to_owned(), value)).collect()
             }
         }
@@ -61,43 +43,42 @@ macro_rules! rows {
         /// The fields that one source sets: the request or the model.
         #[derive(Clone, Debug, Default)]
         pub(super) struct Given {
-            $(pub $name: Option<$type>,)*
+            pub sampler: BTreeMap<&'static str, Setting>,
+            $($(pub $name: Option<$type>,)*)*
         }
 
         impl Given {
             pub fn set(&mut self, name: &str, value: Value) -> Parsed<()> {
                 match name {
-                    $(stringify!($name) => self.$name = Some(FieldValue::parse(value)?),)*
-                    _ => return Err("is not a field".to_owned()),
+                    $($(stringify!($name) => self.$name = Some(FieldValue::parse(value)?),)*)*
+                    _ => self.sampler.extend([stages::parse(name, value)?]),
                 }
                 Ok(())
             }
 
             pub fn get(&self, name: &str) -> Option<Value> {
                 match name {
-                    $(stringify!($name) => self.$name.as_ref().map(FieldValue::to_json),)*
-                    _ => None,
+                    $($(stringify!($name) => self.$name.as_ref().map(FieldValue::to_json),)*)*
+                    _ => self.sampler.get(name).map(|value| json!(value)),
                 }
-            }
-
-            pub fn sets(&self, group: FieldGroup) -> bool {
-                $((group == FieldGroup::$group && self.$name.is_some()))||*
             }
 
             /// These fields, and those of `fallback` where these are silent.
             pub fn or(self, fallback: Self) -> Self {
-                Self { $($name: self.$name.or(fallback.$name),)* }
+                let sampler = fallback.sampler.into_iter().chain(self.sampler).collect();
+                Self { sampler, $($($name: self.$name.or(fallback.$name),)*)* }
             }
 
             pub fn apply(self, settings: &mut Settings) {
-                $(if let Some(value) = self.$name {
-                    settings.$($place)* = value;
-                })*
+                self.sampler.into_iter().for_each(|(name, value)| settings.sampler.set(name, value));
+                $($(if let Some(value) = self.$name {
+                    settings.$name = value;
+                })*)*
             }
         }
 
         impl Request {
-            $(setter!($help, $name, $methods, $argument);)*
+            $($(setter!($help, $name, [$($method)? $name], ($($argument)*));)*)*
         }
     };
 }
@@ -115,4 +96,4 @@ macro_rules! setter {
     };
 }
 
-pub(super) use {fields, rows, setter};
+pub(super) use {fields, setter};

@@ -1,18 +1,21 @@
 //! The one table of request fields.
 //!
 //! A row gives a field's help, name, builder argument, type and default. From it come the builder's
-//! methods, [`Settings`], both directions of JSON, and [`Field::ALL`], which drives the other front ends.
+//! methods, [`Settings`], both directions of JSON, and [`Field::all`], which drives the other front ends.
+//! The sampler's stages describe their own fields.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use serde_json::{Map, Value};
+use pellucid_sampler::{Setting, parameters};
+use serde_json::{Map, Value, json};
 
-use super::Request;
-use super::expand::{fields, rows, setter};
-use super::options::{ContextOverflow, OnLoop, Preset, ResponseFormat, SamplerOrder};
+use super::expand::{fields, setter};
+use super::options::{ContextOverflow, OnLoop, Preset, ResponseFormat};
 use super::tools::{Tool, ToolChoice};
 pub use super::value::FieldKind;
-use super::value::{FieldValue, Parsed};
+use super::value::{FieldValue, Parsed, texts};
+use super::{Request, stages};
 
 /// The one key of the settings that is not a request field.
 pub(super) const SERVER_BANS: &str = "server_bans";
@@ -54,9 +57,16 @@ pub enum FieldGroup {
 }
 
 impl Field {
+    /// Every field but `prompt` and `messages`.
+    pub fn all() -> &'static [Self] {
+        static ALL: LazyLock<Vec<Field>> =
+            LazyLock::new(|| parameters().iter().copied().map(stages::field).chain(TABLE.to_vec()).collect());
+        &ALL
+    }
+
     /// The field with this name.
     pub fn named(name: &str) -> Option<&'static Self> {
-        Self::ALL.iter().find(|field| field.name == name)
+        Self::all().iter().find(|field| field.name == name)
     }
 
     /// The JSON for text that a person typed as this field's value, or as one item of its list.
@@ -74,53 +84,7 @@ impl Field {
     }
 }
 
-fn text(text: impl Into<String>) -> String {
-    text.into()
-}
-
-fn texts(texts: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
-    texts.into_iter().map(Into::into).collect()
-}
-
 fields! {
-    sampler {
-        /// Divides the logits; 0 is greedy.
-        temperature(f64): f64;
-        /// Keeps the k likeliest tokens; 0 and -1 are off.
-        top_k(i64): i64;
-        /// Keeps the smallest set of likeliest tokens whose probability reaches p; 1 is off.
-        top_p(f64): f64;
-        /// Keeps tokens that are at least this share as likely as the leader; 0 is off.
-        min_p(f64): f64;
-        /// Keeps the tokens whose surprise is nearest the entropy, up to this probability; 1 is off.
-        typical_p(f64): f64;
-        /// Keeps tokens whose logit is within this many standard deviations of the leader's; 0 is off.
-        top_n_sigma(f64): f64;
-        /// The chance that a step removes all but the least likely of the top choices; 0 is off.
-        xtc_probability(f64): f64;
-        /// The probability from which XTC counts a token as a top choice.
-        xtc_threshold(f64): f64;
-        /// The penalty for extending a repeated sequence; 0 is off.
-        dry_multiplier(f64): f64;
-        /// How fast DRY's penalty grows with the length of the repeat.
-        dry_base(f64): f64;
-        /// The length from which DRY penalizes a repeat.
-        dry_allowed_length(i64): i64;
-        /// How many tokens DRY looks back; -1 is all of them.
-        dry_penalty_last_n(i64): i64;
-        /// Strings across which DRY sees no repeat.
-        dry_sequence_breakers(impl IntoIterator<Item: Into<String>> => texts): Vec<String>;
-        /// Scales down the logits of tokens in the prompt or the output; 1 is off.
-        repetition_penalty(f64): f64;
-        /// Subtracted from the logit of each token that the output has used.
-        presence_penalty(f64): f64;
-        /// Subtracted from a token's logit for each time that the output has used it.
-        frequency_penalty(f64): f64;
-        /// Numbers from -100 to 100 to add to logits, by token id.
-        logit_bias(impl IntoIterator<Item = (u32, f64)> => BTreeMap::from_iter): BTreeMap<u32, f64>;
-        /// The stages in order, or one of `default`, `transformers` and `llama.cpp`.
-        sampler_order(SamplerOrder): SamplerOrder;
-    }
     Sampling {
         /// Sampler settings for a kind of work; other fields override them.
         preset(Preset): Option<Preset> = None;
@@ -133,7 +97,7 @@ fields! {
         /// Reports the commonest answer among the choices.
         vote(bool): bool = false;
         /// Picks out the part of each choice that votes.
-        vote_regex(impl Into<String> => text): Option<String> = None;
+        vote_regex(impl Into<String> => Into::<String>::into): Option<String> = None;
     }
     Stopping {
         /// The most tokens in a choice; without it a choice may fill the context.
@@ -155,13 +119,13 @@ fields! {
         /// Makes the reply JSON: any object, or valid under a JSON Schema.
         response_format(ResponseFormat): ResponseFormat = ResponseFormat::Text;
         /// Makes the reply match a regular expression.
-        regex(impl Into<String> => text): Option<String> = None;
+        regex(impl Into<String> => Into::<String>::into): Option<String> = None;
         /// Makes the reply follow a Lark or GBNF grammar.
-        grammar(impl Into<String> => text): Option<String> = None;
+        grammar(impl Into<String> => Into::<String>::into): Option<String> = None;
         /// Makes the reply one of these strings.
         choice(impl IntoIterator<Item: Into<String>> => texts): Option<Vec<String>> = None;
         /// Makes the reply a verbatim span of this text.
-        quote_from(impl Into<String> => text): Option<String> = None;
+        quote_from(impl Into<String> => Into::<String>::into): Option<String> = None;
     }
     Bans {
         /// Strings that never appear in the output, even inside a word.

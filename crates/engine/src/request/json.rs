@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use pellucid_problem::Problem;
 use serde_json::{Map, Value};
 
 use super::fields::{Field, FieldGroup, Given, SERVER_BANS};
@@ -76,7 +77,7 @@ impl Request {
             Input::Tokens(ids) => ("prompt", ids.to_json()),
             Input::Messages(messages) => ("messages", messages.iter().map(Message::to_json).collect()),
         });
-        let fields = Field::ALL.iter().filter_map(|field| Some((field.name, self.field(field.name)?)));
+        let fields = Field::all().iter().filter_map(|field| Some((field.name, self.field(field.name)?)));
         input.into_iter().chain(fields).map(|(name, value)| (name.to_owned(), value)).collect()
     }
 }
@@ -180,7 +181,7 @@ impl Reader {
             Field::named(name)
                 .is_some_and(|field| matches!(field.group, FieldGroup::Constraints | FieldGroup::Bans))
         };
-        let names = || Field::ALL.iter().map(|field| field.name);
+        let names = || Field::all().iter().map(|field| field.name);
         let aliases = ALIASES.iter().filter(|(_, name)| guarantees(name)).map(|(alias, _)| *alias);
         let meant = nearest(key, names().filter(guarantees).chain(aliases).chain([STRUCTURED_OUTPUTS]));
         // `schema` is how the Rust and Python APIs spell it.
@@ -200,9 +201,17 @@ impl Reader {
     }
 }
 
-/// An error whose message starts with the field's name.
-pub(super) fn refusal(param: &str, fault: &str) -> Error {
-    Error::invalid(param, format!("`{param}` {fault}"))
+/// Refuses a field. `fault` follows its name, writes other fields in backticks, and may give the way out on a
+/// second line.
+pub(crate) fn refusal(param: &str, fault: &str) -> Error {
+    let mut problem = match fault.split_once("\n  ") {
+        Some((fault, remedy)) => Problem::new(format!("`{param}` {fault}")).remedy(remedy),
+        None => Problem::new(format!("`{param}` {fault}")),
+    };
+    for field in Field::all().iter().filter(|field| fault.contains(&format!("`{}`", field.name))) {
+        problem = problem.about(field.name);
+    }
+    Error::invalid(param, problem)
 }
 
 fn read_prompt(value: Value) -> Parsed<Input> {

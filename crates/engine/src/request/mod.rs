@@ -11,6 +11,7 @@ mod json;
 mod message;
 mod options;
 mod resolve;
+mod stages;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -19,7 +20,9 @@ mod value;
 use pellucid_sampler::{CustomStage, Stage};
 use serde_json::Value;
 
+pub(crate) use check::within;
 pub use fields::{Field, FieldGroup, FieldKind, Settings};
+pub(crate) use json::refusal;
 pub use message::{Message, Role};
 pub use options::{ContextOverflow, OnLoop, Preset, ResponseFormat, SamplerOrder};
 pub(crate) use resolve::{ModelDefaults, Resolved};

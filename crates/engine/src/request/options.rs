@@ -108,18 +108,3 @@ impl FieldValue for Preset {
         self.name().into()
     }
 }
-
-impl FieldValue for SamplerOrder {
-    const KIND: FieldKind = FieldKind::Texts;
-
-    /// A string may hold several names between commas, as on a command line.
-    fn parse(value: Value) -> Parsed<Self> {
-        let texts = Vec::<String>::parse(value)?;
-        let names = texts.iter().flat_map(|text| text.split(',')).map(|name| name.trim().to_owned());
-        Ok(names.collect::<Vec<_>>().into())
-    }
-
-    fn to_json(&self) -> Value {
-        json!(self)
-    }
-}

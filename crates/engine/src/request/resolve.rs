@@ -1,9 +1,10 @@
 //! From a request to the settings in force: the request, else its preset, else the model, else the defaults.
 
-use pellucid_sampler::CustomStage;
+use pellucid_problem::Problem;
+use pellucid_sampler::{CustomStage, Setting};
 use serde_json::{Map, Value};
 
-use super::fields::{FieldGroup, Given, Settings};
+use super::fields::{Given, Settings};
 use super::json::refusal;
 use super::{Input, Message, Request, ToolChoice};
 use crate::error::{Error, ErrorKind, Result};
@@ -42,7 +43,7 @@ impl Request {
         given.raw = Some(raw);
 
         let from_model = model.fields()?;
-        if !given.sets(FieldGroup::Sampling) && !from_model.sets(FieldGroup::Sampling) {
+        if given.preset.is_none() && given.sampler.is_empty() && from_model.sampler.is_empty() {
             given.preset = fallback_preset.map(Some);
         }
         if given.seed.is_none() {
@@ -58,8 +59,8 @@ impl Request {
         given.apply(&mut settings);
         // Routers add `logprobs: false` to a request that does not mention it.
         settings.logprobs |= settings.top_logprobs > 0;
-        if settings.sampler.top_k == -1 {
-            settings.sampler.top_k = 0;
+        if *settings.sampler.integer("top_k") == -1 {
+            settings.sampler.set("top_k", Setting::Integer(0));
         }
 
         settings.check(&input, model)?;
@@ -98,8 +99,8 @@ fn implied_by(given: &Given, model: &ModelDefaults) -> Given {
 
 /// 32 bits, which a person can retype and JavaScript can hold.
 fn draw_seed() -> Result<u64> {
-    let failed = |error| Error::failed(format!("no seed could be drawn: {error}\n  give a `seed`"));
-    getrandom::u32().map(u64::from).map_err(failed)
+    let problem = |error| Problem::new(format!("no seed could be drawn: {error}")).remedy("give a `seed`");
+    getrandom::u32().map(u64::from).map_err(|error| Error::failed(problem(error).about("seed")))
 }
 
 impl ModelDefaults {
@@ -121,7 +122,7 @@ impl ModelDefaults {
             }
         }
         if self.generation_config.get("do_sample") == Some(&Value::Bool(false)) {
-            given.temperature = Some(0.0);
+            given.sampler.insert("temperature", Setting::Number(0.0));
         }
         Ok(given)
     }
@@ -136,18 +137,19 @@ impl Settings {
     /// Warnings about settings that are allowed but seldom what was meant.
     fn advice(&self) -> impl Iterator<Item = Warning> {
         const HIGH_TEMPERATURE: f64 = 1.2;
-        let pellucid_sampler::Settings { temperature, top_k, top_p, .. } = self.sampler;
+        let [temperature, top_p] = ["temperature", "top_p"].map(|name| *self.sampler.number(name));
+        let top_k = *self.sampler.integer("top_k");
         let both = (!self.is_greedy() && top_k > 0 && top_p < 1.0).then(|| {
             let message = format!(
-                "top_k {top_k} and top_p {top_p} are both in force, so whichever is tighter decides each step; \
-                 `trace` shows which, and top_k 0 leaves it to top_p"
+                "`top_k` {top_k} and `top_p` {top_p} are both in force, so whichever is tighter decides each step; \
+                 `trace` shows which, and `top_k` 0 leaves it to `top_p`"
             );
             Warning::new(WarningCode::TopKWithTopP, message)
         });
         let hot = (temperature > HIGH_TEMPERATURE && !self.sampler.cuts_tail()).then(|| {
             let message = format!(
                 "at temperature {temperature} with no filter, thousands of unlikely tokens share much of the \
-                 probability; min_p 0.05 or top_p 0.95 cuts that tail"
+                 probability; `min_p` 0.05 or `top_p` 0.95 cuts that tail"
             );
             Warning::new(WarningCode::HighTemperature, message)
         });

@@ -30,14 +30,15 @@ fn the_request_beats_the_preset_which_beats_the_model() {
     let model = model(json!({"temperature": 0.6, "top_p": 0.8, "top_k": 20, "eos_token_id": [1, 2]}));
     let request = Request::chat("Hi").preset(Preset::Creative).temperature(0.3);
     let settings = request.resolve(&model).unwrap().settings.sampler;
-    assert_eq!((settings.temperature, settings.top_p, settings.top_k, settings.min_p), (0.3, 0.95, 20, 0.0));
+    assert_eq!(["temperature", "top_p", "min_p"].map(|name| *settings.number(name)), [0.3, 0.95, 0.0]);
+    assert_eq!(*settings.integer("top_k"), 20);
 }
 
 #[test]
 fn extract_switches_off_the_models_penalty() {
     let request = Request::chat("Hi").preset(Preset::Extract);
     let settings = request.resolve(&model(json!({"repetition_penalty": 1.1}))).unwrap().settings.sampler;
-    assert_eq!((settings.temperature, settings.repetition_penalty), (0.0, 1.0));
+    assert_eq!(["temperature", "repetition_penalty"].map(|name| *settings.number(name)), [0.0, 1.0]);
 }
 
 #[test]
@@ -74,7 +75,7 @@ fn settings_parse_back_to_themselves() {
 
 #[test]
 fn null_means_absent_for_every_field() {
-    let nulls: Value = Field::ALL.iter().map(|field| (field.name, Value::Null)).collect();
+    let nulls: Value = Field::all().iter().map(|field| (field.name, Value::Null)).collect();
     assert_eq!(settings(nulls), settings(json!({})));
 }
 
@@ -224,12 +225,27 @@ fn typed_text_takes_the_fields_kind() {
 }
 
 #[test]
-fn the_table_holds_every_field_and_preset_of_the_sampler() {
-    let sampler = json!(pellucid_sampler::Settings::default());
-    let settings = settings(json!({})).to_json();
-    for (name, default) in sampler.as_object().unwrap() {
-        assert_eq!(settings.get(name), Some(default), "{name}");
-    }
+fn the_samplers_settings_keep_their_released_json() {
+    let released = concat!(
+        r#"{"temperature":1.0,"top_k":0,"top_p":1.0,"min_p":0.0,"typical_p":1.0,"top_n_sigma":0.0,"#,
+        r#""xtc_probability":0.0,"xtc_threshold":0.1,"dry_multiplier":0.0,"dry_base":1.75,"dry_allowed_length":2,"#,
+        r#""dry_penalty_last_n":64,"dry_sequence_breakers":["\n",":","\"","*"],"repetition_penalty":1.0,"#,
+        r#""presence_penalty":0.0,"frequency_penalty":0.0,"logit_bias":{"2":1.0,"11":-1.0},"#,
+        r#""sampler_order":"default","seed":1,"#,
+    );
+    let text = Value::from(settings(json!({"logit_bias": {"11": -1, "2": 1}})).to_json()).to_string();
+    assert!(text.starts_with(released), "{text}");
+}
+
+#[test]
+fn a_refusal_lists_the_fields_concerned_and_its_remedy() {
+    let error = refused(json!({"regex": "a", "grammar": "b"}));
+    assert_eq!(error.options(), ["regex", "grammar"]);
+    assert_eq!(error.remedy(), Some("give one of them"));
+}
+
+#[test]
+fn the_table_holds_every_preset_of_the_sampler() {
     let FieldKind::Keyword(presets) = Field::named("preset").unwrap().kind else { panic!() };
     assert_eq!(presets, Preset::ALL.map(Preset::name));
 }

@@ -26,7 +26,7 @@ pub enum FieldKind {
     Json,
 }
 
-/// A value, or what is wrong with it, worded to follow the field's name.
+/// A value, or what is wrong with it, worded to follow the field's name. A second line gives the way out.
 pub(super) type Parsed<T> = Result<T, String>;
 
 pub(super) trait FieldValue: Sized {
@@ -43,10 +43,11 @@ pub(super) fn shown(value: &Value) -> String {
 }
 
 pub(super) fn shortened(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+    pellucid_problem::excerpt(text, 60)
+}
+
+pub(super) fn texts(texts: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
+    texts.into_iter().map(Into::into).collect()
 }
 
 pub(super) fn expected(what: &str, value: &Value) -> String {
@@ -76,139 +77,70 @@ pub(super) fn whole_number(value: &Value) -> Option<i128> {
     value.as_number()?.as_i128().or_else(float)
 }
 
-macro_rules! integers {
-    ($($type:ty: $what:literal,)*) => {$(
+/// Defines how a type that JSON has too is read. It is written back as it is.
+macro_rules! plain_values {
+    ($($type:ty as $kind:ident, |$value:ident| $parse:expr;)*) => {$(
         impl FieldValue for $type {
-            const KIND: FieldKind = FieldKind::Integer;
+            const KIND: FieldKind = FieldKind::$kind;
 
-            fn parse(value: Value) -> Parsed<Self> {
-                whole_number(&value).and_then(|x| x.try_into().ok()).ok_or_else(|| expected($what, &value))
+            fn parse($value: Value) -> Parsed<Self> {
+                $parse
             }
 
             fn to_json(&self) -> Value {
-                (*self).into()
+                serde_json::json!(self)
             }
         }
     )*};
 }
 
-integers! {
-    i64: "a whole number",
-    u32: "a token id",
-    u64: "a whole number from 0 to 2^64 - 1",
-    usize: "a whole number, 0 or more",
+plain_values! {
+    i64 as Integer, |value| integer(&value, "a whole number");
+    u32 as Integer, |value| integer(&value, "a token id");
+    u64 as Integer, |value| integer(&value, "a whole number from 0 to 2^64 - 1");
+    usize as Integer, |value| integer(&value, "a whole number, 0 or more");
+    f64 as Number, |value| value.as_f64().ok_or_else(|| expected("a number", &value));
+    bool as Bool, |value| value.as_bool().ok_or_else(|| expected("true or false", &value));
+    Vec<u32> as TokenIds, |value| list(value, "a list of token ids", u32::parse);
+    String as Text, |value| match value {
+        Value::String(text) => Ok(text),
+        other => Err(expected("a string", &other)),
+    };
+    Vec<String> as Texts, |value| match value {
+        Value::String(text) => Ok(vec![text]),
+        other => list(other, "a string or a list of strings", String::parse),
+    };
+    Map<String, Value> as Json, |value| match value {
+        Value::Object(object) => Ok(object),
+        other => Err(expected("an object", &other)),
+    };
 }
 
-impl FieldValue for f64 {
-    const KIND: FieldKind = FieldKind::Number;
-
-    fn parse(value: Value) -> Parsed<Self> {
-        value.as_f64().ok_or_else(|| expected("a number", &value))
-    }
-
-    fn to_json(&self) -> Value {
-        (*self).into()
-    }
-}
-
-impl FieldValue for bool {
-    const KIND: FieldKind = FieldKind::Bool;
-
-    fn parse(value: Value) -> Parsed<Self> {
-        value.as_bool().ok_or_else(|| expected("true or false", &value))
-    }
-
-    fn to_json(&self) -> Value {
-        (*self).into()
-    }
-}
-
-impl FieldValue for String {
-    const KIND: FieldKind = FieldKind::Text;
-
-    fn parse(value: Value) -> Parsed<Self> {
-        match value {
-            Value::String(text) => Ok(text),
-            other => Err(expected("a string", &other)),
-        }
-    }
-
-    fn to_json(&self) -> Value {
-        self.as_str().into()
-    }
-}
-
-impl FieldValue for Vec<String> {
-    const KIND: FieldKind = FieldKind::Texts;
-
-    fn parse(value: Value) -> Parsed<Self> {
-        match value {
-            Value::String(text) => Ok(vec![text]),
-            other => list(other, "a string or a list of strings", String::parse),
-        }
-    }
-
-    fn to_json(&self) -> Value {
-        self.as_slice().into()
-    }
-}
-
-impl FieldValue for Vec<u32> {
-    const KIND: FieldKind = FieldKind::TokenIds;
-
-    fn parse(value: Value) -> Parsed<Self> {
-        list(value, "a list of token ids", u32::parse)
-    }
-
-    fn to_json(&self) -> Value {
-        self.as_slice().into()
-    }
-}
-
-impl FieldValue for Map<String, Value> {
-    const KIND: FieldKind = FieldKind::Json;
-
-    fn parse(value: Value) -> Parsed<Self> {
-        match value {
-            Value::Object(object) => Ok(object),
-            other => Err(expected("an object", &other)),
-        }
-    }
-
-    fn to_json(&self) -> Value {
-        self.clone().into()
-    }
+fn integer<T: TryFrom<i128>>(value: &Value, what: &str) -> Parsed<T> {
+    whole_number(value).and_then(|x| x.try_into().ok()).ok_or_else(|| expected(what, value))
 }
 
 /// `logit_bias`, as OpenAI writes it (`{"11": 100}`) or as llama.cpp does (`[[11, 100]]`).
-impl FieldValue for BTreeMap<u32, f64> {
-    const KIND: FieldKind = FieldKind::Json;
-
-    fn parse(value: Value) -> Parsed<Self> {
-        let pairs = match value {
-            Value::Object(object) => object.into_iter().map(|(id, bias)| [id.into(), bias]).collect(),
-            other => list(other, r#"an object such as {"11": -5}, or a list of pairs"#, |pair| {
-                let items = pair.as_array().cloned().and_then(|items| <[Value; 2]>::try_from(items).ok());
-                items.ok_or_else(|| expected("a token id and a bias", &pair))
-            })?,
-        };
-        let mut biases = Self::new();
-        for [key, bias] in pairs {
-            let id = key.as_str().map_or_else(|| u32::parse(key.clone()).ok(), |text| text.parse().ok());
-            let id = id.ok_or_else(|| {
-                format!("has the key {}, which is not a token id\n  to keep text out, use `ban`", shown(&key))
-            })?;
-            let bias = f64::parse(bias).map_err(|fault| format!("has a bias for token {id} that {fault}"))?;
-            if biases.insert(id, bias).is_some() {
-                return Err(format!("names token {id} twice"));
-            }
+pub(super) fn biases(value: Value) -> Parsed<BTreeMap<u32, f64>> {
+    let pairs = match value {
+        Value::Object(object) => object.into_iter().map(|(id, bias)| [id.into(), bias]).collect(),
+        other => list(other, r#"an object such as {"11": -5}, or a list of pairs"#, |pair| {
+            let items = pair.as_array().cloned().and_then(|items| <[Value; 2]>::try_from(items).ok());
+            items.ok_or_else(|| expected("a token id and a bias", &pair))
+        })?,
+    };
+    let mut biases = BTreeMap::new();
+    for [key, bias] in pairs {
+        let id = key.as_str().map_or_else(|| u32::parse(key.clone()).ok(), |text| text.parse().ok());
+        let id = id.ok_or_else(|| {
+            format!("has the key {}, which is not a token id\n  to keep text out, use `ban`", shown(&key))
+        })?;
+        let bias = f64::parse(bias).map_err(|fault| format!("has a bias for token {id} that {fault}"))?;
+        if biases.insert(id, bias).is_some() {
+            return Err(format!("names token {id} twice"));
         }
-        Ok(biases)
     }
-
-    fn to_json(&self) -> Value {
-        self.iter().map(|(id, bias)| (id.to_string(), *bias)).collect()
-    }
+    Ok(biases)
 }
 
 impl<T: FieldValue> FieldValue for Option<T> {

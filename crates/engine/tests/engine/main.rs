@@ -6,6 +6,7 @@ mod context;
 mod fake;
 mod hands_on;
 mod inspect;
+mod mirrors;
 mod real;
 mod same_bits;
 mod scheduling;

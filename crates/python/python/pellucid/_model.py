@@ -13,7 +13,7 @@ from . import _native
 from ._decode import decode
 from ._errors import InvalidRequestError, PellucidError, counts_checked
 from ._reply import Parsed, Reply
-from ._request import Fields, Prompt, TokenIds, id_list, request_json
+from ._request import Fields, Prompt, TokenIds, id_list, object_json, request_json
 from ._session import Sampler, Session
 from ._stages import Gate, StageRunner, Stages
 from ._stream import Stream
@@ -211,22 +211,24 @@ class Model:
         with self._gate.waiting():
             return decode(Score, json.loads(self._engine.score(self._ids(prompt))))
 
-    def embeddings(self, prompt: Prompt, *, layer: int = 0, project: int | None = None) -> Embeddings:
+    def embeddings(
+        self, prompt: Prompt, *, layer: int = 0, project: int | None = None, **more: Any
+    ) -> Embeddings:
         """Each token's vector after `layer` layers; 0 is the embedding table.
 
         With `project`, the vectors are their coordinates on that many principal components.
         """
+        query = object_json(layer=layer, project=project, **more)
         with self._gate.waiting():
-            ids = self._ids(prompt)
-            vectors = np.frombuffer(self._engine.embeddings(ids, layer, project), np.float32)
-        return Embeddings(
-            decode(list[Token], json.loads(self._engine.tokens(ids))), vectors.reshape(len(ids), -1)
-        )
+            described, vectors = self._engine.embeddings(self._ids(prompt), query)
+        tokens = decode(list[Token], json.loads(described))
+        return Embeddings(tokens, np.frombuffer(vectors, np.float32).reshape(len(tokens), -1))
 
-    def neighbors(self, expression: str, *, top: int = 10) -> list[Neighbor]:
+    def neighbors(self, expression: str, *, top: int = 10, **more: Any) -> list[Neighbor]:
         """The tokens nearest in embedding space to a word, or to a sum such as `king - man + woman`."""
         with self._gate.waiting():
-            return decode(list[Neighbor], json.loads(self._engine.neighbors(expression, top)))
+            found = self._engine.neighbors(expression, object_json(top=top, **more))
+        return decode(list[Neighbor], json.loads(found))
 
     def attention(
         self,
@@ -237,6 +239,7 @@ class Model:
         heads: Sequence[int] = (),
         mean: bool = False,
         skip_first: bool = False,
+        **more: Any,
     ) -> Attention:
         """What one token attends to.
 
@@ -249,17 +252,19 @@ class Model:
             skip_first: Zeroes the first token's weight, where heads park what they have no use for, and
                 scales the rest to sum to 1.
         """
+        chosen = {"token": token, "layer": list(layers), "head": list(heads)}
+        query = object_json(**chosen, mean=mean, skip_first=skip_first, **more)
         with self._gate.waiting():
-            chosen = (token, list(layers), list(heads))
-            described, weights = self._engine.attention(self._ids(prompt), chosen, mean, skip_first)
+            described, weights = self._engine.attention(self._ids(prompt), query)
         parts = json.loads(described)
         shape = (len(parts["layers"]), -1, len(parts["tokens"]))
         return decode(Attention, {**parts, "weights": np.frombuffer(weights, np.float32).reshape(shape)})
 
-    def lens(self, prompt: Prompt, *, top: int = 5) -> list[LensLayer]:
+    def lens(self, prompt: Prompt, *, top: int = 5, **more: Any) -> list[LensLayer]:
         """What each layer would predict after a text: the logit lens."""
         with self._gate.waiting():
-            return decode(list[LensLayer], json.loads(self._engine.lens(self._ids(prompt), top)))
+            layers = self._engine.lens(self._ids(prompt), object_json(top=top, **more))
+        return decode(list[LensLayer], json.loads(layers))
 
     def session(self, prompt: Prompt) -> Session:
         """A session that starts with a plain text, with messages in the chat template, or with token ids."""

@@ -101,7 +101,12 @@ def request_json(
         if request.get("response_format") is not None:
             raise InvalidRequestError("`schema` and `response_format` are both given\n  give one", "schema")
         request["response_format"] = {"type": "json_schema", "json_schema": {"schema": _json_schema(schema)}}
-    return "{" + ",".join(_member(name, value) for name, value in request.items()) + "}"
+    return object_json(**request)
+
+
+def object_json(**members: object) -> str:
+    """Keyword arguments as a JSON object."""
+    return "{" + ",".join(_member(name, value) for name, value in members.items()) + "}"
 
 
 def _input(prompt: Prompt | None, system: str | None) -> dict[str, object]:
@@ -126,7 +131,7 @@ def _checked(fields: Mapping[str, object]) -> Mapping[str, object]:
     for name, value in fields.items():
         if name in ("prompt", "messages"):
             raise TypeError(f"unexpected keyword argument {name!r}; the prompt is the first argument")
-        if name not in _KNOWN and value is not None and _native.is_unknown("{" + _member(name, value) + "}"):
+        if name not in _KNOWN and value is not None and _native.is_unknown(object_json(**{name: value})):
             hint = "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(name, _KNOWN, 1))
             raise TypeError(f"unexpected keyword argument {name!r}{hint}")
     return fields

@@ -1,12 +1,44 @@
-use super::{Context, Rule};
-use crate::settings::MAX_BREAKER_BYTES;
-use crate::{Candidates, SampleError, Settings, Vocabulary};
+use super::{Builtin, Context, Role, Rule, rule_if};
+use crate::{Candidates, Domain, Parameter, SampleError, Vocabulary};
+
+const MAX_BREAKER_BYTES: usize = 40;
+
+pub(super) const STAGE: Builtin = Builtin {
+    name: "dry",
+    role: Role::Adjusts,
+    parameters: &[
+        Parameter::number("dry_multiplier", 0.0, 0.0..=100.0)
+            .help("The penalty for extending a repeated sequence; 0 is off."),
+        Parameter::number("dry_base", 1.75, 1.0..=100.0)
+            .help("How fast DRY's penalty grows with the length of the repeat."),
+        Parameter::new("dry_allowed_length", Domain::Integer { default: 2, least: 0 })
+            .help("The length from which DRY penalizes a repeat."),
+        Parameter::new("dry_penalty_last_n", Domain::Integer { default: 64, least: -1 })
+            .help("How many tokens DRY looks back; -1 is all of them."),
+        Parameter::new(
+            "dry_sequence_breakers",
+            Domain::Texts { default: &["\n", ":", "\"", "*"], most: 64, most_bytes: MAX_BREAKER_BYTES },
+        )
+        .help("Strings across which DRY sees no repeat."),
+    ],
+    build: |settings, vocabulary| {
+        let dry = Dry {
+            multiplier: *settings.number("dry_multiplier"),
+            base: *settings.number("dry_base"),
+            allowed_length: usize::try_from(*settings.integer("dry_allowed_length")).unwrap_or(usize::MAX),
+            window: usize::try_from(*settings.integer("dry_penalty_last_n")).unwrap_or(usize::MAX),
+            breakers: settings.texts("dry_sequence_breakers").to_vec(),
+            vocabulary: vocabulary.clone(),
+        };
+        rule_if(dry.multiplier > 0.0 && dry.window != 0, dry)
+    },
+};
 
 /// Don't Repeat Yourself: penalises a token that would extend a run which has occurred before, by
 /// `multiplier * base ^ (length - allowed_length)`.
 ///
 /// A run does not reach back across a sequence breaker, and a token that holds one is never penalised.
-pub struct Dry {
+struct Dry {
     multiplier: f64,
     base: f64,
     allowed_length: usize,
@@ -16,17 +48,6 @@ pub struct Dry {
 }
 
 impl Dry {
-    pub fn new(settings: &Settings, vocabulary: &Vocabulary) -> Option<Self> {
-        (settings.dry_multiplier > 0.0 && settings.dry_penalty_last_n != 0).then(|| Self {
-            multiplier: settings.dry_multiplier,
-            base: settings.dry_base,
-            allowed_length: settings.dry_allowed_length.try_into().unwrap_or(usize::MAX),
-            window: settings.dry_penalty_last_n.try_into().unwrap_or(usize::MAX),
-            breakers: settings.dry_sequence_breakers.clone(),
-            vocabulary: vocabulary.clone(),
-        })
-    }
-
     /// Whether a breaker ends within the bytes of `text` from `start` on.
     fn breaks(&self, text: &[u8], start: usize) -> bool {
         let ends_at = |last: usize, breaker: &[u8]| {

@@ -1,18 +1,23 @@
-use super::{Context, Rule};
-use crate::{Candidates, SampleError, Settings};
+use super::{Builtin, Context, Role, Rule, rule_if};
+use crate::{Candidates, Domain, Parameter, SampleError};
+
+pub(super) const STAGE: Builtin = Builtin {
+    name: "logit_bias",
+    role: Role::Adjusts,
+    parameters: &[Parameter::new("logit_bias", Domain::Biases { most: 100.0 })
+        .help("Numbers from -100 to 100 to add to logits, by token id.")],
+    build: |settings, _| {
+        let biases: Vec<_> =
+            settings.biases("logit_bias").iter().map(|(&id, &bias)| (id, bias as f32)).collect();
+        rule_if(!biases.is_empty(), LogitBias { biases })
+    },
+};
 
 /// Adds a number to the logits of some tokens.
 ///
 /// Even -100 only makes a token unlikely: it is still chosen when a constraint allows no other.
-pub struct LogitBias {
+struct LogitBias {
     biases: Vec<(u32, f32)>,
-}
-
-impl LogitBias {
-    pub fn new(settings: &Settings) -> Option<Self> {
-        let biases: Vec<_> = settings.logit_bias.iter().map(|(&id, &bias)| (id, bias as f32)).collect();
-        (!biases.is_empty()).then_some(Self { biases })
-    }
 }
 
 impl Rule for LogitBias {

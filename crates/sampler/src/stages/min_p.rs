@@ -1,17 +1,23 @@
-use super::{Context, ROUNDING, Rule};
-use crate::{Candidates, SampleError, Settings};
+use super::{Builtin, Context, ROUNDING, Role, Rule, rule_if};
+use crate::{Candidates, Parameter, SampleError};
+
+pub(super) const STAGE: Builtin = Builtin {
+    name: "min_p",
+    role: Role::CutsTail,
+    parameters: &[Parameter::number("min_p", 0.0, 0.0..=1.0)
+        .help("Keeps tokens that are at least this share as likely as the leader; 0 is off.")
+        .slider(0.0, 1.0, 0.01)],
+    build: |settings, _| {
+        let p = *settings.number("min_p");
+        rule_if(p > 0.0, MinP { log_p: libm::log(p) * (1.0 + ROUNDING) })
+    },
+};
 
 /// Keeps the tokens that are at least `p` times as likely as the likeliest.
 ///
 /// A ratio of probabilities is a difference of logits, so the rule is a floor under the highest logit.
-pub struct MinP {
+struct MinP {
     log_p: f64,
-}
-
-impl MinP {
-    pub fn new(settings: &Settings) -> Option<Self> {
-        (settings.min_p > 0.0).then(|| Self { log_p: libm::log(settings.min_p) * (1.0 + ROUNDING) })
-    }
 }
 
 impl Rule for MinP {

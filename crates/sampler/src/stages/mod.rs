@@ -1,4 +1,4 @@
-//! The stages, one to a file.
+//! The stages, one to a file. A file describes its stage in a constant, which [`STAGES`] lists.
 
 mod custom;
 mod dry;
@@ -20,7 +20,48 @@ pub use custom::{CustomStage, Stage, StageError};
 pub(crate) use renormalize::Renormalize;
 pub(crate) use tally::Tally;
 
-use crate::{Candidates, DrawKey, History, Lead, SampleError, Settings, Vocabulary};
+use crate::{Candidates, DrawKey, History, Lead, Parameter, SampleError, Settings, Vocabulary};
+
+/// The built-in stages, in their default order.
+pub(crate) const STAGES: &[Builtin] = &[
+    logit_bias::STAGE,
+    penalties::STAGE,
+    dry::STAGE,
+    temperature::STAGE,
+    top_n_sigma::STAGE,
+    top_k::STAGE,
+    top_p::STAGE,
+    min_p::STAGE,
+    typical_p::STAGE,
+    xtc::STAGE,
+];
+
+/// All that the sampler and the front ends know of a built-in stage.
+pub(crate) struct Builtin {
+    /// What the trace and `sampler_order` call it.
+    pub name: &'static str,
+    pub role: Role,
+    pub parameters: &'static [Parameter],
+    /// `None` if the settings leave the stage off.
+    pub build: fn(&Settings, &Vocabulary) -> Option<Arc<dyn Rule>>,
+}
+
+/// What a stage does to the candidates.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Changes some logits. Custom stages follow these.
+    Adjusts,
+    /// Changes all logits.
+    Scales,
+    /// Removes unlikely tokens.
+    CutsTail,
+    /// Removes likely tokens.
+    CutsHead,
+}
+
+fn rule_if(active: bool, rule: impl Rule + 'static) -> Option<Arc<dyn Rule>> {
+    active.then(|| Arc::new(rule) as _)
+}
 
 /// How far rounding in the logits may move a probability, relatively. Comparisons allow for it, so that
 /// 0.5 and 0.3 reach 0.8, as they do on paper.
@@ -37,24 +78,4 @@ pub(crate) struct Context<'a> {
     pub tally: &'a mut Tally,
     /// Set by a greedy choice.
     pub lead: Option<Lead>,
-}
-
-/// The built-in stages that these settings switch on, by name.
-pub(crate) fn active<'a>(settings: &Settings, vocabulary: &Vocabulary) -> Vec<(&'a str, Arc<dyn Rule>)> {
-    fn named(name: &str, rule: Option<impl Rule + 'static>) -> Option<(&str, Arc<dyn Rule>)> {
-        Some((name, Arc::new(rule?)))
-    }
-    let stages = [
-        named("logit_bias", logit_bias::LogitBias::new(settings)),
-        named("penalties", penalties::Penalties::new(settings)),
-        named("dry", dry::Dry::new(settings, vocabulary)),
-        named("temperature", temperature::Temperature::new(settings)),
-        named("top_n_sigma", top_n_sigma::TopNSigma::new(settings)),
-        named("top_k", top_k::TopK::new(settings)),
-        named("top_p", top_p::TopP::new(settings)),
-        named("min_p", min_p::MinP::new(settings)),
-        named("typical_p", typical_p::TypicalP::new(settings)),
-        named("xtc", xtc::Xtc::new(settings)),
-    ];
-    stages.into_iter().flatten().collect()
 }

@@ -1,26 +1,35 @@
-use super::{Context, Rule};
-use crate::{Candidates, SampleError, Settings};
+use super::{Builtin, Context, Role, Rule, rule_if};
+use crate::{Candidates, Parameter, SampleError};
+
+pub(super) const STAGE: Builtin = Builtin {
+    name: "penalties",
+    role: Role::Adjusts,
+    parameters: &[
+        Parameter::number("repetition_penalty", 1.0, 0.01..=100.0)
+            .help("Scales down the logits of tokens in the prompt or the output; 1 is off.")
+            .slider(1.0, 2.0, 0.01),
+        Parameter::number("presence_penalty", 0.0, -2.0..=2.0)
+            .help("Subtracted from the logit of each token that the output has used."),
+        Parameter::number("frequency_penalty", 0.0, -2.0..=2.0)
+            .help("Subtracted from a token's logit for each time that the output has used it."),
+    ],
+    build: |settings, _| {
+        let [repetition, presence, frequency] =
+            ["repetition_penalty", "presence_penalty", "frequency_penalty"]
+                .map(|name| *settings.number(name) as f32);
+        let active = repetition != 1.0 || presence != 0.0 || frequency != 0.0;
+        rule_if(active, Penalties { repetition, presence, frequency })
+    },
+};
 
 /// Lowers the logits of tokens that have been used: by transformers' repetition penalty, and then by OpenAI's
 /// frequency and presence penalties.
 ///
 /// The first counts the prompt too; the other two count only the output.
-pub struct Penalties {
+struct Penalties {
     repetition: f32,
     presence: f32,
     frequency: f32,
-}
-
-impl Penalties {
-    pub fn new(settings: &Settings) -> Option<Self> {
-        let repetition = settings.repetition_penalty as f32;
-        let (presence, frequency) = (settings.presence_penalty as f32, settings.frequency_penalty as f32);
-        (repetition != 1.0 || presence != 0.0 || frequency != 0.0).then_some(Self {
-            repetition,
-            presence,
-            frequency,
-        })
-    }
 }
 
 impl Rule for Penalties {

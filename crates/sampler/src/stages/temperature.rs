@@ -1,21 +1,27 @@
-use super::{Context, Rule};
-use crate::{Candidates, Lead, SampleError, Settings};
+use super::{Builtin, Context, Role, Rule, rule_if};
+use crate::{Candidates, Lead, Parameter, SampleError};
+
+pub(super) const STAGE: Builtin = Builtin {
+    name: "temperature",
+    role: Role::Scales,
+    parameters: &[Parameter::number("temperature", 1.0, 0.0..=100.0)
+        .help("Divides the logits; 0 is greedy.")
+        .slider(0.0, 2.5, 0.05)],
+    build: |settings, _| {
+        let divisor = *settings.number("temperature");
+        rule_if(
+            divisor != 1.0,
+            if settings.is_greedy() { Temperature::Greedy } else { Temperature::Divide(divisor as f32) },
+        )
+    },
+};
 
 /// Divides the logits, which sharpens the distribution below 1 and flattens it above.
 ///
 /// At 0 it keeps only the likeliest candidate, and of equals the lowest id.
-pub enum Temperature {
+enum Temperature {
     Greedy,
     Divide(f32),
-}
-
-impl Temperature {
-    pub fn new(settings: &Settings) -> Option<Self> {
-        if settings.is_greedy() {
-            return Some(Self::Greedy);
-        }
-        (settings.temperature != 1.0).then_some(Self::Divide(settings.temperature as f32))
-    }
 }
 
 impl Rule for Temperature {

@@ -1,18 +1,27 @@
-use super::{Context, Rule};
+use super::{Builtin, Context, Role, Rule, rule_if};
 use crate::softmax::{REMOVED, lane_sum};
-use crate::{Candidates, SampleError, Settings};
+use crate::{Candidates, Domain, Parameter, SampleError};
+
+pub(super) const STAGE: Builtin = Builtin {
+    name: "top_n_sigma",
+    role: Role::CutsTail,
+    parameters: &[Parameter::new(
+        "top_n_sigma",
+        Domain::Number { default: 0.0, range: 0.0..=100.0, off: Some(-1.0) },
+    )
+    .help("Keeps tokens whose logit is within this many standard deviations of the leader's; 0 is off.")
+    .slider(0.0, 5.0, 0.1)],
+    build: |settings, _| {
+        let n = *settings.number("top_n_sigma");
+        rule_if(n > 0.0, TopNSigma { n })
+    },
+};
 
 /// Keeps the logits within `n` standard deviations of the highest.
 ///
 /// Temperature scales the deviation with the logits, so it does not change which tokens stay.
-pub struct TopNSigma {
+struct TopNSigma {
     n: f64,
-}
-
-impl TopNSigma {
-    pub fn new(settings: &Settings) -> Option<Self> {
-        (settings.top_n_sigma > 0.0).then_some(Self { n: settings.top_n_sigma })
-    }
 }
 
 impl Rule for TopNSigma {

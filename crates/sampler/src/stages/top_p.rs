@@ -1,18 +1,24 @@
-use super::{Context, ROUNDING, Rule};
+use super::{Builtin, Context, ROUNDING, Role, Rule, rule_if};
 use crate::softmax::REMOVED;
-use crate::{Candidates, SampleError, Settings};
+use crate::{Candidates, Parameter, SampleError};
+
+pub(super) const STAGE: Builtin = Builtin {
+    name: "top_p",
+    role: Role::CutsTail,
+    parameters: &[Parameter::number("top_p", 1.0, 0.0..=1.0)
+        .help("Keeps the smallest set of likeliest tokens whose probability reaches p; 1 is off.")
+        .slider(0.0, 1.0, 0.01)],
+    build: |settings, _| {
+        let p = *settings.number("top_p");
+        rule_if(p < 1.0, TopP { p })
+    },
+};
 
 /// Keeps the smallest set of likeliest tokens whose mass reaches `p`.
 ///
 /// The token that crosses `p` stays, so one always does. If earlier filters left less than `p`, all of it stays.
-pub struct TopP {
+struct TopP {
     p: f64,
-}
-
-impl TopP {
-    pub fn new(settings: &Settings) -> Option<Self> {
-        (settings.top_p < 1.0).then_some(Self { p: settings.top_p })
-    }
 }
 
 impl Rule for TopP {

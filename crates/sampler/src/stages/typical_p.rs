@@ -1,18 +1,24 @@
-use super::{Context, ROUNDING, Rule};
+use super::{Builtin, Context, ROUNDING, Role, Rule, rule_if};
 use crate::softmax::REMOVED;
-use crate::{Candidates, SampleError, Settings};
+use crate::{Candidates, Parameter, SampleError};
+
+pub(super) const STAGE: Builtin = Builtin {
+    name: "typical_p",
+    role: Role::CutsTail,
+    parameters: &[Parameter::number("typical_p", 1.0, 0.0..=1.0)
+        .help("Keeps the tokens whose surprise is nearest the entropy, up to this probability; 1 is off.")
+        .slider(0.05, 1.0, 0.01)],
+    build: |settings, _| {
+        let p = *settings.number("typical_p");
+        rule_if(p < 1.0, TypicalP { p })
+    },
+};
 
 /// Keeps the tokens whose surprise is nearest the entropy, until their renormalized mass passes `p`.
 ///
 /// The likeliest token can be too unsurprising to stay.
-pub struct TypicalP {
+struct TypicalP {
     p: f64,
-}
-
-impl TypicalP {
-    pub fn new(settings: &Settings) -> Option<Self> {
-        (settings.typical_p < 1.0).then_some(Self { p: settings.typical_p })
-    }
 }
 
 impl Rule for TypicalP {

@@ -1,20 +1,29 @@
-use super::{Context, ROUNDING, Rule};
-use crate::{Candidates, Purpose, SampleError, Settings, select};
+use super::{Builtin, Context, ROUNDING, Role, Rule, rule_if};
+use crate::{Candidates, Parameter, Purpose, SampleError, select};
+
+pub(super) const STAGE: Builtin = Builtin {
+    name: "xtc",
+    role: Role::CutsHead,
+    parameters: &[
+        Parameter::number("xtc_probability", 0.0, 0.0..=1.0)
+            .help("The chance that a step removes all but the least likely of the top choices; 0 is off."),
+        Parameter::number("xtc_threshold", 0.1, 0.0..=1.0)
+            .help("The probability from which XTC counts a token as a top choice."),
+    ],
+    build: |settings, _| {
+        let (probability, threshold) =
+            (*settings.number("xtc_probability"), *settings.number("xtc_threshold"));
+        // No two tokens can both be above one half.
+        rule_if(probability > 0.0 && threshold <= 0.5, Xtc { probability, threshold })
+    },
+};
 
 /// Excludes top choices: by chance, removes the tokens whose renormalized probability reaches a threshold.
 ///
 /// The least likely of them stays, so a position with one good token is left alone.
-pub struct Xtc {
+struct Xtc {
     probability: f64,
     threshold: f64,
-}
-
-impl Xtc {
-    pub fn new(settings: &Settings) -> Option<Self> {
-        let (probability, threshold) = (settings.xtc_probability, settings.xtc_threshold);
-        // No two tokens can both be above one half.
-        (probability > 0.0 && threshold <= 0.5).then_some(Self { probability, threshold })
-    }
 }
 
 impl Rule for Xtc {

@@ -3,6 +3,7 @@
 mod custom;
 mod draws;
 mod examples;
+mod json;
 mod loops;
 mod naive;
 mod properties;

@@ -30,19 +30,25 @@ fn count_to_pass(probabilities: &[f64], p: f64) -> Option<usize> {
 /// A token's logit after bias, penalties and DRY (without breakers), in `f32` so that ties fall alike.
 fn adjusted(case: &Case, id: u32) -> f32 {
     let (s, history) = (&case.settings, [&case.prompt[..], &case.output].concat());
-    let mut x = case.logits[id as usize] + s.logit_bias.get(&id).map_or(0.0, |&bias| bias as f32);
+    let mut x = case.logits[id as usize] + s.biases("logit_bias").get(&id).map_or(0.0, |&bias| bias as f32);
     if history.contains(&id) {
-        x = if x < 0.0 { x * s.repetition_penalty as f32 } else { x / s.repetition_penalty as f32 };
+        x = if x < 0.0 {
+            x * *s.number("repetition_penalty") as f32
+        } else {
+            x / *s.number("repetition_penalty") as f32
+        };
     }
     let count = case.output.iter().filter(|&&token| token == id).count();
     if count > 0 {
-        x = x - count as f32 * s.frequency_penalty as f32 - s.presence_penalty as f32;
+        x = x - count as f32 * *s.number("frequency_penalty") as f32 - *s.number("presence_penalty") as f32;
     }
     let repeat =
         |at: usize| history[..at].iter().rev().zip(history.iter().rev()).take_while(|(a, b)| a == b).count();
     let longest = (1..history.len()).filter(|&at| history[at] == id).map(repeat).max();
-    match longest.map(|length| length as i64 - s.dry_allowed_length) {
-        Some(excess @ 0..) => x - (s.dry_multiplier * libm::pow(s.dry_base, excess as f64)) as f32,
+    match longest.map(|length| length as i64 - *s.integer("dry_allowed_length")) {
+        Some(excess @ 0..) => {
+            x - (*s.number("dry_multiplier") * libm::pow(*s.number("dry_base"), excess as f64)) as f32
+        }
         _ => x,
     }
 }
@@ -53,7 +59,7 @@ pub fn distribution(case: &Case, allowed: impl Fn(u32) -> bool) -> Option<Vec<(u
     let ids = (0..case.logits.len() as u32).filter(|&id| allowed(id));
     let mut line: Vec<_> = ids.map(|id| (id, adjusted(case, id))).collect();
     let logits = |line: &[(u32, f32)]| line.iter().map(|&(_, x)| f64::from(x)).collect::<Vec<_>>();
-    let stages = match s.sampler_order {
+    let stages = match *s.order("sampler_order") {
         Order::LlamaCpp => ["sigma", "k", "typical", "p", "min", "xtc", "temperature"],
         _ => ["temperature", "sigma", "k", "p", "min", "typical", "xtc"],
     };
@@ -69,26 +75,28 @@ pub fn distribution(case: &Case, allowed: impl Fn(u32) -> bool) -> Option<Vec<(u
             values.iter().try_fold(0, |n, &v| Some(n + usize::from(above(v, floor)?)))
         };
         match stage {
-            "temperature" if s.temperature == 0.0 => line.truncate(1),
-            "temperature" => line.iter_mut().for_each(|(_, x)| *x /= s.temperature as f32),
-            "sigma" if s.top_n_sigma > 0.0 && x[0] != x[x.len() - 1] => {
+            "temperature" if *s.number("temperature") == 0.0 => line.truncate(1),
+            "temperature" => line.iter_mut().for_each(|(_, x)| *x /= *s.number("temperature") as f32),
+            "sigma" if *s.number("top_n_sigma") > 0.0 && x[0] != x[x.len() - 1] => {
                 let mean = x.iter().sum::<f64>() / n;
                 let deviation = (x.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / n).sqrt();
-                line.truncate(count_above(&x, x[0] - s.top_n_sigma * deviation)?);
+                line.truncate(count_above(&x, x[0] - *s.number("top_n_sigma") * deviation)?);
             }
-            "k" if s.top_k > 0 => line.truncate(s.top_k as usize),
-            "p" if s.top_p < 1.0 => {
-                let p = if s.sampler_order == Order::Default { &first_softmax } else { &p };
-                line.truncate(count_to_pass(p, s.top_p)?);
+            "k" if *s.integer("top_k") > 0 => line.truncate(*s.integer("top_k") as usize),
+            "p" if *s.number("top_p") < 1.0 => {
+                let p = if *s.order("sampler_order") == Order::Default { &first_softmax } else { &p };
+                line.truncate(count_to_pass(p, *s.number("top_p"))?);
             }
-            "min" if s.min_p > 0.0 => line.truncate(count_above(&p, p[0] * s.min_p)?),
-            "typical" if s.typical_p < 1.0 => {
+            "min" if *s.number("min_p") > 0.0 => line.truncate(count_above(&p, p[0] * *s.number("min_p"))?),
+            "typical" if *s.number("typical_p") < 1.0 => {
                 let entropy: f64 = p.iter().filter(|&&p| p > 0.0).map(|&p| -p * libm::log(p)).sum();
                 let distance = |place: usize| (-libm::log(p[place]) - entropy).abs();
                 let mut places: Vec<_> = (0..p.len()).collect();
                 places.sort_by(|&a, &b| distance(a).total_cmp(&distance(b)));
-                let keep =
-                    count_to_pass(&places.iter().map(|&place| p[place]).collect::<Vec<_>>(), s.typical_p)?;
+                let keep = count_to_pass(
+                    &places.iter().map(|&place| p[place]).collect::<Vec<_>>(),
+                    *s.number("typical_p"),
+                )?;
                 let last = places[keep - 1];
                 if places
                     .iter()
@@ -98,8 +106,8 @@ pub fn distribution(case: &Case, allowed: impl Fn(u32) -> bool) -> Option<Vec<(u
                 }
                 line = places[..keep].iter().map(|&place| line[place]).collect();
             }
-            "xtc" if case.key.uniform(Purpose::Xtc) < s.xtc_probability => {
-                line.drain(..count_above(&p, s.xtc_threshold)?.saturating_sub(1));
+            "xtc" if case.key.uniform(Purpose::Xtc) < *s.number("xtc_probability") => {
+                line.drain(..count_above(&p, *s.number("xtc_threshold"))?.saturating_sub(1));
             }
             _ => {}
         }

@@ -27,11 +27,14 @@ prop_compose! {
         logit_bias in btree_map(0..3u32, -5.0..5.0, 0..3),
         sampler_order in select(vec![Order::Default, Order::Transformers, Order::LlamaCpp]),
     ) -> Settings {
-        Settings {
-            temperature, top_k, top_p, min_p, typical_p, top_n_sigma, xtc_probability, xtc_threshold, dry_multiplier,
-            dry_allowed_length, repetition_penalty, presence_penalty, frequency_penalty, logit_bias, sampler_order,
-            ..Settings::default()
-        }
+        crate::json::settings_of(&json!({
+            "temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p,
+            "typical_p": typical_p, "top_n_sigma": top_n_sigma, "xtc_probability": xtc_probability,
+            "xtc_threshold": xtc_threshold, "dry_multiplier": dry_multiplier,
+            "dry_allowed_length": dry_allowed_length, "repetition_penalty": repetition_penalty,
+            "presence_penalty": presence_penalty, "frequency_penalty": frequency_penalty,
+            "logit_bias": logit_bias, "sampler_order": sampler_order,
+        }))
     }
 }
 

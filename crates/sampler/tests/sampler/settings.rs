@@ -1,6 +1,6 @@
 //! Ranges, presets and orders.
 
-use pellucid_sampler::{Order, Preset, Settings};
+use pellucid_sampler::{Order, Preset, Setting, Settings};
 use serde_json::json;
 
 use crate::support::Case;
@@ -18,11 +18,12 @@ fn a_value_out_of_range_is_refused_by_name() {
     for (field, values) in refused.as_object().unwrap() {
         for value in values.as_array().unwrap() {
             let error = Case::new(&[0.0; 2], json!({field: value})).sampler().unwrap_err();
-            assert!(error.field == field && error.message.starts_with(field), "{error}");
+            assert!(error.field == field && error.message.starts_with(&format!("`{field}`")), "{error}");
         }
     }
-    let error = Settings { top_p: f64::NAN, ..Settings::default() }.check().unwrap_err();
-    assert_eq!(error.to_string(), "top_p is NaN, but must be from 0 to 1");
+    let mut settings = Settings::default();
+    settings.set("top_p", Setting::Number(f64::NAN));
+    assert_eq!(settings.check().unwrap_err().to_string(), "`top_p` is NaN, but must be from 0 to 1");
 }
 
 #[test]
@@ -34,7 +35,7 @@ fn stages_that_are_off_do_not_run() {
 #[test]
 fn a_list_that_leaves_out_an_active_stage_is_refused() {
     let error = Case::new(&[0.0], json!({"min_p": 0.1, "sampler_order": ["top_p"]})).sampler().unwrap_err();
-    assert!(error.message.starts_with("sampler_order leaves out \"min_p\""), "{error}");
+    assert!(error.message.starts_with("`sampler_order` leaves out \"min_p\""), "{error}");
 }
 
 #[test]
@@ -71,9 +72,10 @@ fn an_order_is_a_name_or_a_list() {
 #[test]
 fn a_preset_sets_only_its_own_fields() {
     let under = |name: &str| {
-        let mut settings = Settings { top_k: 20, repetition_penalty: 1.1, ..Settings::default() };
+        let mut settings = crate::json::settings_of(&json!({"top_k": 20, "repetition_penalty": 1.1}));
         name.parse::<Preset>().unwrap().apply(&mut settings);
-        (settings.temperature, settings.top_p, settings.top_k, settings.repetition_penalty)
+        let number = |name| *settings.number(name);
+        (number("temperature"), number("top_p"), *settings.integer("top_k"), number("repetition_penalty"))
     };
     let expected = [(0.0, 1.0, 20, 1.0), (0.2, 0.95, 20, 1.1), (0.7, 0.95, 20, 1.1), (1.1, 0.95, 20, 1.1)];
     assert_eq!(["extract", "code", "chat", "creative"].map(under), expected);

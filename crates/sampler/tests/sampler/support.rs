@@ -19,7 +19,7 @@ impl<'a> Case<'a> {
     pub fn new(logits: &[f32], settings: Value) -> Self {
         Self {
             logits: logits.to_vec(),
-            settings: serde_json::from_value(settings).unwrap(),
+            settings: crate::json::settings_of(&settings),
             vocabulary: Vocabulary::new(logits.iter().map(|_| "x")),
             prompt: Vec::new(),
             output: Vec::new(),

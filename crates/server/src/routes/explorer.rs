@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use pellucid_engine::Corpus;
+use pellucid_engine::{Corpus, parameters};
 use serde_json::{Value, json};
 
 use super::{Audience, Route, not_found};
@@ -93,6 +93,9 @@ fn served(media_type: &str, text: impl IntoResponse) -> Response {
 
 async fn model(State(app): State<Arc<App>>) -> Json<Value> {
     let engine = &app.engine;
+    let sliders = parameters().iter().filter_map(|it| {
+        Some(json!({"name": it.name, "help": it.help, "default": it.default(), "range": it.slider?}))
+    });
     Json(json!({
         "name": app.name,
         "context": engine.context(),
@@ -102,6 +105,7 @@ async fn model(State(app): State<Arc<App>>) -> Json<Value> {
         "hidden": engine.hidden_size(),
         "chat": engine.tokenizer().has_chat_template(),
         "example_corpus": Corpus::EXAMPLE,
+        "sliders": sliders.collect::<Value>(),
     }))
 }
 

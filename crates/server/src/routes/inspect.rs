@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use pellucid_engine::{Corpus, Engine, Error, FieldGroup, Logits, Request, Sampler, Score, Step, Warning};
-use serde::Serialize;
+use pellucid_engine::{
+    Corpus, Engine, Error, FieldGroup, Logits, Query, Request, Sampler, Score, Step, Warning,
+};
+use pellucid_problem::Problem;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use utoipa::ToSchema;
 
-use super::inside::described;
 use super::{Audience, Route};
 use crate::app::{App, answer};
 use crate::body::Fields;
@@ -15,40 +18,34 @@ use crate::error::ApiResult;
 use crate::openapi;
 
 pub(super) fn routes() -> Vec<Route> {
-    let stand_ins = json!({
-        "logits": described("string", "Logits to sample from in place of the model's, as in a=8,b=4.5."),
-        "corpus": described("string", "A text whose counts of word pairs stand in for the model."),
-    });
+    let (any, text) = (prompt_body(|_| true), prompt_body(|group| group == FieldGroup::Prompt));
     vec![
-        inspection(
-            "/v1/inspect/next",
-            "Gives one step's distribution, stage by stage",
-            schema(|_| true, stand_ins),
-            next,
-        ),
-        inspection(
-            "/v1/inspect/score",
-            "Scores each token of a text",
-            schema(|it| it == FieldGroup::Prompt, json!({})),
-            score,
-        ),
+        inspection("/v1/inspect/next", "Gives one step's distribution, stage by stage", any, next),
+        inspection("/v1/inspect/score", "Scores each token of a text", text, score),
     ]
 }
 
-/// A route that looks inside the model. `work` may block, and is never called under the operator's bans.
-pub(super) fn inspection<T: Serialize + 'static>(
+/// A route that looks inside the model. Its body is a query's members and a request, which `schema` describes.
+///
+/// `work` may block, and is never called under the operator's bans.
+pub(super) fn inspection<Q: Query + 'static, T: Serialize + 'static>(
     path: &'static str,
     summary: &'static str,
-    schema: Value,
-    work: fn(&Engine, Fields) -> ApiResult<T>,
+    mut schema: Value,
+    work: fn(&Engine, Q, Request) -> ApiResult<T>,
 ) -> Route {
-    let listed = Arc::new(schema["properties"].clone());
+    for (name, mut member) in Q::members() {
+        if member["items"]["type"] == "integer" {
+            member["type"] = json!(["array", "integer"]);
+        }
+        schema["properties"][name] = member;
+    }
     let handler = move |State(app): State<Arc<App>>, body| async move {
         // A hang-up drops this future, and the handle with it.
         let (engine, _while_connected) = app.engine.cancellable();
-        let inspect = move |fields| {
-            let warnings = unknown_fields(&fields, &listed)?;
-            Ok(Inspection { answer: work(&engine, fields)?, warnings })
+        let inspect = move |mut fields: Fields| {
+            let (query, request) = (Q::take(&mut fields.0)?, fields.into_plain_request()?);
+            Ok(Inspection { warnings: request.warnings().to_vec(), answer: work(&engine, query, request)? })
         };
         answer(app.inspection.clone(), body, inspect).await
     };
@@ -63,26 +60,21 @@ struct Inspection<T> {
     warnings: Vec<Warning>,
 }
 
-/// A warning for each member that is neither among a route's `listed` properties nor a request field.
-fn unknown_fields(fields: &Fields, listed: &Value) -> ApiResult<Vec<Warning>> {
-    let others = fields.0.iter().filter(|(name, _)| listed.get(name).is_none() && *name != "model");
-    let others = others.map(|(name, value)| (name.clone(), value.clone()));
-    Ok(Request::from_json(Value::Object(others.collect()))?.warnings().to_vec())
+/// A body of `prompt` or `messages`, and the request fields of some groups.
+pub(super) fn prompt_body(groups: impl Fn(FieldGroup) -> bool) -> Value {
+    let chat = json!({"type": "boolean", "description": "Applies the template to `prompt`."});
+    openapi::request(groups, json!({"chat": chat}))
 }
 
-/// A body of `prompt` or `messages`, the request fields of some groups, and a route's `own` properties.
-pub(super) fn schema(groups: impl Fn(FieldGroup) -> bool, mut own: Value) -> Value {
-    own["chat"] = described("boolean", "Applies the template to `prompt`.");
-    openapi::request(groups, own)
+#[derive(Deserialize, ToSchema)]
+struct StandIns {
+    /// Logits to sample from in place of the model's, as in a=8,b=4.5.
+    logits: Option<String>,
+    /// A text whose counts of word pairs stand in for the model.
+    corpus: Option<String>,
 }
 
-pub(super) fn prompt_ids(engine: &Engine, fields: Fields) -> ApiResult<Vec<u32>> {
-    Ok(engine.prompt(&fields.into_plain_request()?)?.token_ids)
-}
-
-fn next(engine: &Engine, mut fields: Fields) -> ApiResult<Step> {
-    let (logits, corpus) = (fields.take::<String>("logits")?, fields.take::<String>("corpus")?);
-    let request = fields.into_plain_request()?;
+fn next(engine: &Engine, StandIns { logits, corpus }: StandIns, request: Request) -> ApiResult<Step> {
     Ok(match (logits, corpus) {
         (None, None) => engine.next(request)?,
         (None, Some(text)) => {
@@ -94,12 +86,16 @@ fn next(engine: &Engine, mut fields: Fields) -> ApiResult<Step> {
             Sampler::new(&logits.tokenizer, request)?.sample(&logits.values, &[])?
         }
         (Some(_), _) => {
-            let message = "`logits` take the place of a prompt and a model\n  leave out `prompt`, `messages` and `corpus`";
-            return Err(Error::invalid("logits", message).into());
+            let problem = Problem::new("`logits` take the place of a prompt and a model")
+                .remedy("leave out `prompt`, `messages` and `corpus`");
+            return Err(Error::invalid("logits", problem).into());
         }
     })
 }
 
-fn score(engine: &Engine, fields: Fields) -> ApiResult<Score> {
-    Ok(engine.score(&prompt_ids(engine, fields)?)?)
+#[derive(Deserialize, ToSchema)]
+struct NoQuery {}
+
+fn score(engine: &Engine, _: NoQuery, request: Request) -> ApiResult<Score> {
+    Ok(engine.score(&engine.prompt(&request)?.token_ids)?)
 }

@@ -1,13 +1,12 @@
 //! A prompt's tokens with all that can be said of them: where each came from, its merges, and the cost.
 
-use pellucid_engine::{Engine, Error, FieldGroup, Merge, Prompt, Token};
-use serde::Serialize;
-use serde_json::json;
+use pellucid_engine::{Engine, Error, FieldGroup, Merge, Prompt, Request, Token};
+use pellucid_problem::Problem;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Route;
-use super::inside::described;
-use super::inspect::{inspection, schema};
-use crate::body::Fields;
+use super::inspect::{inspection, prompt_body};
 use crate::error::ApiResult;
 
 /// A token is a hundred times its text's size here; `/tokenize` counts more.
@@ -15,18 +14,19 @@ const MAX_TOKENS: usize = 1 << 18;
 const MAX_TOKENS_WITH_MERGES: usize = 1 << 10;
 
 pub(super) fn routes() -> Vec<Route> {
-    let own = json!({
-        "merges": described("boolean", "Lists the merges that build each token."),
-        "price_in": described("number", "The price of a million tokens of input."),
-        "price_out": described("number", "The price of a million tokens of output."),
-    });
-    let body = schema(|group| matches!(group, FieldGroup::Prompt | FieldGroup::Tools), own);
-    vec![inspection(
-        "/v1/inspect/tokens",
-        "Gives a prompt's tokens, with their origin and cost",
-        body,
-        tokens,
-    )]
+    let body = prompt_body(|group| matches!(group, FieldGroup::Prompt | FieldGroup::Tools));
+    vec![inspection("/v1/inspect/tokens", "Gives a prompt's tokens with their origin and cost", body, tokens)]
+}
+
+#[derive(Deserialize, ToSchema)]
+struct TokensQuery {
+    /// Lists the merges that build each token.
+    #[serde(default)]
+    merges: bool,
+    /// The price of a million tokens of input.
+    price_in: Option<f64>,
+    /// The price of a million tokens of output.
+    price_out: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -52,24 +52,22 @@ struct Piece {
     merges: Option<Vec<Merge>>,
 }
 
-fn tokens(engine: &Engine, mut fields: Fields) -> ApiResult<Pieces> {
-    let with_merges = fields.take("merges")?.unwrap_or(false);
-    let (price_in, price_out) = (price(&mut fields, "price_in")?, price(&mut fields, "price_out")?);
+fn tokens(engine: &Engine, query: TokensQuery, request: Request) -> ApiResult<Pieces> {
+    let (price_in, price_out) = (price("price_in", query.price_in)?, price("price_out", query.price_out)?);
     let tokenizer = engine.tokenizer();
-    let prompt = tokenizer.prompt(&fields.into_plain_request()?)?;
+    let prompt = tokenizer.prompt(&request)?;
     let (count, limit) =
-        (prompt.token_ids.len(), if with_merges { MAX_TOKENS_WITH_MERGES } else { MAX_TOKENS });
+        (prompt.token_ids.len(), if query.merges { MAX_TOKENS_WITH_MERGES } else { MAX_TOKENS });
     if count > limit {
-        let message =
-            format!("the text has {count} tokens, but at most {limit} are listed\n  /tokenize counts more");
-        return Err(Error::invalid("prompt", message).into());
+        let problem = Problem::new(format!("the text has {count} tokens, but at most {limit} are listed"));
+        return Err(Error::invalid("prompt", problem.remedy("/tokenize counts more")).into());
     }
 
     let unmarked = |&id: &u32| Piece {
         token: tokenizer.token(id),
         special: tokenizer.is_special(id),
         from_template: false,
-        merges: with_merges.then(|| tokenizer.merges(id)),
+        merges: query.merges.then(|| tokenizer.merges(id)),
     };
     let mut tokens: Vec<Piece> = prompt.token_ids.iter().map(unmarked).collect();
     mark_template(&mut tokens, &prompt);
@@ -89,8 +87,8 @@ fn tokens(engine: &Engine, mut fields: Fields) -> ApiResult<Pieces> {
     })
 }
 
-fn price(fields: &mut Fields, name: &str) -> ApiResult<Option<f64>> {
-    match fields.take::<f64>(name)? {
+fn price(name: &str, price: Option<f64>) -> ApiResult<Option<f64>> {
+    match price {
         Some(price) if price < 0.0 => {
             Err(Error::invalid(name, format!("`{name}` is {price}, but must be 0 or more")).into())
         }

@@ -7,7 +7,7 @@
 import { get, key, messageOf, needsKey, Refusal } from "./core/api.js";
 import { button, failure, h, note, replace } from "./core/dom.js";
 import { follow, model, sequence, tokenize } from "./core/sequence.js";
-import { restore, state, watch } from "./core/state.js";
+import { addSliders, restore, state, watch } from "./core/state.js";
 import { askForKey, share } from "./parts/dialogs.js";
 import { applyTheme, mastheadTools, pipeline, promptBar } from "./parts/frame.js";
 import { EmbeddingsView } from "./views/embeddings.js";
@@ -66,6 +66,7 @@ applyTheme();
 replace(main, note("Connecting…"));
 try {
   Object.assign(model, await describeModel());
+  addSliders(model.sliders);
   start();
 } catch (error) {
   replace(

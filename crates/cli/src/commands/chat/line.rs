@@ -89,7 +89,7 @@ impl<'a> Line<'a> {
 }
 
 pub fn fields() -> impl Iterator<Item = &'static Field> {
-    Field::ALL.iter().filter(|field| InConversation::offers(field))
+    Field::all().iter().filter(|field| InConversation::offers(field))
 }
 
 /// A field may be spelt as its flag is.

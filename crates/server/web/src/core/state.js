@@ -1,24 +1,14 @@
 // All that the user has chosen. It lives in the address's fragment, which is never sent to the server.
 
-/** @import { Plan } from "./types.js" */
+/** @import { Plan, Slider } from "./types.js" */
 
 export const MAX_BRANCHES = 32;
 
-/** These go into requests under the same names. */
-export const SAMPLER_DEFAULTS = {
-  temperature: 0.8,
-  top_k: 0,
-  top_p: 0.9,
-  min_p: 0,
-  typical_p: 1,
-  top_n_sigma: 0,
-  repetition_penalty: 1,
-  sampler_order: "default",
-  seed: 7,
-};
+/** These go into requests under the same names. The server's other sliders join them. */
+export const SAMPLER_DEFAULTS = { temperature: 0.8, top_p: 0.9, sampler_order: "default", seed: 7 };
 
 /** A link may set only what the page has a control for, since its fields end up in a copied command. */
-const REPLY_FIELDS = [...Object.keys(SAMPLER_DEFAULTS), "max_tokens", "json_schema", "ban"];
+const REPLY_FIELDS = ["max_tokens", "json_schema", "ban"];
 
 const DEFAULTS = {
   view: "tokens",
@@ -69,6 +59,14 @@ const CHOICES = {
 
 /** @type {State} */
 export const state = { ...DEFAULTS };
+
+/** @param {Slider[]} sliders the sampler's controls, as its stages describe them */
+export function addSliders(sliders) {
+  const added = Object.fromEntries(sliders.map((slider) => [slider.name, slider.default]));
+  Object.assign(SAMPLER_DEFAULTS, { ...added, ...SAMPLER_DEFAULTS });
+  for (const values of [DEFAULTS, state]) Object.assign(values, SAMPLER_DEFAULTS);
+  REPLY_FIELDS.push(...Object.keys(SAMPLER_DEFAULTS));
+}
 
 /** @type {Set<() => void>} */
 const watchers = new Set();

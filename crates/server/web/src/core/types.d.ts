@@ -9,6 +9,14 @@ export interface Model {
   hidden: number;
   chat: boolean;
   example_corpus: string;
+  sliders: Slider[];
+}
+
+export interface Slider {
+  name: keyof import("./state.js").State;
+  help: string;
+  default: number;
+  range: { min: number; max: number; step: number };
 }
 
 export interface Token {
