@@ -258,7 +258,7 @@ fn fingerprint(weights: u128, tokenizer: &Tokenizer) -> String {
     // These come from beside the tokenizer's own files, and decide how a reply ends and is read.
     tokenizer.end_ids().iter().for_each(|id| hash.update(id.to_le_bytes()));
     if let Some(template) = tokenizer.template() {
-        hash.update([u8::from(template.thinks), template.tool_format.map_or(0, |format| 1 + format as u8)]);
+        hash.update([u8::from(template.thinks), template.dialect.number()]);
     }
     format!("fp_{}", hex(&hash.finalize()[..8]))
 }

@@ -7,6 +7,7 @@ use std::fmt;
 use std::sync::{Arc, mpsc};
 
 use pellucid_constraint::{BanList, BanSpec, Guard};
+use pellucid_problem::Problem;
 use pellucid_sampler::Sampler;
 use pellucid_text::StopStrings;
 use sha2::{Digest, Sha256};
@@ -55,7 +56,7 @@ impl Engine {
         shared.runtime.check_room(longest.min(settings.context))?;
 
         let guard = self.guard(&settings)?;
-        let outline = Outline::new(shared, &settings, ids, &guard)?;
+        let outline = Outline::new(tokenizer, &shared.compiler, &settings, ids, &guard)?;
         let healing = Healing::new(tokenizer, &settings, ids).filter(|_| !outline.may_start_with_markup());
         if let Some(needed) = outline.tokens_needed() {
             check_ending_fits(needed + usize::from(healing.is_some()), budget)?;
@@ -89,7 +90,7 @@ impl Engine {
     fn guard(&self, settings: &Settings) -> Result<Guard> {
         let refusal = |error: pellucid_constraint::Error| match error {
             pellucid_constraint::Error::Ban { field, message } => Error::invalid(field, message),
-            other => Error::invalid("ban", other.to_string()),
+            other => Error::invalid("ban", other),
         };
         let mut lists: Vec<_> = self.shared.server_bans.iter().map(|bans| Arc::clone(&bans.list)).collect();
         if !(settings.ban.is_empty() && settings.ban_regex.is_empty() && settings.ban_token_ids.is_empty()) {
@@ -215,7 +216,7 @@ fn check_nothing_reveals_bans(settings: &Settings) -> Result<()> {
     match revealing.into_iter().find(|&(_, asked)| asked && settings.server_bans > 0) {
         Some((field, _)) => Err(Error::invalid(
             field,
-            format!("{field} is off here, because it could show text that is banned from every reply"),
+            format!("`{field}` is off here, because it could show text that is banned from every reply"),
         )),
         None => Ok(()),
     }
@@ -230,11 +231,13 @@ fn check_ending_fits(needed: usize, budget: Budget) -> Result<()> {
     Err(match budget.cause {
         StopCause::MaxTokens => Error::invalid(
             "max_tokens",
-            format!("{problem}, but max_tokens is {room}\n  raise it, or ask the schema for less"),
+            Problem::new(format!("{problem}, but `max_tokens` is {room}"))
+                .remedy("raise it, or ask the schema for less"),
         ),
         _ => Error::new(
             ErrorKind::ContextLength,
-            format!("{problem}, but the context has room for {room}\n  shorten the prompt, or ask for less"),
+            Problem::new(format!("{problem}, but the context has room for {room}"))
+                .remedy("shorten the prompt, or ask for less"),
         )
         .with_param("prompt"),
     })

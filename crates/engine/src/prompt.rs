@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use pellucid_problem::Problem;
 use pellucid_text::Chat;
 use serde_json::{Value, json};
 
@@ -109,10 +110,13 @@ impl Tokenizer {
         let (length, context) = (whole.token_ids.len(), settings.context);
         let fits = length + usize::from(settings.max_tokens != Some(0)) <= context;
         if length == 0 {
-            return Err(Error::invalid("prompt", "the prompt is empty\n  give at least one token"));
+            return Err(Error::invalid(
+                "prompt",
+                Problem::new("the prompt is empty").remedy("give at least one token"),
+            ));
         }
         if settings.context_overflow == ContextOverflow::Error {
-            let way_out = "shorten it, or set context_overflow to drop_oldest";
+            let way_out = "shorten it, or set `context_overflow` to drop_oldest";
             return if fits { Ok((whole, 0)) } else { Err(too_long("the prompt", length, context, way_out)) };
         }
 
@@ -120,7 +124,7 @@ impl Tokenizer {
         settings.context_keep = Some(keep);
         if keep.saturating_add(2) > context {
             let (what, way_out) = ("the part that is never dropped", "shorten the system prompt");
-            return Err(too_long(what, keep, context, &format!("{way_out}, or lower context_keep")));
+            return Err(too_long(what, keep, context, &format!("{way_out}, or lower `context_keep`")));
         }
         if fits {
             return Ok((whole, 0));
@@ -248,7 +252,9 @@ impl ToolChoice {
 pub(crate) fn too_long(what: &str, tokens: usize, context: usize, way_out: &str) -> Error {
     let no_room = if tokens <= context { ", which leaves no room for a reply" } else { "" };
     let (tokens, context) = (grouped(tokens), grouped(context));
-    let message =
-        format!("{what} has {tokens} tokens, but the context holds {context}{no_room}\n  {way_out}");
-    Error::new(ErrorKind::ContextLength, message).with_param("prompt")
+    let problem =
+        Problem::new(format!("{what} has {tokens} tokens, but the context holds {context}{no_room}"));
+    let options = ["context_overflow", "context_keep"].into_iter().filter(|option| way_out.contains(option));
+    Error::new(ErrorKind::ContextLength, options.fold(problem.remedy(way_out), Problem::about))
+        .with_param("prompt")
 }

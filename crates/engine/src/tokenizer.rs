@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use pellucid_checkpoint::Checkpoint;
 use pellucid_sampler::Vocabulary;
-use pellucid_text::{ChatTemplate, Encode, ToolFormat};
+use pellucid_text::{ChatTemplate, Dialect, Encode};
 use serde_json::{Map, Value};
 
 use crate::request::ModelDefaults;
@@ -29,7 +29,7 @@ pub(crate) struct Template {
     pub jinja: ChatTemplate,
     pub thinks: bool,
     pub shows_tools: bool,
-    pub tool_format: Option<ToolFormat>,
+    pub dialect: &'static Dialect,
 }
 
 impl Tokenizer {
@@ -148,9 +148,9 @@ pub fn tokenizer_from_parts(
     end_ids.sort_unstable();
     end_ids.dedup();
     let template = template.map(|jinja| Template {
-        thinks: jinja.thinks(),
+        thinks: jinja.thinks(&Dialect::GENERIC.thinking),
         shows_tools: jinja.supports_tools(),
-        tool_format: jinja.tool_format(),
+        dialect: jinja.dialect().unwrap_or(Dialect::GENERIC),
         jinja,
     });
     let (name, text, vocabulary) = (name.to_owned(), Arc::new(text), OnceLock::new());

@@ -1,7 +1,7 @@
-//! Tokenizers, chat templates and reading replies. Internal to pellucid: use the `pellucid` crate.
+//! Tokenizers, chat templates, dialects and reading replies. Internal to pellucid: use the `pellucid` crate.
 //!
 //! ```text
-//! messages ──ChatTemplate──▶ text ──Tokenizer──▶ ids ──▶ model ──▶ bytes ──ReplyReader──▶ parts
+//! messages ──ChatTemplate──▶ text ──Tokenizer──▶ ids ──▶ model ──▶ bytes, in its Dialect
 //! ```
 //!
 //! Two rules shape the crate. A token is its bytes, whatever its neighbours, so a reply is the same
@@ -21,14 +21,14 @@
 //! # Ok::<(), pellucid_text::Error>(())
 //! ```
 
+mod dialect;
 mod error;
 mod reply;
 mod template;
 mod tokenizer;
 
+pub use dialect::{CallSyntax, Dialect, Markup, ThinkingSyntax};
 pub use error::{Error, Result};
-pub use reply::{
-    Part, Phase, ReplyReader, StopScanner, StopStrings, Thinking, ToolCalls, ToolFormat, Utf8Decoder,
-};
+pub use reply::{Phase, StopScanner, StopStrings, Thinking, Utf8Decoder};
 pub use template::{Chat, ChatTemplate, Prompt, RowTemplate};
 pub use tokenizer::{Encode, Merge, Tokenizer};

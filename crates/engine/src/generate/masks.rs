@@ -2,7 +2,7 @@
 
 use pellucid_sampler::{Mask, MaskRule};
 
-use super::outline::{Script, Section};
+use super::outline::Section;
 use super::writer::Writer;
 use crate::Result;
 
@@ -52,11 +52,11 @@ impl Writer {
             masks.add("token_healing", Rule::Only, healing.allowed(&guard));
         } else {
             if let Section::Markup(script, done) = self.section {
-                let name = if script == Script::CloseThought { "thinking" } else { "tool_call" };
+                let name = if self.section.is_of_a_call() { "tool_call" } else { "thinking" };
                 masks.add(
                     name,
                     Rule::Only,
-                    [&self.recipe.outline.script(script)[done..=done], &other_ways].concat(),
+                    [&self.recipe.outline.script(script).tokens[done..=done], &other_ways].concat(),
                 );
             }
             if let Some(mut allowed) = guard.constraint.map(<[u32]>::to_vec) {

@@ -6,22 +6,23 @@
 //! ├ Writer       logits to token: masks, draw, verdict, ending
 //! │ ├ Transcript   the reply so far, which a ban can still cut back
 //! │ └ Guard        the constraint and the bans
-//! └ Output       the part that is final, as deltas
+//! └ Deltas       the part that is final
 //! ```
 //!
 //! What all choices share and none changes is the [`Recipe`], with the [`Outline`] of a reply's sections. Their
 //! events meet in the [`Outlet`].
 
 mod confidence;
+mod deltas;
 mod draft;
 mod echo;
 mod healing;
 mod masks;
 mod outlet;
 mod outline;
-mod output;
 mod sections;
 mod sequence;
+mod tags;
 mod transcript;
 mod vote;
 pub(crate) mod warnings;

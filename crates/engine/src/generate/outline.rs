@@ -1,14 +1,12 @@
-//! The sections that a reply may have: thinking, then an answer or tool calls.
+//! The sections that a reply may have, and the markup between them in the model's tokens.
 
 use std::sync::Arc;
 
-use pellucid_constraint::{Constraint, Guard, Spec};
-use pellucid_text::{Thinking, ToolFormat};
+use pellucid_constraint::{Compiler, Constraint, Guard, Spec};
+use pellucid_problem::Problem;
+use pellucid_text::{Dialect, Markup, Thinking, ThinkingSyntax};
 
-use crate::engine::Shared;
 use crate::{Error, ResponseFormat, Result, Settings, Tokenizer, ToolChoice, Warning, WarningCode};
-
-pub(super) const CALL_TAG: &str = "<tool_call>";
 
 /// Where in its outline a reply stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,22 +17,31 @@ pub(super) enum Section {
     Text,
     /// An answer under the request's constraint.
     Form,
-    /// The JSON of a tool call.
+    /// The name and arguments of a tool call.
     Call,
     /// Markup that the engine writes, with this many of its tokens done. It still goes through the sampler,
     /// as the only candidate, so its log-probabilities are true ones.
     Markup(Script, usize),
 }
 
+/// Which of a dialect's pieces of markup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Script {
+    OpenThought,
     CloseThought,
     OpenCall,
-    /// The same, when the model has written the tag itself.
-    AfterCallTag,
     CloseCall,
     /// The model may end its turn instead.
     NextCall,
+}
+
+/// A piece of markup in tokens.
+#[derive(Clone, Default)]
+pub(super) struct Spelling {
+    pub tokens: Vec<u32>,
+    /// Its first piece, by which the model can start it. The engine writes the rest.
+    pub tag: &'static str,
+    pub tag_len: usize,
 }
 
 /// A constraint, and the fewest tokens that are known to meet it.
@@ -45,19 +52,8 @@ pub(super) struct Form {
 }
 
 #[derive(Clone)]
-pub(super) struct Thought {
-    pub opened_by_prompt: bool,
-    /// The tags, where each is one token.
-    pub open_token: Option<u32>,
-    pub close_token: Option<u32>,
-}
-
-#[derive(Clone)]
 pub(super) struct Calls {
     pub form: Form,
-    /// A model with no format of its own writes bare JSON, as Llama 3 does.
-    pub format: ToolFormat,
-    pub tag_token: Option<u32>,
     pub required: bool,
     pub several: bool,
 }
@@ -66,57 +62,99 @@ pub(super) struct Calls {
 /// replay from those has the same.
 #[derive(Clone)]
 pub(crate) struct Outline {
-    pub(super) thought: Option<Thought>,
+    dialect: &'static Dialect,
+    /// If the reply can hold thinking, whether the prompt has opened it.
+    thought: Option<bool>,
     pub(super) answer: Option<Form>,
     pub(super) calls: Option<Calls>,
-    /// By [`Script`].
-    scripts: [Vec<u32>; 5],
+    /// By [`Script`]. Those that this request has no use for are empty.
+    scripts: [Spelling; 5],
 }
 
 impl Section {
     pub fn is_of_a_call(self) -> bool {
-        !matches!(self, Self::Thought | Self::Text | Self::Form | Self::Markup(Script::CloseThought, _))
+        matches!(self, Self::Call | Self::Markup(Script::OpenCall | Script::CloseCall | Script::NextCall, _))
+    }
+}
+
+impl Spelling {
+    fn new(tokenizer: &Tokenizer, markup: Markup) -> Self {
+        let text = tokenizer.text();
+        let spell = |piece: &&str| {
+            text.token_id(piece).map_or_else(|| text.encode_exact(piece.as_bytes()), |id| vec![id])
+        };
+        let tag = markup.first().copied().unwrap_or_default();
+        let tag_len = markup.first().map_or(0, |tag| spell(tag).len());
+        Self { tokens: markup.iter().flat_map(spell).collect(), tag, tag_len }
+    }
+
+    /// The tag, if it is one token.
+    pub fn tag_token(&self) -> Option<u32> {
+        (self.tag_len == 1).then(|| self.tokens[0])
     }
 }
 
 impl Outline {
-    pub fn new(engine: &Shared, settings: &Settings, prompt: &[u32], guard: &Guard) -> Result<Self> {
-        let tokenizer = &engine.tokenizer;
-        let compile = |(field, spec): (&str, Spec)| {
-            let refusal = |error: pellucid_constraint::Error| Error::invalid(field, error.to_string());
-            let constraint = engine.compiler.compile(&spec).map_err(refusal)?;
+    pub fn new(
+        tokenizer: &Tokenizer,
+        compiler: &Compiler,
+        settings: &Settings,
+        prompt: &[u32],
+        guard: &Guard,
+    ) -> Result<Self> {
+        let compile = |(field, spec): (&str, Spec)| -> Result<Form> {
+            let refusal = |error: pellucid_constraint::Error| Error::invalid(field, error);
+            let constraint = compiler.compile(&spec).map_err(refusal)?;
             // Where the bans leave no valid value, the reply is a dead end at any budget.
             let tokens_needed = guard.tokens_needed(&constraint).map_err(refusal)?.unwrap_or(0);
             Ok(Form { constraint, tokens_needed })
         };
-        let answer = answer_spec(settings).map(compile).transpose()?;
-        let calls = Calls::new(tokenizer, settings, answer.is_some(), |spec| compile(("tools", spec)))?;
-        let thought = Thought::new(tokenizer, settings, prompt);
+        let template = tokenizer.template().filter(|_| !settings.raw);
+        let dialect = template.map_or(Dialect::GENERIC, |template| template.dialect);
+        let Dialect { thinking, calls: syntax, .. } = dialect;
 
-        let tagged = calls.as_ref().is_some_and(|calls| calls.format == ToolFormat::Hermes);
-        let spell = |used: bool, pieces: &[&str]| -> Vec<u32> {
-            let text = tokenizer.text();
-            let one = |piece: &&str| {
-                text.token_id(piece).map_or_else(|| text.encode_exact(piece.as_bytes()), |id| vec![id])
-            };
-            pieces.iter().filter(|_| used).flat_map(one).collect()
-        };
+        let answer = answer_spec(settings).map(compile).transpose()?;
+        let spec = call_spec(settings, dialect);
+        if spec.is_some() && !settings.tool_choice.is_forced() {
+            check_model_can_choose(tokenizer, dialect, answer.is_some())?;
+        }
+        let calls = spec.map(|spec| compile(("tools", spec))).transpose()?.map(|form| Calls {
+            form,
+            required: settings.tool_choice.is_forced(),
+            several: settings.parallel_tool_calls
+                && syntax.next.is_some()
+                && !matches!(settings.tool_choice, ToolChoice::Named(_)),
+        });
+        let thinks = template.is_some_and(|template| template.thinks);
+        let thought = if thinks { opens_thought(tokenizer, thinking, settings, prompt) } else { None };
+
+        let spell = |used: bool, markup: Markup| Spelling::new(tokenizer, if used { markup } else { &[] });
         let scripts = [
-            spell(thought.is_some(), &[Thinking::CLOSE]),
-            spell(tagged, &[CALL_TAG, "\n"]),
-            spell(tagged, &["\n"]),
-            spell(tagged, &["\n", "</tool_call>"]),
-            spell(tagged, &["\n", CALL_TAG, "\n"]),
+            spell(thought.is_some(), thinking.open),
+            spell(thought.is_some(), thinking.close),
+            spell(calls.is_some(), syntax.open),
+            spell(calls.is_some(), syntax.close),
+            spell(calls.is_some(), syntax.next.unwrap_or_default()),
         ];
-        Ok(Self { thought, answer, calls, scripts })
+        Ok(Self { dialect, thought, answer, calls, scripts })
     }
 
-    pub(super) fn script(&self, script: Script) -> &[u32] {
+    pub(super) fn script(&self, script: Script) -> &Spelling {
         &self.scripts[script as usize]
+    }
+
+    /// What tells a reply's thinking from its answer.
+    pub(super) fn thinking(&self) -> Thinking {
+        self.thought.map_or_else(Thinking::none, |opened| Thinking::new(&self.dialect.thinking, opened))
     }
 
     pub(super) fn requires_call(&self) -> bool {
         self.calls.as_ref().is_some_and(|calls| calls.required)
+    }
+
+    /// Whether a call has no tag, and is known by its opening brace.
+    pub(super) fn has_bare_calls(&self) -> bool {
+        self.calls.is_some() && self.dialect.calls.open.is_empty()
     }
 
     pub fn is_constrained(&self) -> bool {
@@ -124,12 +162,12 @@ impl Outline {
     }
 
     pub(super) fn starts_in_thought(&self) -> bool {
-        self.thought.as_ref().is_some_and(|thought| thought.opened_by_prompt)
+        self.thought == Some(true)
     }
 
     /// Whether the engine may write the first token itself, which leaves nothing to heal.
     pub fn may_start_with_markup(&self) -> bool {
-        self.starts_in_thought() || (self.requires_call() && !self.script(Script::OpenCall).is_empty())
+        self.starts_in_thought() || (self.requires_call() && !self.has_bare_calls())
     }
 
     /// The budget that a reply needs to be valid, if it is JSON.
@@ -138,12 +176,12 @@ impl Outline {
     }
 
     pub(super) fn needed_to_leave_thought(&self) -> Option<usize> {
-        Some(self.script(Script::CloseThought).len() + self.needed_to_answer()?)
+        Some(self.script(Script::CloseThought).tokens.len() + self.needed_to_answer()?)
     }
 
-    /// The budget that a call needs after `script`.
+    /// The budget that a call needs, with the `script` that leads to it.
     pub(super) fn needed_to_call(&self, script: Script) -> Option<usize> {
-        Some(self.script(script).len() + self.calls.as_ref()?.form.tokens_needed)
+        Some(self.script(script).tokens.len() + self.calls.as_ref()?.form.tokens_needed)
     }
 
     fn needed_to_answer(&self) -> Option<usize> {
@@ -176,70 +214,47 @@ fn answer_spec(settings: &Settings) -> Option<(&'static str, Spec)> {
     specs.into_iter().find_map(|(field, spec)| Some((field, spec?)))
 }
 
-impl Thought {
-    /// `None` if the reply can hold no thinking.
-    fn new(tokenizer: &Tokenizer, settings: &Settings, prompt: &[u32]) -> Option<Self> {
-        tokenizer.template().filter(|template| template.thinks && !settings.raw)?;
-        let text = tokenizer.text();
-        let turn = prompt.rsplit(|&id| text.reply_bytes(id).is_empty()).next().unwrap_or_default();
-        let turn = text.decode(turn);
-        // Short of a message to continue, only what the template put last counts: users can type tags too.
-        let last_at = |tag: &str| match settings.continue_final_message {
-            true => turn.rfind(tag),
-            false => turn.trim_end().strip_suffix(tag).map(str::len),
-        };
-        let (opened, closed) = (last_at(Thinking::OPEN), last_at(Thinking::CLOSE));
-        (closed.is_none() || opened > closed).then(|| Self {
-            opened_by_prompt: opened.is_some(),
-            open_token: text.token_id(Thinking::OPEN),
-            close_token: text.token_id(Thinking::CLOSE),
+fn call_spec(settings: &Settings, dialect: &Dialect) -> Option<Spec> {
+    let offered = settings.tools.iter().filter(|tool| settings.tool_choice.allows(&tool.name));
+    let tools: Vec<_> = offered
+        .map(|tool| pellucid_constraint::Tool {
+            name: tool.name.clone(),
+            parameters: tool.parameters.clone(),
         })
-    }
+        .collect();
+    (!tools.is_empty()).then(|| Spec::ToolCall { tools, arguments_key: dialect.calls.arguments_key.into() })
 }
 
-impl Calls {
-    fn new(
-        tokenizer: &Tokenizer,
-        settings: &Settings,
-        answer_is_constrained: bool,
-        compile: impl Fn(Spec) -> Result<Form>,
-    ) -> Result<Option<Self>> {
-        let choice = &settings.tool_choice;
-        let offered = settings.tools.iter().filter(|tool| choice.allows(&tool.name));
-        let tools: Vec<_> = offered
-            .map(|tool| pellucid_constraint::Tool {
-                name: tool.name.clone(),
-                parameters: tool.parameters.clone(),
-            })
-            .collect();
-        if tools.is_empty() {
-            return Ok(None);
-        }
-        let format = tokenizer.template().filter(|_| !settings.raw).and_then(|template| template.tool_format);
-        let tag_token = tokenizer.text().token_id(CALL_TAG).filter(|_| format == Some(ToolFormat::Hermes));
-        let problem = match format {
-            None => Some("its chat template has no tool calls that can be read"),
-            _ if answer_is_constrained && tag_token.is_none() => {
-                Some("its calls cannot be told from a constrained answer")
-            }
-            _ => None,
-        };
-        if let Some(problem) = problem.filter(|_| !choice.is_forced()) {
-            let message = format!(
-                "tool_choice \"auto\" cannot be used with this model: {problem}\n  \
-                 use \"required\" or name a tool, which work on any model"
-            );
-            return Err(Error::invalid("tool_choice", message));
-        }
-        let key = if format == Some(ToolFormat::Llama3) { "parameters" } else { "arguments" };
-        Ok(Some(Self {
-            form: compile(Spec::ToolCall { tools, arguments_key: key.into() })?,
-            format: format.unwrap_or(ToolFormat::Llama3),
-            tag_token,
-            required: choice.is_forced(),
-            several: settings.parallel_tool_calls
-                && format == Some(ToolFormat::Hermes)
-                && !matches!(choice, ToolChoice::Named(_)),
-        }))
-    }
+fn check_model_can_choose(tokenizer: &Tokenizer, dialect: &Dialect, is_constrained: bool) -> Result<()> {
+    let problem = if dialect == Dialect::GENERIC {
+        "its chat template has no tool calls that can be read"
+    } else if is_constrained && Spelling::new(tokenizer, dialect.calls.open).tag_token().is_none() {
+        "its calls cannot be told from a constrained answer"
+    } else {
+        return Ok(());
+    };
+    let problem = Problem::new(format!("`tool_choice` \"auto\" cannot be used with this model: {problem}"));
+    Err(Error::invalid(
+        "tool_choice",
+        problem.remedy("use \"required\" or name a tool, which work on any model"),
+    ))
+}
+
+/// Whether the prompt ends inside a thinking block, or `None` if it has closed one, so that the reply has none.
+fn opens_thought(
+    tokenizer: &Tokenizer,
+    syntax: &ThinkingSyntax,
+    settings: &Settings,
+    prompt: &[u32],
+) -> Option<bool> {
+    let text = tokenizer.text();
+    let turn = prompt.rsplit(|&id| text.reply_bytes(id).is_empty()).next().unwrap_or_default();
+    let turn = text.decode(turn);
+    // Short of a message to continue, only what the template put last counts: users can type tags too.
+    let last_at = |markup: Markup| match settings.continue_final_message {
+        true => turn.rfind(markup[0]),
+        false => turn.trim_end().strip_suffix(markup.concat().trim_end()).map(str::len),
+    };
+    let (opened, closed) = (last_at(syntax.open), last_at(syntax.close));
+    (closed.is_none() || opened > closed).then_some(opened.is_some())
 }

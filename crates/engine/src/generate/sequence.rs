@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use super::deltas::Deltas;
 use super::draft::{LONGEST_DRAFT, Lookup};
 use super::outlet::{Finished, Outlet};
-use super::outline::Section;
-use super::output::Output;
+use super::outline::{Script, Section};
 use super::window::Window;
 use super::writer::{Ending, Writer};
 use super::{Recipe, warnings};
@@ -16,7 +16,7 @@ pub(super) struct Sequence {
     window: Window,
     lookup: Option<Lookup>,
     writer: Writer,
-    output: Output,
+    deltas: Deltas,
     outlet: Arc<Outlet>,
     finished: Option<Finished>,
 }
@@ -32,7 +32,7 @@ impl Sequence {
             window: Window::new(&recipe.settings, recipe.start()),
             lookup: (speculate == Speculate::Lookup).then(Lookup::default),
             writer: Writer::new(recipe, choice)?,
-            output: Output::new(recipe, choice),
+            deltas: Deltas::new(recipe, choice),
             outlet: Arc::clone(outlet),
             finished: None,
         };
@@ -79,12 +79,12 @@ impl Sequence {
     fn finish(&mut self, ending: Ending) -> Finished {
         let transcript = &self.writer.transcript;
         let dropped = self.window.dropped_at(transcript.history().tokens().len() - 1);
-        let close_tag = self.writer.recipe.outline.thought.as_ref().and_then(|thought| thought.close_token);
+        let close_tag = self.writer.recipe.outline.script(Script::CloseThought).tag_token();
         let thoughts = transcript.entries.iter().filter(|entry| entry.section == Section::Thought);
         Finished {
             reasoning_tokens: thoughts.filter(|entry| Some(entry.sample.token) != close_tag).count(),
             warnings: warnings::of_choice(&self.writer, ending, dropped),
-            choice: self.output.finish(&self.writer, ending),
+            choice: self.deltas.finish(&self.writer, ending),
         }
     }
 }
@@ -103,7 +103,7 @@ impl Task for Sequence {
             return Ok(Flow::Continue);
         }
         let ending = self.write(pass)?;
-        if let Some(delta) = self.output.delta(&mut self.writer, ending.is_some()) {
+        if let Some(delta) = self.deltas.next(&mut self.writer, ending.is_some()) {
             self.outlet.send(Event::Delta(delta));
         }
         if let Some(ending) = ending {

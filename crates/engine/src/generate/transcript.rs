@@ -4,14 +4,18 @@ use pellucid_sampler::{History, LoopDetector, Sample};
 use pellucid_text::{Phase, StopScanner, Thinking};
 
 use super::Recipe;
-use super::outline::Section;
+use super::outline::{Script, Section};
 
 /// One token of the reply.
 pub(super) struct Entry {
     pub sample: Sample,
     /// Where it was written.
     pub section: Section,
-    /// The length of the text with it.
+    /// Whether it is the last token of a call.
+    pub closes_call: bool,
+    /// The length of the thinking and free text with it.
+    pub spoken: usize,
+    /// The length of all the text with it.
     end: usize,
     /// How many bytes the stop strings had been looked for in, with it.
     scanned: usize,
@@ -23,7 +27,8 @@ pub(super) struct Transcript {
     pub entries: Vec<Entry>,
     pub text: Vec<u8>,
     pub loops: LoopDetector,
-    thinking: Option<Thinking>,
+    /// The thinking and the free text, told apart.
+    pub thinking: Thinking,
     stops: StopScanner,
 }
 
@@ -34,7 +39,7 @@ impl Transcript {
             entries: Vec::new(),
             text: Vec::new(),
             loops: LoopDetector::default(),
-            thinking: recipe.outline.thought.as_ref().map(|thought| Thinking::new(thought.opened_by_prompt)),
+            thinking: recipe.outline.thinking(),
             stops: recipe.stops.scanner(),
         }
     }
@@ -54,21 +59,17 @@ impl Transcript {
         &self.text[clamp(self.text_before(index))..clamp(self.entries[index].end)]
     }
 
-    pub fn phase(&self) -> Phase {
-        self.thinking.as_ref().map_or(Phase::Answering, Thinking::phase)
-    }
-
-    /// The text after any thinking.
+    /// The free text after any thinking.
     pub fn answer(&self) -> &[u8] {
-        self.thinking.as_ref().map_or(&self.text, |thinking| thinking.settled().1)
+        self.thinking.settled(self.thinking.bytes_read()).1
     }
 
     /// Adds a token. Stop strings are looked for in what it adds to the answer, if `may_stop`.
     pub fn push(&mut self, sample: Sample, section: Section, bytes: &[u8], may_stop: bool) {
         let answered = self.answer().len();
         self.text.extend(bytes);
-        if let Some(thinking) = &mut self.thinking {
-            thinking.push(bytes);
+        if matches!(section, Section::Text | Section::Thought | Section::Markup(Script::CloseThought, _)) {
+            self.thinking.push(bytes);
         }
         let added = if section == Section::Form { bytes.len() } else { self.answer().len() - answered };
         let added = &self.text[self.text.len() - if may_stop { added } else { 0 }..];
@@ -76,7 +77,22 @@ impl Transcript {
         let scanned = self.scanned() + added.len();
         self.tokens.push(sample.token);
         self.loops.push(sample.token);
-        self.entries.push(Entry { sample, section, end: self.text.len(), scanned });
+        let (spoken, end) = (self.thinking.bytes_read(), self.text.len());
+        self.entries.push(Entry { sample, section, closes_call: false, spoken, end, scanned });
+    }
+
+    pub fn close_call(&mut self) {
+        if let Some(last) = self.entries.last_mut() {
+            last.closes_call = true;
+        }
+    }
+
+    /// Takes the `bytes` of a stop string off the end of the text.
+    pub fn cut(&mut self, bytes: usize) {
+        self.text.truncate(self.text.len() - bytes);
+        if self.entries.last().is_some_and(|last| last.section != Section::Form) {
+            self.thinking.truncate(self.thinking.bytes_read() - bytes);
+        }
     }
 
     pub fn truncate(&mut self, keep: usize) {
@@ -85,9 +101,7 @@ impl Transcript {
         self.entries.truncate(keep);
         self.loops.truncate(keep);
         self.stops.truncate(self.scanned());
-        if let Some(thinking) = &mut self.thinking {
-            thinking.truncate(self.text.len());
-        }
+        self.thinking.truncate(self.entries.last().map_or(0, |entry| entry.spoken));
     }
 
     /// If a stop string has been found, how many bytes at the end go with it.
@@ -98,7 +112,7 @@ impl Transcript {
     /// How many of the first tokens no stop string can reach back into.
     pub fn clear_of_stops(&self) -> usize {
         let held = match self.entries.last().map(|entry| entry.section) {
-            Some(Section::Text) if self.phase() == Phase::Undecided => self.text.len(),
+            Some(Section::Text) if self.thinking.phase() == Phase::Undecided => self.text.len(),
             Some(Section::Call | Section::Markup(..)) => 0,
             _ => self.stops.held(),
         };

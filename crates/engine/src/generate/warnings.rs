@@ -39,7 +39,7 @@ fn unfinished(writer: &Writer, ending: Ending) -> Option<Warning> {
             return Some(Warning::new(WarningCode::DeadEnd, message));
         }
         _ if writer.recipe.budget.tokens == 0 => return None,
-        StopCause::MaxTokens => ("max_tokens", "raise it"),
+        StopCause::MaxTokens => ("`max_tokens`", "raise it"),
         StopCause::ContextFull => ("the context", "shorten the prompt"),
         _ => return None,
     };
@@ -55,9 +55,9 @@ fn cycle(writer: &Writer) -> Option<Warning> {
     let cycle = writer.transcript.loops.cycle()?;
     let (period, start) = (grouped(cycle.period), grouped(cycle.start + 1));
     let end_it =
-        if writer.recipe.settings.on_loop == OnLoop::Warn { ", and on_loop stop ends it" } else { "" };
+        if writer.recipe.settings.on_loop == OnLoop::Warn { ", and `on_loop` stop ends it" } else { "" };
     let message = format!(
-        "from token {start} the reply repeats a run of {period}; a higher temperature or dry_multiplier 0.8 \
+        "from token {start} the reply repeats a run of {period}; a higher temperature or `dry_multiplier` 0.8 \
          makes a loop less likely{end_it}"
     );
     Some(Warning::new(WarningCode::Loop, message))

@@ -17,7 +17,8 @@ pub(super) struct Ending {
     pub closed_early: bool,
 }
 
-/// Writes one choice. What limits a draw is in `masks`, and the moves between sections are in `sections`.
+/// Writes one choice. What limits a draw is in `masks`, and the moves between sections are in
+/// `sections` and `tags`.
 pub(super) struct Writer {
     pub recipe: Arc<Recipe>,
     pub choice: usize,
@@ -63,7 +64,8 @@ impl Writer {
             // The number that chose to call would bias the draw that follows, so that has attempts of its own.
             let attempt = if opened_call { !self.guard.attempt() } else { self.guard.attempt() };
             let outcome = match self.draw(&logits[..self.recipe.vocab], attempt, scratch)? {
-                Some(sample) if self.opens_bare_call(sample.token)? => {
+                Some(sample) if self.opens_bare_call(sample.token) => {
+                    self.call()?;
                     opened_call = true;
                     continue;
                 }
@@ -75,8 +77,8 @@ impl Writer {
             }
         };
         match verdict {
-            Verdict::Accepted => self.settle(cause),
-            refusal => Ok(self.obey(refusal)),
+            Verdict::Accepted => self.advance(cause),
+            refusal => Ok(self.cut_back(refusal)),
         }
     }
 
@@ -106,8 +108,8 @@ impl Writer {
         let whole = if silent { &[] } else { recipe.tokenizer.text().reply_bytes(token) };
         let skip = self.not_of_the_reply(whole);
 
-        let verdict = if self.turns_away(token) {
-            self.turn_away(token)?
+        let verdict = if self.leaves_constraint(token) {
+            self.leave_constraint(token)?
         } else if skip == whole.len() || self.is_markup(token) {
             self.guard.offer_markup(token)?
         } else if let Some(healing) = &recipe.healing
@@ -122,7 +124,7 @@ impl Writer {
             let may_stop = self.transcript.len() >= recipe.settings.min_tokens
                 && !self.is_bound_for_json()
                 && !self.is_markup(token);
-            let bytes = self.up_to_boundary(&whole[skip..]);
+            let bytes = self.up_to_tag_end(&whole[skip..]);
             self.transcript.push(sample, self.section, bytes, may_stop);
         }
         Ok((verdict, cause))
@@ -158,11 +160,11 @@ impl Writer {
     }
 
     /// After an accepted token: ends the reply, or moves on and releases what has become final.
-    fn settle(&mut self, ended_by_token: Option<StopCause>) -> Result<Option<Ending>> {
+    fn advance(&mut self, ended_by_token: Option<StopCause>) -> Result<Option<Ending>> {
         let cut = self.transcript.stop_cut();
         let cause = match ended_by_token.or(cut.map(|_| StopCause::StopString)) {
             Some(cause) => Some(cause),
-            None => self.move_on()?,
+            None => self.next_section()?,
         };
         let Some(cause) = cause else {
             self.released = self.guard.release().min(self.transcript.clear_of_stops()).max(self.released);
@@ -170,14 +172,15 @@ impl Writer {
         };
         match self.guard.finish(cut.unwrap_or(0))? {
             Verdict::Accepted => {
-                self.transcript.text.truncate(self.transcript.text.len() - cut.unwrap_or(0));
+                self.transcript.cut(cut.unwrap_or(0));
                 Ok(Some(self.end(cause)))
             }
-            refusal => Ok(self.obey(refusal)),
+            refusal => Ok(self.cut_back(refusal)),
         }
     }
 
-    fn obey(&mut self, refusal: Verdict) -> Option<Ending> {
+    /// Does what the guard has done. A dead end ends the reply.
+    fn cut_back(&mut self, refusal: Verdict) -> Option<Ending> {
         if let Verdict::Rewind { keep } | Verdict::DeadEnd { keep } = refusal
             && let Some(first_to_go) = self.transcript.entries.get(keep)
         {
@@ -206,7 +209,7 @@ impl Writer {
     pub fn forced_tokens(&mut self, most: usize) -> Vec<u32> {
         match self.section {
             Section::Markup(script, done) => {
-                self.recipe.outline.script(script)[done..].iter().copied().take(most).collect()
+                self.recipe.outline.script(script).tokens[done..].iter().copied().take(most).collect()
             }
             _ => self.guard.forced_tokens(most),
         }

@@ -38,7 +38,7 @@ fn a_value_that_cannot_fit_is_refused_with_the_tokens_that_it_needs() {
     let request = greedy().schema(json!({"type": "string", "minLength": 2000})).max_tokens(8);
     let error = Fake::random().engine().prepare(request).unwrap_err();
     assert_eq!((error.kind(), error.param()), (ErrorKind::Invalid, Some("max_tokens")));
-    assert!(error.to_string().contains("tokens, but max_tokens is 8"), "{error}");
+    assert!(error.to_string().contains("tokens, but `max_tokens` is 8"), "{error}");
 }
 
 #[test]

@@ -1,9 +1,11 @@
 use std::ops::Range;
 
+use crate::ThinkingSyntax;
+
 /// Where in its reply a model is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
-    /// So far there is only whitespace, and perhaps the start of `<think>`.
+    /// So far there is only whitespace, and perhaps the start of the opening tag.
     Undecided,
     /// Inside the thinking block.
     Thinking,
@@ -13,10 +15,12 @@ pub enum Phase {
 
 /// Splits a growing reply into its thinking and its content.
 ///
-/// It reads bytes, so the tags may be special tokens, added tokens or plain text. Only a `<think>` at
+/// It reads bytes, so the tags may be special tokens, added tokens or plain text. Only a tag at
 /// the very start opens a block. The line breaks around the tags belong to neither part.
 #[derive(Clone, Debug)]
 pub struct Thinking {
+    /// The one that opens a block, and the one that closes it.
+    tags: [&'static str; 2],
     reply: Vec<u8>,
     /// The split before the first byte, and after each up to the start of the content.
     splits: Vec<Split>,
@@ -31,25 +35,30 @@ enum Split {
 }
 
 impl Thinking {
-    /// The tag that opens a thinking block.
-    pub const OPEN: &str = "<think>";
-    /// The tag that closes it.
-    pub const CLOSE: &str = "</think>";
-
-    /// Starts a reply, inside a thinking block if the prompt ended in one.
-    pub fn new(opened_by_prompt: bool) -> Self {
+    /// Starts a reply that may think, inside a thinking block if the prompt ended in one.
+    pub fn new(syntax: &ThinkingSyntax, opened_by_prompt: bool) -> Self {
         let split = if opened_by_prompt {
             Split::Inside { thought: 0..0, matched: 0 }
         } else {
             Split::Opening { matched: 0 }
         };
-        Self { reply: Vec::new(), splits: vec![split] }
+        Self { tags: [syntax.open[0], syntax.close[0]], reply: Vec::new(), splits: vec![split] }
+    }
+
+    /// Starts a reply that is all content.
+    pub fn none() -> Self {
+        Self { tags: [""; 2], reply: Vec::new(), splits: vec![Split::Content { thought: 0..0, start: 0 }] }
+    }
+
+    /// How many bytes have been read.
+    pub fn bytes_read(&self) -> usize {
+        self.reply.len()
     }
 
     /// Reads more of the reply.
     pub fn push(&mut self, bytes: &[u8]) {
         for &byte in bytes {
-            if let Some(next) = self.split().after(byte, self.reply.len()) {
+            if let Some(next) = self.split().after(byte, self.reply.len(), self.tags) {
                 self.splits.push(next);
             }
             self.reply.push(byte);
@@ -71,12 +80,13 @@ impl Thinking {
         }
     }
 
-    /// The thinking and the content so far, without what may yet turn out to be a tag. Both only grow.
-    pub fn settled(&self) -> (&[u8], &[u8]) {
-        match self.split() {
+    /// The thinking and the content in the first `len` bytes, without what may yet turn out to be a tag.
+    /// Both only grow with `len`.
+    pub fn settled(&self, len: usize) -> (&[u8], &[u8]) {
+        match &self.splits[len.min(self.splits.len() - 1)] {
             Split::Opening { .. } => (&[], &[]),
             Split::Inside { thought, .. } | Split::Closed { thought } => (&self.reply[thought.clone()], &[]),
-            Split::Content { thought, start } => (&self.reply[thought.clone()], &self.reply[*start..]),
+            Split::Content { thought, start } => (&self.reply[thought.clone()], &self.reply[*start..len]),
         }
     }
 
@@ -85,7 +95,7 @@ impl Thinking {
         match self.split() {
             Split::Opening { .. } => (&[], &self.reply),
             Split::Inside { thought, .. } => (&self.reply[thought.start..], &[]),
-            _ => self.settled(),
+            _ => self.settled(self.reply.len()),
         }
     }
 
@@ -96,8 +106,8 @@ impl Thinking {
 
 impl Split {
     /// The split once `byte` has come at position `at`, or `None` when no byte can change it.
-    fn after(&self, byte: u8, at: usize) -> Option<Self> {
-        let (open, close) = (Thinking::OPEN.as_bytes(), Thinking::CLOSE.as_bytes());
+    fn after(&self, byte: u8, at: usize, tags: [&str; 2]) -> Option<Self> {
+        let [open, close] = tags.map(str::as_bytes);
         let line_break = matches!(byte, b'\n' | b'\r');
         Some(match self.clone() {
             Self::Opening { matched: 0 } if byte.is_ascii_whitespace() => Self::Opening { matched: 0 },

@@ -5,8 +5,8 @@ use serde_json::{Map, Value};
 use super::Prompt;
 use super::jinja::Jinja;
 use super::mask::TAG;
-use super::origin::{Input, Traced, overlaps};
-use crate::{Error, Result, Thinking, Tokenizer, ToolFormat};
+use super::origin::{Input, Traced};
+use crate::{Dialect, Error, Result, ThinkingSyntax, Tokenizer};
 
 /// Marks where a message that is to be continued ends. Its space shows whether the template trims.
 const END_MARK: &str = "PELLUCID_CONTINUES_HERE ";
@@ -90,25 +90,14 @@ impl ChatTemplate {
         self.render_text(&chat).is_ok_and(|(text, _)| text.contains(probe))
     }
 
-    /// How the template tells the model to write a call, if that is a format that can be read.
-    pub fn tool_format(&self) -> Option<ToolFormat> {
-        let source = self.variant(true).source.replace('\\', "");
-        let has = |texts: &[&str]| texts.iter().all(|text| source.contains(text));
-        // Other formats put XML inside the same tags.
-        let xml = has(&["<function="]) || has(&["<arg_key>"]);
-        let format = if has(&["<tool_call>", r#""arguments""#]) && !xml {
-            ToolFormat::Hermes
-        } else if has(&["<|start_header_id|>", r#""parameters": "#]) {
-            ToolFormat::Llama3
-        } else {
-            return None;
-        };
-        self.supports_tools().then_some(format)
+    /// How the template tells the model to write calls, if that is a known way.
+    pub fn dialect(&self) -> Option<&'static Dialect> {
+        Dialect::of_template(&self.variant(true).source).filter(|_| self.supports_tools())
     }
 
-    /// Whether the template knows of thinking blocks, so that replies may have one.
-    pub fn thinks(&self) -> bool {
-        [Thinking::OPEN, Thinking::CLOSE].iter().any(|tag| self.source().contains(tag))
+    /// Whether the template knows of thinking that is marked this way, so that replies may have it.
+    pub fn thinks(&self, syntax: &ThinkingSyntax) -> bool {
+        [syntax.open[0], syntax.close[0]].iter().any(|tag| self.source().contains(tag))
     }
 
     /// Renders and encodes a conversation. As in transformers, BOS is left to the template.
@@ -118,13 +107,7 @@ impl ChatTemplate {
         let input = Input { user: &user, own: &self.tokens };
         let mut prompt = self.variant(!chat.tools.is_empty()).template.trace(&input, text, tokenizer)?;
         if chat.continue_final_message {
-            let content = final_content(chat.messages)?;
             prompt.truncate(end_of_final_message(&prompt.text)?);
-            prompt.in_thinking =
-                content.trim_start().starts_with(Thinking::OPEN) && !content.contains(Thinking::CLOSE);
-        }
-        if let Some(before) = prompt.text.trim_end().strip_suffix(Thinking::OPEN) {
-            prompt.in_thinking |= !overlaps(&prompt.user_ranges, &(before.len()..prompt.text.len()));
         }
         prompt.encode(tokenizer, false);
         Ok(prompt)

@@ -62,7 +62,7 @@ impl Jinja {
     pub fn render(&self, variables: &Map<String, Value>) -> Result<String> {
         let mut environment = self.environment.clone();
         environment.set_fuel(Some(BASE_FUEL + FUEL_PER_INPUT_BYTE * size_of_fields(variables)));
-        let mut output = Output(Vec::new());
+        let mut output = BoundedText(Vec::new());
         environment
             .get_template(self.name)
             .and_then(|template| template.render_captured_to(Serde(variables), &mut output).map(drop))
@@ -88,9 +88,9 @@ impl Jinja {
     }
 }
 
-struct Output(Vec<u8>);
+struct BoundedText(Vec<u8>);
 
-impl Write for Output {
+impl Write for BoundedText {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.0.len() + bytes.len() > MAX_OUTPUT {
             return Err(io::ErrorKind::FileTooLarge.into());

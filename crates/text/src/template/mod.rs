@@ -25,12 +25,4 @@ pub struct Prompt {
     pub user_ranges: Vec<Range<usize>>,
     /// The bytes of `text` that became control tokens, in order.
     pub control_ranges: Vec<Range<usize>>,
-    in_thinking: bool,
-}
-
-impl Prompt {
-    /// Whether the reply starts inside a thinking block.
-    pub fn ends_in_thinking(&self) -> bool {
-        self.in_thinking
-    }
 }

@@ -140,7 +140,7 @@ fn same_places(text: &str, twin: &str, in_twin: &[Control]) -> Option<Vec<Contro
 }
 
 /// Whether `range` shares a byte with one of `ranges`, which are in order.
-pub(super) fn overlaps(ranges: &[Range<usize>], range: &Range<usize>) -> bool {
+fn overlaps(ranges: &[Range<usize>], range: &Range<usize>) -> bool {
     let next = ranges.partition_point(|other| other.end <= range.start);
     ranges.get(next).is_some_and(|other| other.start < range.end)
 }

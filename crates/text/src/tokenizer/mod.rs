@@ -27,7 +27,7 @@ use self::bpe::Bpe;
 use self::build::Roles;
 use self::vocabulary::{Kind, Vocabulary};
 use self::words::Words;
-use crate::{Error, Result, reply};
+use crate::{Error, Result, dialect};
 
 /// A model's vocabulary and its rules for cutting text into tokens.
 pub struct Tokenizer {
@@ -227,11 +227,10 @@ impl Tokenizer {
         self.vocabulary.bytes(id)
     }
 
-    /// What a token adds to a reply. A special token adds nothing, unless it is a marker such as
-    /// `<think>` that [`ReplyReader`](crate::ReplyReader) has to see.
+    /// What a token adds to a reply. A special token adds nothing, unless it is a tag such as `<think>`.
     pub fn reply_bytes(&self, id: u32) -> &[u8] {
         let bytes = self.token_bytes(id);
-        if self.is_special(id) && !reply::is_marker(bytes) { &[] } else { bytes }
+        if self.is_special(id) && !dialect::is_shown_tag(bytes) { &[] } else { bytes }
     }
 
     /// A token's bytes as text, with U+FFFD for a part of a character.

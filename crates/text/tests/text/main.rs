@@ -7,4 +7,3 @@ mod replies;
 mod support;
 mod templates;
 mod tokenizers;
-mod tool_calls;

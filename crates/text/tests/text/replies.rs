@@ -1,4 +1,4 @@
-use pellucid_text::{Part, Phase, ReplyReader, StopStrings, Thinking, Utf8Decoder};
+use pellucid_text::{Phase, StopStrings, Thinking, ThinkingSyntax, Utf8Decoder};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -21,19 +21,19 @@ fn shown(tokens: &[&str], stops: &[&str]) -> (String, bool) {
     (reply, false)
 }
 
+fn thinking(opened: bool) -> Thinking {
+    Thinking::new(&ThinkingSyntax::THINK, opened)
+}
+
 fn split(reply: &[u8], opened: bool, chunk: usize) -> (String, String) {
-    let mut reader = ReplyReader::new(Some(Thinking::new(opened)), None);
-    let mut parts: Vec<Part> = reply.chunks(chunk).flat_map(|bytes| reader.push(bytes)).collect();
-    parts.extend(reader.finish());
-    let (mut reasoning, mut content) = (String::new(), String::new());
-    for part in parts {
-        match part {
-            Part::Reasoning(text) => reasoning += &text,
-            Part::Content(text) => content += &text,
-            other => panic!("{other:?}"),
-        }
+    let mut thinking = thinking(opened);
+    reply.chunks(chunk).for_each(|bytes| thinking.push(bytes));
+    let (reasoning, content) = thinking.finished();
+    for len in 0..=reply.len() {
+        let settled = thinking.settled(len);
+        assert!(reasoning.starts_with(settled.0) && content.starts_with(settled.1), "text was taken back");
     }
-    (reasoning, content)
+    (String::from_utf8_lossy(reasoning).into(), String::from_utf8_lossy(content).into())
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn thinking_is_split_from_content() {
 
 #[test]
 fn the_phase_changes_with_the_last_byte_of_a_tag() {
-    let mut thinking = Thinking::new(false);
+    let mut thinking = thinking(false);
     for (text, phase) in [
         ("<think", Phase::Undecided),
         (">", Phase::Thinking),
@@ -127,7 +127,7 @@ proptest! {
 
     #[test]
     fn rewound_thinking_leaves_no_trace(kept in thoughts(), dropped in thoughts(), more in thoughts(), opened: bool) {
-        let (mut rewound, mut direct) = (Thinking::new(opened), Thinking::new(opened));
+        let (mut rewound, mut direct) = (thinking(opened), thinking(opened));
         rewound.push(&[&kept[..], &dropped].concat());
         rewound.truncate(kept.len());
         rewound.push(&more);

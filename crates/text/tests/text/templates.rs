@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use pellucid_checkpoint::Checkpoint;
-use pellucid_text::{Chat, ChatTemplate, Encode, Tokenizer, ToolFormat};
+use pellucid_text::{Chat, ChatTemplate, Encode, ThinkingSyntax, Tokenizer};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -83,15 +83,16 @@ fn public_templates_say_what_they_support() {
     let Some(folder) = public_data("templates") else { return };
     let tokenizer = tiny("split", CONTROLS);
     for (name, tools, format, thinks) in [
-        ("Qwen-Qwen2.5-7B-Instruct", true, Some(ToolFormat::Hermes), false),
-        ("Qwen-Qwen3-0.6B", true, Some(ToolFormat::Hermes), true),
-        ("meta-llama-Llama-3.2-3B-Instruct", true, Some(ToolFormat::Llama3), false),
+        ("Qwen-Qwen2.5-7B-Instruct", true, Some("hermes"), false),
+        ("Qwen-Qwen3-0.6B", true, Some("hermes"), true),
+        ("meta-llama-Llama-3.2-3B-Instruct", true, Some("llama3"), false),
         ("mistralai-Mistral-Nemo-Instruct-2407", true, None, false),
         ("deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", false, None, true),
         ("google-gemma-2-2b-it", false, None, false),
     ] {
         let template = ChatTemplate::new(&read(folder.join(format!("{name}.jinja"))), &tokenizer).unwrap();
-        let found = (template.supports_tools(), template.tool_format(), template.thinks());
+        let dialect = template.dialect().map(|dialect| dialect.name);
+        let found = (template.supports_tools(), dialect, template.thinks(&ThinkingSyntax::THINK));
         assert_eq!(found, (tools, format, thinks), "{name}");
     }
 }
@@ -122,24 +123,6 @@ fn earlier_arguments_reach_the_template_as_an_object() {
         let call = json!({"role": "assistant", "content": null, "tool_calls": [{"function": {"arguments": arguments}}]});
         assert_eq!(render(source, &[call], &tiny("split", &[])).unwrap().text, expected);
     }
-}
-
-#[test]
-fn only_the_template_or_a_continued_reply_opens_thinking() {
-    let tokenizer = tiny("split", CONTROLS);
-    let template = ChatTemplate::new(&read(data("templates/tools.jinja")), &tokenizer).unwrap();
-    let opens = |fields: Value| template.render(&chat(&fields), &tokenizer).unwrap().ends_in_thinking();
-    let continued = |text| json!({"messages": [message("assistant", text)], "continue_final_message": true});
-    assert!(opens(json!({"messages": [message("user", "Hi")], "kwargs": {"enable_thinking": true}})));
-    assert!(!opens(json!({"messages": [message("user", "<think>")]})));
-    assert!(opens(continued("<think>\nSo")));
-    assert!(!opens(continued("<think>So</think>Yes")));
-    assert!(
-        !render("{{ messages[0].content }}", &[message("user", "<think>")], &tokenizer)
-            .unwrap()
-            .ends_in_thinking()
-    );
-    assert_eq!(template.tool_format(), Some(ToolFormat::Hermes));
 }
 
 #[test]
