@@ -24,19 +24,6 @@ pub fn read_json(name: &str) -> Value {
     serde_json::from_str(&read(data(name))).unwrap()
 }
 
-fn or_skip(path: Option<PathBuf>, what: &str) -> Option<PathBuf> {
-    let path = path.filter(|path| path.exists());
-    if path.is_none() {
-        eprintln!("skipped: {what} is missing");
-    }
-    path
-}
-
-pub fn public_data(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PELLUCID_TEST_DATA").map(|folder| Path::new(&folder).join(name));
-    or_skip(path, &format!("$PELLUCID_TEST_DATA/{name}"))
-}
-
 /// A path within the folder that an environment variable names.
 pub fn within(variable: &str, name: &str) -> PathBuf {
     Path::new(&std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set"))).join(name)

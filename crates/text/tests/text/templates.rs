@@ -5,7 +5,7 @@ use pellucid_text::{Chat, ChatTemplate, Encode, ThinkingSyntax, Tokenizer};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::support::{controls, data, message, public_data, read, read_json, render, tiny};
+use crate::support::{controls, data, message, read, read_json, render, tiny, within};
 
 const CONTROLS: &[&str] = &[
     "<|im_start|>",
@@ -73,14 +73,16 @@ fn our_templates_render_as_in_transformers() {
 }
 
 #[test]
-fn public_templates_render_as_in_transformers() {
-    let Some(folder) = public_data("templates") else { return };
+#[ignore = "needs PELLUCID_TEST_DATA"]
+fn public_data_templates_render_as_in_transformers() {
+    let folder = within("PELLUCID_TEST_DATA", "templates");
     assert_renders_as_transformers(&folder);
 }
 
 #[test]
-fn public_templates_say_what_they_support() {
-    let Some(folder) = public_data("templates") else { return };
+#[ignore = "needs PELLUCID_TEST_DATA"]
+fn public_data_templates_say_what_they_support() {
+    let folder = within("PELLUCID_TEST_DATA", "templates");
     let tokenizer = tiny("split", CONTROLS);
     for (name, tools, format, thinks) in [
         ("Qwen-Qwen2.5-7B-Instruct", true, Some("hermes"), false),
@@ -98,8 +100,9 @@ fn public_templates_say_what_they_support() {
 }
 
 #[test]
-fn a_call_with_null_content_renders_where_transformers_fails() {
-    let Some(folder) = public_data("templates") else { return };
+#[ignore = "needs PELLUCID_TEST_DATA"]
+fn public_data_templates_render_a_null_content_where_transformers_fails() {
+    let folder = within("PELLUCID_TEST_DATA", "templates");
     let tokenizer = tiny("split", CONTROLS);
     for (name, turn) in [
         ("Qwen-Qwen3-0.6B", "<|im_start|>assistant\n<tool_call>\n{\"name\": \"get_weather\""),
