@@ -2,7 +2,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::tensor::Weights;
-use crate::text::read_checkpoint_text;
 use crate::{Error, Metadata, Result, TensorInfo, folder, gguf, json, safetensors};
 
 /// An open model: a folder as transformers saves it, or a GGUF file. Any thread may read from it.
@@ -62,7 +61,7 @@ impl Checkpoint {
 
     /// A text file of the folder, with no BOM and with LF line ends; `None` if it is absent.
     pub fn text(&self, name: &str) -> Result<Option<String>> {
-        self.file(name).map(|path| read_checkpoint_text(&path)).transpose()
+        self.file(name).map(|path| json::read_text(&path)).transpose()
     }
 
     /// The path of a file of the folder, if it is there.

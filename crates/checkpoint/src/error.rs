@@ -36,9 +36,9 @@ pub enum Error {
     #[error("cannot read {len} bytes at {offset} of the tensor `{tensor}`, which has {byte_len}")]
     OutOfBounds { tensor: String, offset: usize, len: usize, byte_len: usize },
 
-    /// Bytes that are not text in any encoding that we can tell.
-    #[error("{name} {problem}\n  save it as UTF-8 text")]
-    NotText { name: String, problem: String },
+    /// A text file cannot be read.
+    #[error(transparent)]
+    Text(#[from] pellucid_problem::Problem),
 
     /// A model's name or a hub setting is wrong, or the hub has no such model for this user.
     #[error("{problem}\n  {remedy}")]

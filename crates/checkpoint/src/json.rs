@@ -1,35 +1,24 @@
-//! JSON as Python writes it and as editors save it.
+//! A checkpoint's text files, and JSON as Python writes it.
 
 use std::path::Path;
 
+use pellucid_input::json::replace_non_finite;
 use serde_json::Value;
 
-use crate::text::read_checkpoint_text;
+use crate::tensor::refuse_stand_in;
 use crate::{Error, Result};
 
-pub(crate) fn read(path: &Path) -> Result<Value> {
-    let text = read_checkpoint_text(path)?;
-    serde_json::from_str(&text).or_else(|_| serde_json::from_str(&quote_non_finite(&text))).map_err(|cause| {
-        Error::unusable(path, format!("is not valid JSON: {cause}"), "fix it, or download it again")
-    })
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let text = pellucid_input::text::read_unicode_file(path)?;
+    refuse_stand_in(path, text.as_bytes())?;
+    Ok(text)
 }
 
-/// Python writes `Infinity` and `NaN`, which JSON lacks. As strings they harm no other key, and a
-/// reader that wants a number there can say what it found.
-fn quote_non_finite(mut rest: &str) -> String {
-    let mut quoted = String::with_capacity(rest.len());
-    let (mut in_string, mut escaped) = (false, false);
-    while let Some(next) = rest.chars().next() {
-        let word = ["-Infinity", "Infinity", "NaN"].into_iter().find(|w| !in_string && rest.starts_with(w));
-        if let Some(word) = word {
-            quoted.extend(["\"", word, "\""]);
-            rest = &rest[word.len()..];
-            continue;
-        }
-        in_string ^= next == '"' && !escaped;
-        escaped = next == '\\' && !escaped;
-        quoted.push(next);
-        rest = &rest[next.len_utf8()..];
-    }
-    quoted
+pub(crate) fn read(path: &Path) -> Result<Value> {
+    let text = read_text(path)?;
+    // As strings they harm no other key, and a reader that wants a number there can say what it found.
+    let quoted = || replace_non_finite(&text, |word| format!("\"{word}\""));
+    serde_json::from_str(&text).or_else(|_| serde_json::from_str(&quoted())).map_err(|cause| {
+        Error::unusable(path, format!("is not valid JSON: {cause}"), "fix it, or download it again")
+    })
 }

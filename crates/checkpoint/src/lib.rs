@@ -18,7 +18,6 @@ mod hub;
 mod json;
 mod safetensors;
 mod tensor;
-mod text;
 
 pub use checkpoint::Checkpoint;
 pub use dtype::DType;
@@ -27,4 +26,3 @@ pub use gguf::{FromValue, Metadata, Value};
 pub use hub::{CachedModel, Hub, Progress, Want, pull, resolve};
 pub use pellucid_formats::Format;
 pub use tensor::TensorInfo;
-pub use text::{decode_text, read_text};

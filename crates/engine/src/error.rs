@@ -95,6 +95,13 @@ impl Error {
     }
 }
 
+/// A fault in what the caller gave.
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::new(ErrorKind::Invalid, problem)
+    }
+}
+
 impl From<pellucid_checkpoint::Error> for Error {
     fn from(error: pellucid_checkpoint::Error) -> Self {
         let kind = if error.is_bad_input() { ErrorKind::Model } else { ErrorKind::Download };

@@ -35,7 +35,7 @@ pub use inspect::{
     Neighbor, NeighborQuery, Neighbors, Prediction, Projection, Query, Term, word_vectors,
 };
 pub use machine::MachineLimits;
-pub use models::{ModelOnDisk, Progress, decode_text, models, pull, read_text};
+pub use models::{ModelOnDisk, Progress, models, pull};
 pub use options::{EngineOptions, LoadGroup, LoadOption};
 pub use pellucid_model::{Isa, KvType, Quantize, Summary};
 pub use pellucid_sampler::{Candidates, Domain, History, Stage, StageError, parameters};

@@ -1,11 +1,11 @@
-//! Models and text files on disk.
+//! Models on disk.
 
 use std::path::{Path, PathBuf};
 
 use pellucid_checkpoint::{Checkpoint, Hub, Want};
 use serde::Serialize;
 
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
 
 /// How far the download of one file has come. Files come one after another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,24 +72,4 @@ pub(crate) fn check_supported(path: &Path) -> Result<()> {
 
 fn forward_to(progress: &mut dyn FnMut(Progress<'_>)) -> impl FnMut(pellucid_checkpoint::Progress<'_>) {
     |pellucid_checkpoint::Progress { file, done, total }| progress(Progress { file, done, total })
-}
-
-/// Reads a text file as people save them: with or without a BOM, CRLF or UTF-16.
-///
-/// # Errors
-/// If the file cannot be read, or is not text.
-pub fn read_text(path: impl AsRef<Path>) -> Result<String> {
-    pellucid_checkpoint::read_text(path.as_ref()).map_err(unreadable)
-}
-
-/// [`read_text`] for bytes that are already in memory.
-///
-/// # Errors
-/// If they are not text.
-pub fn decode_text(bytes: &[u8]) -> Result<String> {
-    pellucid_checkpoint::decode_text(bytes).map_err(unreadable)
-}
-
-fn unreadable(error: pellucid_checkpoint::Error) -> Error {
-    Error::new(ErrorKind::Invalid, error.to_string())
 }

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use pellucid_engine::Result;
+use pellucid_problem::Problem;
 
 use crate::error::{invalid, unwritable};
 
@@ -62,10 +63,10 @@ pub fn check_outputs<'a>(input: &Path, outputs: impl IntoIterator<Item = &'a Pat
     let mut taken = vec![resolved(input)];
     for output in outputs.into_iter().filter(|output| !is_stream(output)) {
         if taken.contains(&resolved(output)) {
-            return Err(invalid(format!(
-                "{} is named twice, and would be overwritten\n  give another name",
-                output.display()
-            )));
+            return Err(invalid(
+                Problem::new(format!("{} is named twice, and would be overwritten", output.display()))
+                    .remedy("give another name"),
+            ));
         }
         taken.push(resolved(output));
         scratch_for(output)?;

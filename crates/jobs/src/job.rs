@@ -2,13 +2,14 @@
 
 use minijinja::Environment;
 use pellucid_engine::{Engine, Field, FieldKind, Input, Message, Request, Result, Role, Tokenizer, Warning};
+use pellucid_input::table::{Record, Table, loosely};
+use pellucid_problem::{Problem, listed};
 use pellucid_text::RowTemplate;
 use pellucid_wire::{Call, Endpoint};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use crate::error::{invalid, listed};
-use crate::table::{Record, Table, loosely};
+use crate::error::invalid;
 
 /// Columns that mean something to a job, and nothing to the engine.
 const NOT_FIELDS: [&str; 4] = ["id", "customid", "expected", "model"];
@@ -44,7 +45,8 @@ impl Template {
         names.sort();
         if names.is_empty() {
             return Err(invalid(
-                "the template uses no column, so every row would get the same prompt\n  name one as {{ message }}",
+                Problem::new("the template uses no column, so every row would get the same prompt")
+                    .remedy("name one as {{ message }}"),
             ));
         }
         Ok(Self { jinja, names })
@@ -109,15 +111,17 @@ impl Job {
         let Some(first) =
             table.records()?.find(|record| !record.as_ref().is_ok_and(|record| record.problem.is_some()))
         else {
-            let Some(record) = table.records()?.next().transpose()? else { return Ok(()) };
-            let (place, problem) = (record.place(), record.problem.unwrap_or_default());
-            return Err(invalid(format!("no row of {file} can be read; {place}: {problem}")));
+            let first = table.records()?.next().transpose()?.unwrap_or_default();
+            let place = format!("no row of {file} can be read; {}", first.place());
+            return first.problem.map_or(Ok(()), |problem| Err(invalid(problem.within(place))));
         };
         let first = first?;
         match &self.template {
-            None if found.is_empty() => Err(invalid(format!(
-                "{file} has no column \"prompt\" or \"messages\", only {columns}\n  rename one, or give --template '{{{{ column }}}}'"
-            ))),
+            None if found.is_empty() => Err(invalid(
+                Problem::new(format!("{file} has no column \"prompt\" or \"messages\", only {columns}"))
+                    .remedy("rename one, or give a `template` such as '{{ column }}'")
+                    .about("template"),
+            )),
             // A name that is not a column may be a function, or have a default.
             Some(template)
                 if !missing.is_empty()
@@ -149,7 +153,7 @@ impl Job {
         repeat: u64,
     ) -> Result<Request> {
         if let Some(problem) = &record.problem {
-            return Err(invalid(problem));
+            return Err(problem.clone().into());
         }
         let own = match &self.template {
             Some(template) => Request::chat(template.render(record)?),
@@ -176,7 +180,8 @@ impl Job {
         let input = match (&self.template, &self.system, request.input()) {
             (_, Some(_), _) if is_raw => {
                 return Err(invalid(
-                    "a system prompt needs a chat template, and this prompt is plain text\n  put it in the prompt",
+                    Problem::new("a system prompt needs a chat template, and this prompt is plain text")
+                        .remedy("put it in the prompt"),
                 ));
             }
             (Some(template), ..) if is_raw => Input::Tokens(template.fill(record, tokenizer)?),
@@ -208,7 +213,7 @@ fn read_request(record: &Record) -> Result<Request> {
         let only = <[Request; 1]>::try_from(requests);
         return only
             .map(|[request]| request)
-            .map_err(|_| invalid("`prompt` is a list\n  give one prompt a row"));
+            .map_err(|_| invalid(Problem::new("`prompt` is a list").remedy("give one prompt a row")));
     }
     let mut fields = Map::new();
     for (column, value) in &record.fields {
@@ -225,7 +230,9 @@ fn read_request(record: &Record) -> Result<Request> {
             other => other.clone(),
         };
         if fields.insert(name.to_owned(), value).is_some() {
-            return Err(invalid(format!("two columns both mean `{name}`\n  remove one")));
+            return Err(invalid(
+                Problem::new(format!("two columns both mean `{name}`")).remedy("remove one"),
+            ));
         }
     }
     Request::from_json(fields.into())

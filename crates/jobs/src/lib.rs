@@ -1,11 +1,11 @@
-//! Jobs that can be trusted: the run store, `batch` and `tune`. This crate is internal to `pellucid`.
+//! Jobs that can be trusted: `batch` and `tune`. This crate is internal to `pellucid`.
 //!
 //! All of it rests on the engine's promise that a request gives one reply. A job therefore keeps no
-//! checkpoint and no state of its own: it asks for every row every time, and the [`store`] answers for those
+//! checkpoint and no state of its own: it asks for every row every time, and the run store answers for those
 //! that it has seen. Resuming, retrying, and applying a new threshold are all just running it again.
 //!
 //! ```text
-//! file ──table──▶ Record ──Job──▶ Request ──Runner──▶ Reply ──review──▶ Row ──Output──▶ file
+//! file ──table──▶ Record ──Job──▶ Request ──Runner──▶ Reply ──review──▶ Row ──write──▶ file
 //!                                          store ◀─┴─▶ engine
 //! ```
 //!
@@ -17,10 +17,7 @@ mod error;
 pub mod file;
 mod job;
 mod runner;
-pub mod store;
-pub mod table;
 pub mod tune;
 
-pub use error::excerpt;
 pub use job::{Job, Template};
 pub use runner::Runner;

@@ -4,8 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::mpsc::{self, Sender};
 
 use pellucid_engine::{Engine, Event, Handle, Reply, Request, Result};
-
-use crate::store::{Entry, Recorder, Stored};
+use pellucid_store::{Entry, Recorder, Stored};
 
 /// Enough choices to fill every pass, and to have the next ones ready.
 const MAX_CHOICES_IN_FLIGHT: usize = 96;
@@ -38,22 +37,22 @@ pub(crate) struct Answer {
 }
 
 /// A request in the engine, and the places of all the tasks that wait for it.
-struct Flight {
+struct Pending {
     waiting: Vec<(usize, Entry)>,
     choices: usize,
     _handle: Handle,
 }
 
-type Landing = (String, Result<Reply>);
+type Completion = (String, Result<Reply>);
 
 struct Window<'a, T> {
     runner: Runner<'a>,
     slots: VecDeque<(T, Option<Result<Answer>>)>,
     /// The place in the job of the first slot.
     first: usize,
-    flights: HashMap<String, Flight>,
+    pending: HashMap<String, Pending>,
     choices_in_flight: usize,
-    landings: Sender<Landing>,
+    completions: Sender<Completion>,
 }
 
 impl Runner<'_> {
@@ -64,12 +63,12 @@ impl Runner<'_> {
         tasks: impl Iterator<Item = Result<Task<T>>>,
         mut deliver: impl FnMut(T, Result<Answer>) -> Result<()>,
     ) -> Result<()> {
-        let (landings, landed) = mpsc::channel();
-        let (slots, flights) = Default::default();
-        let mut window = Window { runner: self, slots, first: 0, flights, choices_in_flight: 0, landings };
+        let (completions, completed) = mpsc::channel();
+        let (slots, pending) = Default::default();
+        let mut window = Window { runner: self, slots, first: 0, pending, choices_in_flight: 0, completions };
         let mut tasks = tasks.fuse();
         loop {
-            landed.try_iter().try_for_each(|landing| window.land(landing))?;
+            completed.try_iter().try_for_each(|completion| window.complete(completion))?;
             while let Some((tag, Some(answer))) = window.slots.pop_front_if(|(_, answer)| answer.is_some()) {
                 window.first += 1;
                 deliver(tag, answer)?;
@@ -79,7 +78,7 @@ impl Runner<'_> {
             } else if window.slots.is_empty() {
                 return Ok(());
             } else {
-                window.land(landed.recv().expect("the window has a sender"))?;
+                window.complete(completed.recv().expect("the window has a sender"))?;
             }
         }
     }
@@ -104,8 +103,8 @@ impl<T> Window<'_, T> {
                 Err(refusal) => return Ok(Some(Err(refusal))),
             };
         let (key, place) = (entry.key().to_owned(), self.first + self.slots.len());
-        if let Some(flight) = self.flights.get_mut(&key) {
-            flight.waiting.push((place, entry));
+        if let Some(pending) = self.pending.get_mut(&key) {
+            pending.waiting.push((place, entry));
             return Ok(None);
         }
         if let Some(Stored { id, reply }) =
@@ -113,7 +112,7 @@ impl<T> Window<'_, T> {
         {
             return Ok(Some(Ok(Answer { reply, run_id: Some(id), cached: true })));
         }
-        let (landings, landing_key) = (self.landings.clone(), key.clone());
+        let (completions, own_key) = (self.completions.clone(), key.clone());
         let submitted = prepared.submit(move |event| {
             let reply = match event {
                 Ok(Event::Done(reply)) => Ok(*reply),
@@ -121,21 +120,21 @@ impl<T> Window<'_, T> {
                 Err(error) => Err(error),
             };
             // Nobody listens once the job has ended.
-            drop(landings.send((landing_key.clone(), reply)));
+            drop(completions.send((own_key.clone(), reply)));
         });
         Ok(match submitted {
             Ok(handle) => {
                 let choices = prepared.settings().n;
                 self.choices_in_flight += choices;
-                self.flights.insert(key, Flight { waiting: vec![(place, entry)], choices, _handle: handle });
+                self.pending.insert(key, Pending { waiting: vec![(place, entry)], choices, _handle: handle });
                 None
             }
             Err(refusal) => Some(Err(refusal)),
         })
     }
 
-    fn land(&mut self, (key, reply): Landing) -> Result<()> {
-        let Some(Flight { waiting, choices, .. }) = self.flights.remove(&key) else { return Ok(()) };
+    fn complete(&mut self, (key, reply): Completion) -> Result<()> {
+        let Some(Pending { waiting, choices, .. }) = self.pending.remove(&key) else { return Ok(()) };
         self.choices_in_flight -= choices;
         let run_id = match (self.runner.recorder, &reply) {
             (Some(recorder), Ok(reply)) => Some(recorder.save(&waiting[0].1, reply)?),
@@ -143,7 +142,7 @@ impl<T> Window<'_, T> {
         };
         for (index, (place, entry)) in waiting.into_iter().enumerate() {
             let answer =
-                |reply| Answer { reply: entry.adopt(reply), run_id: run_id.clone(), cached: index > 0 };
+                |reply| Answer { reply: entry.adapt(reply), run_id: run_id.clone(), cached: index > 0 };
             self.slots[place - self.first].1 = Some(reply.clone().map(answer));
         }
         Ok(())

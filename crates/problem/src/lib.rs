@@ -109,6 +109,17 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     }
 }
 
+/// Names as a message lists them, without letting a long list bury it.
+pub fn listed(names: impl IntoIterator<Item: AsRef<str>>) -> String {
+    const SHOWN: usize = 12;
+    let mut names: Vec<_> =
+        names.into_iter().take(SHOWN + 1).map(|name| format!("\"{}\"", excerpt(name.as_ref(), 40))).collect();
+    if let Some(last) = names.get_mut(SHOWN) {
+        *last = "...".to_owned();
+    }
+    names.join(", ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::Problem;

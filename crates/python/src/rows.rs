@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use pellucid_engine::{Error, ErrorKind, Result};
+use pellucid_input::table::Record;
 use pellucid_jobs::batch::{self, Review};
-use pellucid_jobs::table::Record;
 use pellucid_jobs::{Job, Runner, Template};
 use pyo3::prelude::*;
 
@@ -79,7 +79,7 @@ fn record(number: usize, json: &str, cells: bool) -> Record {
     match serde_json::from_str(json) {
         Ok(fields) => Record { cells, ..Record::new(number, fields) },
         Err(error) => {
-            Record { number, problem: Some(format!("it is not JSON: {error}")), ..Record::default() }
+            Record { number, problem: Some(format!("it is not JSON: {error}").into()), ..Record::default() }
         }
     }
 }

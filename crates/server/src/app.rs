@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use pellucid_engine::Engine;
-use pellucid_jobs::store::Recorder;
+use pellucid_store::Recorder;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 

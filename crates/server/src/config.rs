@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pellucid_jobs::store::Recorder;
+use pellucid_store::Recorder;
 
 /// How to serve. The queue, the KV memory and the operator's bans are options of the engine.
 pub struct Config {

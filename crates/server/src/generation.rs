@@ -35,7 +35,7 @@ impl Generation {
             // A send fails only once the generation is dropped, which has cancelled the request too.
             let send = move |event| drop(sender.send((index, event)));
             match stored {
-                Some(reply) => pellucid_jobs::store::events(reply).into_iter().map(Ok).for_each(send),
+                Some(reply) => pellucid_store::events(reply).into_iter().map(Ok).for_each(send),
                 None => handles.push(request.submit(send)?),
             }
         }

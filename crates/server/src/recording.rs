@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use pellucid_engine::{Prepared, Reply, Request};
-use pellucid_jobs::store::{Entry, Recorder};
+use pellucid_store::{Entry, Recorder};
 
 use crate::app::App;
 

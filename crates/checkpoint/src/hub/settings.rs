@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::name::expand_home;
 use super::unavailable;
-use crate::{Result, read_text};
+use crate::Result;
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -68,7 +68,10 @@ impl Hub {
         let mut hub = Self::new(text(&["HF_ENDPOINT"]).as_deref().unwrap_or(DEFAULT_ENDPOINT), cache);
 
         // A token file that cannot be read must not stop public and local models.
-        let saved_token = || read_text(path(&["HF_TOKEN_PATH"]).unwrap_or_else(|| home.join("token"))).ok();
+        let saved_token = || {
+            pellucid_input::text::read_file(path(&["HF_TOKEN_PATH"]).unwrap_or_else(|| home.join("token")))
+                .ok()
+        };
         if let Some(token) = text(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"]).or_else(saved_token) {
             hub = hub.token(&token);
         }

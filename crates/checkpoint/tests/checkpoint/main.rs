@@ -7,4 +7,3 @@ mod hub_faults;
 mod hub_names;
 mod mock_hub;
 mod support;
-mod text;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::Result;
-use pellucid_jobs::batch::{self, Output, Review, Row, Summary, Threshold};
-use pellucid_jobs::table::Table;
+use pellucid_input::table::Table;
+use pellucid_jobs::batch::{self, OutputFile, Review, Row, Summary, Threshold};
 use pellucid_jobs::{Job, Runner, file};
 use serde_json::json;
 
@@ -90,7 +90,7 @@ impl Args {
         path: &Path,
     ) -> Outcome {
         let (started, mut errors) = (Instant::now(), Vec::new());
-        let mut output = Output::new(path, &table, job)?;
+        let mut output = OutputFile::new(path, &table, job)?;
         let progress = RowProgress::new("rows");
         let total = table.rows();
         let summary = batch::rows(runner, job, review, table.records()?, |record, row| {
@@ -173,5 +173,5 @@ impl Args {
 
 fn describe(row: &Row) -> String {
     let messages: Vec<_> = row.reasons.iter().map(|reason| reason.message.as_str()).collect();
-    format!("row {}, {}", pellucid_jobs::excerpt(&row.id.to_string(), 60), messages.join("; "))
+    format!("row {}, {}", pellucid_problem::excerpt(&row.id.to_string(), 60), messages.join("; "))
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use pellucid_engine::{Engine, Input, Message, Prepared, Preset, Reply, Request};
-use pellucid_jobs::store::{self, Entry, Stored};
+use pellucid_store::{self as store, Entry, Stored};
 
 use crate::flags::{CorpusFlags, ModelFlags, PriceFlags, PromptFlags, RequestFlags, StoreFlag};
 use crate::outcome::{Outcome, Status, bad_input};

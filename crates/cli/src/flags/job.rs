@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use pellucid_jobs::table::Table;
+use pellucid_input::table::Table;
 use pellucid_jobs::{Job, Template};
 
 use super::{RequestFlags, StoreFlag, read_input};

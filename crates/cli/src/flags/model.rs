@@ -3,7 +3,7 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgMatches, Command};
 use pellucid_engine::{Engine, EngineBuilder, EngineOptions, LoadGroup, LoadOption};
-use pellucid_jobs::store::{Model, Run};
+use pellucid_store::{Model, Run};
 
 use super::{count, flag_name};
 use crate::outcome::bad_input;

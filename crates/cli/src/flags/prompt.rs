@@ -1,15 +1,13 @@
 //! Text from an argument, a file or standard input.
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use pellucid_engine::{Input, Request};
+use pellucid_input::text;
 
 use crate::outcome::bad_input;
-
-/// The same limit as for a file.
-const MAX_STDIN_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct PromptFlags {
@@ -36,7 +34,7 @@ impl PromptFlags {
             (Some(text), _) => Ok(text.clone()),
             (_, Some(path)) => read_input(path),
             _ if std::io::stdin().is_terminal() => Err(bad_input(format!("no text was given\n  {WAYS}"))),
-            _ => read_stdin(),
+            _ => read_input(Path::new("-")),
         }
     }
 
@@ -62,14 +60,7 @@ const WAYS: &str = "give the text as an argument, with --file, or through a pipe
 
 /// Reads a text file in any common encoding, or standard input for `-`.
 pub fn read_input(path: &Path) -> Result<String> {
-    if path == "-" { read_stdin() } else { pellucid_engine::read_text(path).map_err(bad_input) }
-}
-
-fn read_stdin() -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = std::io::stdin().take(MAX_STDIN_BYTES + 1).read_to_end(&mut bytes);
-    if read.context("cannot read standard input")? as u64 > MAX_STDIN_BYTES {
-        return Err(bad_input("standard input is larger than the limit of 1 GiB for text\n  split it"));
-    }
-    pellucid_engine::decode_text(&bytes).map_err(bad_input)
+    let text =
+        if path == "-" { text::read(std::io::stdin(), "standard input") } else { text::read_file(path) };
+    text.map_err(bad_input)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use pellucid_jobs::store::{Recorder, Store};
+use pellucid_store::{Recorder, Store};
 
 use super::ModelFlags;
 

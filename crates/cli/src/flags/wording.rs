@@ -6,7 +6,11 @@ use pellucid_engine::Field;
 use regex::{Captures, Regex};
 
 /// Options of the engine and of single commands, which errors name as they do fields.
-const OPTIONS: [&str; 15] = [
+const OPTIONS: [&str; 19] = [
+    "template",
+    "expected",
+    "ban_file",
+    "model",
     "threads",
     "prefill_chunk",
     "kv_memory",

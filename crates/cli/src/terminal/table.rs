@@ -1,24 +1,28 @@
 //! Aligned columns of styled text, and bars to put in them.
 
-use super::Styled;
-use super::style::{DIM, PLAIN};
+use comfy_table::{CellAlignment, ColumnConstraint, presets};
 
-const GAP: usize = 2;
+use super::style::{DIM, PLAIN};
+use super::{Styled, styled};
+
+const GAP: u16 = 2;
 
 /// A table without borders, one line a row. Write it with [`Out::write`](super::Out::write).
 #[derive(Debug)]
 pub struct Table {
-    right_aligned: Vec<bool>,
+    alignments: Vec<CellAlignment>,
     rows: Vec<Vec<Styled>>,
 }
 
 impl Table {
     /// A heading that starts with `>` aligns its column to the right, as numbers want.
     pub fn new(headings: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        let read =
-            |heading: &str| (heading.starts_with('>'), super::styled(DIM, heading.trim_start_matches('>')));
-        let (right_aligned, headings): (_, Vec<_>) = headings.into_iter().map(|it| read(it.as_ref())).unzip();
-        let mut table = Self { right_aligned, rows: Vec::new() };
+        let read = |heading: &str| match heading.strip_prefix('>') {
+            Some(heading) => (CellAlignment::Right, styled(DIM, heading)),
+            None => (CellAlignment::Left, styled(DIM, heading)),
+        };
+        let (alignments, headings): (_, Vec<_>) = headings.into_iter().map(|it| read(it.as_ref())).unzip();
+        let mut table = Self { alignments, rows: Vec::new() };
         if headings.iter().any(|heading| !heading.is_empty()) {
             table.row(headings);
         }
@@ -27,35 +31,41 @@ impl Table {
 
     /// The column of the screen at which the cells of `column` start.
     pub fn offset(&self, column: usize) -> usize {
-        (0..column).map(|before| self.width(before)).filter(|&width| width > 0).map(|width| width + GAP).sum()
-    }
-
-    fn width(&self, column: usize) -> usize {
-        self.rows.iter().filter_map(|row| row.get(column)).map(Styled::width).max().unwrap_or(0)
+        let layout = self.layout();
+        let widths = layout.column_iter().zip(layout.column_max_content_widths()).take(column);
+        widths.filter(|(column, _)| !column.is_hidden()).map(|(_, width)| usize::from(width + GAP)).sum()
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item: Into<Styled>>) {
         self.rows.push(cells.into_iter().map(|cell| cell.into().on_one_line()).collect());
     }
+
+    /// The table without its styles. A column that is empty throughout takes no room.
+    fn layout(&self) -> comfy_table::Table {
+        let mut layout = comfy_table::Table::new();
+        layout.load_style(presets::NOTHING);
+        layout.add_rows(self.rows.iter().map(|row| row.iter().map(|cell| cell.render(false, false))));
+        for (column, &alignment) in layout.column_iter_mut().zip(&self.alignments) {
+            column.set_padding((0, GAP)).set_cell_alignment(alignment);
+            if self.rows.iter().filter_map(|row| row.get(column.index)).all(Styled::is_empty) {
+                column.set_constraint(ColumnConstraint::Hidden);
+            }
+        }
+        layout
+    }
 }
 
 impl From<Table> for Styled {
     fn from(table: Table) -> Self {
-        let widths: Vec<_> = (0..table.right_aligned.len()).map(|column| table.width(column)).collect();
-        let Table { right_aligned, rows } = table;
         let mut text = Self::default();
-        for row in rows {
-            // Space is owed until something follows it, so no line ends in any.
-            let mut owed = 0;
-            for ((cell, &width), &right) in row.into_iter().zip(&widths).zip(&right_aligned) {
-                let padding = width - cell.width();
-                if cell.is_empty() {
-                    owed += if width == 0 { 0 } else { width + GAP };
-                    continue;
-                }
-                text.push(PLAIN, " ".repeat(owed + if right { padding } else { 0 }));
+        for (line, row) in table.layout().lines().zip(table.rows) {
+            // Each cell goes back in with its styles, after the spaces that lead up to it.
+            let mut rest = line.as_str();
+            for cell in row {
+                let (spaces, after) = rest.split_once(&cell.render(false, false)).unwrap_or(("", rest));
+                text.push(PLAIN, spaces);
                 text.append(cell);
-                owed = GAP + if right { 0 } else { padding };
+                rest = after;
             }
             text.push(PLAIN, "\n");
         }

@@ -25,7 +25,7 @@ fn assert_near(what: &str, ours: impl Serialize, theirs: &Value) {
 }
 
 fn compare_with_transformers(file: &str) -> Engine {
-    let expected: Value = serde_json::from_str(&pellucid_engine::read_text(fixture(file)).unwrap()).unwrap();
+    let expected: Value = serde_json::from_str(&std::fs::read_to_string(fixture(file)).unwrap()).unwrap();
     let engine = Engine::builder(expected["model"].as_str().unwrap()).kv(KvType::F32).load().unwrap();
     let ids = engine.tokenize(expected["text"].as_str().unwrap()).unwrap();
     assert_eq!(json!(ids), expected["ids"]);

@@ -27,7 +27,7 @@ fn greedy(text: &str) -> Request {
 
 /// Checks ids and greedy replies, and returns the largest and the mean error in a log-probability.
 fn compare(engine: &Engine, file: &str) -> (f64, f64) {
-    let expected: Value = serde_json::from_str(&pellucid_engine::read_text(fixture(file)).unwrap()).unwrap();
+    let expected: Value = serde_json::from_str(&std::fs::read_to_string(fixture(file)).unwrap()).unwrap();
     for prompt in expected["prompts"].as_array().unwrap() {
         let (mut fields, messages) =
             (json!({"temperature": 0, "max_tokens": prompt["max_tokens"]}), &prompt["messages"]);

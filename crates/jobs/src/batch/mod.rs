@@ -7,9 +7,11 @@ mod row;
 use std::collections::BTreeMap;
 
 use pellucid_engine::{Engine, Error, Result, Usage, Warning, WarningCode};
+use pellucid_input::table::Record;
+use pellucid_store::Entry;
 use serde::Serialize;
 
-pub use output::Output;
+pub use output::OutputFile;
 pub(crate) use review::pointer_to;
 pub use review::{Review, Threshold};
 pub(crate) use row::Verdict;
@@ -17,8 +19,6 @@ pub use row::{Reason, Row, Status};
 
 use crate::job::as_text;
 use crate::runner::Task;
-use crate::store::Entry;
-use crate::table::Record;
 use crate::{Job, Runner};
 
 const WARNINGS_KEPT: usize = 5;
@@ -58,7 +58,7 @@ pub fn rows(
     runner: Runner<'_>,
     job: &Job,
     review: &Review,
-    records: impl IntoIterator<Item = Result<Record>>,
+    records: impl IntoIterator<Item = pellucid_input::Result<Record>>,
     mut deliver: impl FnMut(&Record, Row) -> Result<()>,
 ) -> Result<Summary> {
     let task = |record: Record| Task {
@@ -67,7 +67,7 @@ pub fn rows(
         tag: record,
     };
     let mut summary = Summary::default();
-    runner.run(records.into_iter().map(|record| record.map(task)), |record, answer| {
+    runner.run(records.into_iter().map(|record| Ok(task(record?))), |record, answer| {
         let row = match answer {
             Ok(answer) => {
                 *(if answer.cached { &mut summary.cached } else { &mut summary.generated }) += 1;
@@ -110,7 +110,11 @@ impl Summary {
 ///
 /// # Errors
 /// If the first good record is refused just as the job's defaults are without it.
-pub fn check(engine: &Engine, job: &Job, records: impl IntoIterator<Item = Result<Record>>) -> Result<()> {
+pub fn check(
+    engine: &Engine,
+    job: &Job,
+    records: impl IntoIterator<Item = pellucid_input::Result<Record>>,
+) -> Result<()> {
     let Err(alone) = job.warnings(engine) else { return Ok(()) };
     for record in records {
         if let Ok(request) = job.request(&record?, engine.tokenizer()) {
@@ -150,7 +154,7 @@ pub struct Estimate {
 pub fn estimate(
     runner: Runner<'_>,
     job: &Job,
-    records: impl IntoIterator<Item = Result<Record>>,
+    records: impl IntoIterator<Item = pellucid_input::Result<Record>>,
     mut report: impl FnMut(Row),
 ) -> Result<Estimate> {
     let mut total = Estimate::default();

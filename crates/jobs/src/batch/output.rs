@@ -10,6 +10,8 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use pellucid_engine::Result;
+use pellucid_input::has_extension;
+use pellucid_input::table::{Column, Record, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,14 +20,13 @@ use crate::Job;
 use crate::error::unwritable;
 use crate::file::{scratch_for, write_whole};
 use crate::job::as_text;
-use crate::table::{Column, Record, Table, has_extension};
 
 /// Past this many, fields are data rather than columns, and a row's JSON goes in `output`.
 const MAX_FIELD_COLUMNS: usize = 256;
 
 /// An output file in the making. Dropping it leaves the disk as it was.
 #[derive(Debug)]
-pub struct Output {
+pub struct OutputFile {
     path: PathBuf,
     scratch: BufWriter<File>,
     sheet: Option<Sheet>,
@@ -43,13 +44,13 @@ struct Sheet {
 
 /// A spreadsheet's row, while it waits for its columns.
 #[derive(Serialize, Deserialize)]
-struct Waiting {
+struct SpooledRow {
     cells: Vec<String>,
     output: Value,
     is_whole: bool,
 }
 
-impl Output {
+impl OutputFile {
     /// Starts the output of `job` on `input`. A name that ends in `.csv` or `.tsv` makes a spreadsheet.
     ///
     /// # Errors
@@ -96,7 +97,7 @@ impl Output {
 }
 
 impl Sheet {
-    fn admit(&mut self, record: &Record, row: Row) -> Waiting {
+    fn admit(&mut self, record: &Record, row: Row) -> SpooledRow {
         let mut cells: Vec<_> =
             self.input.iter().map(|column| cell(record.fields.get(&column.key))).collect();
         let reasons: Vec<_> = row.reasons.iter().map(|reason| reason.message.replace("\n  ", "; ")).collect();
@@ -112,14 +113,14 @@ impl Sheet {
             _ => true,
         };
         self.has_whole_output |= is_whole;
-        Waiting { cells, output: row.output, is_whole }
+        SpooledRow { cells, output: row.output, is_whole }
     }
 
     fn write(self, rows: impl BufRead, out: &mut dyn Write) -> io::Result<()> {
         let with_output = self.has_whole_output || self.fields.is_empty();
         let mut csv = csv::WriterBuilder::new().delimiter(self.delimiter).from_writer(out);
         let mut write = |cells: &[String]| {
-            csv.write_record(cells.iter().map(|cell| inert(cell).into_owned())).map_err(|error| {
+            csv.write_record(cells.iter().map(|cell| escape_formula(cell).into_owned())).map_err(|error| {
                 match error.into_kind() {
                     csv::ErrorKind::Io(cause) => cause,
                     other => io::Error::other(format!("{other:?}")),
@@ -128,7 +129,7 @@ impl Sheet {
         };
         write(&self.header(with_output))?;
         for line in rows.lines() {
-            let Waiting { mut cells, output, is_whole } = serde_json::from_str(&line?)?;
+            let SpooledRow { mut cells, output, is_whole } = serde_json::from_str(&line?)?;
             cells.extend(with_output.then(|| cell(Some(&output).filter(|_| is_whole))));
             cells.extend(self.fields.iter().map(|name| cell(output.get(name))));
             write(&cells)?;
@@ -156,7 +157,7 @@ fn cell(value: Option<&Value>) -> String {
 }
 
 /// Puts an apostrophe before text that a spreadsheet would run as a formula. A signed number is not one.
-fn inert(text: &str) -> Cow<'_, str> {
+fn escape_formula(text: &str) -> Cow<'_, str> {
     let start =
         text.trim_start_matches(|character: char| character.is_whitespace() || character.is_control());
     let is_number = |rest: &str| {
@@ -172,15 +173,15 @@ fn inert(text: &str) -> Cow<'_, str> {
 
 #[cfg(test)]
 mod tests {
-    use super::inert;
+    use super::escape_formula;
 
     #[test]
     fn formulas_become_text_and_all_else_stays() {
         for formula in ["=1+1", " =A1", "\t@SUM(A1)", "+cmd|x", "-2+3", "- a list", "\n=1", "＝1"] {
-            assert_eq!(inert(formula), format!("'{formula}"));
+            assert_eq!(escape_formula(formula), format!("'{formula}"));
         }
         for plain in ["007", "-5", "+3.20", "-1,5", "-1e-7", "+44 20 7946 0000", "-", "a=b", ""] {
-            assert_eq!(inert(plain), plain);
+            assert_eq!(escape_formula(plain), plain);
         }
     }
 }

@@ -3,10 +3,11 @@
 use std::str::FromStr;
 
 use pellucid_engine::{Confidence, Error, Result, StopCause, Vote, WarningCode};
+use pellucid_problem::listed;
 
 use super::row::{Reason, Verdict, is_within};
 use crate::Job;
-use crate::error::{invalid, listed};
+use crate::error::invalid;
 
 /// The thresholds. A row that was cut, looped, reached a dead end or tied its vote needs none.
 #[derive(Clone, Debug, Default)]

@@ -1,12 +1,12 @@
 //! A row of output.
 
 use pellucid_engine::{Choice, Error, FinishReason, Reply, StopCause};
+use pellucid_input::table::Record;
 use pellucid_wire::{ErrorResponse, Response};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::runner::Answer;
-use crate::table::Record;
 
 /// One record's result.
 #[derive(Clone, Debug, Serialize)]

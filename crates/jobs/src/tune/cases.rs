@@ -3,13 +3,14 @@
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
 use pellucid_engine::{Error, Result, Tokenizer};
+use pellucid_input::table::Record;
+use pellucid_problem::Problem;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::{Plan, Scorer};
 use crate::Job;
 use crate::error::invalid;
-use crate::table::Record;
 
 const FUEL: u64 = 1_000_000;
 
@@ -20,7 +21,7 @@ pub(super) struct Case {
     pub accepted: Vec<Value>,
     pub is_held_out: bool,
     /// A hash of its content, so that the split depends on neither the rows' order nor their ids.
-    lot: u64,
+    hash: u64,
 }
 
 /// A row that could not be run or scored.
@@ -98,7 +99,7 @@ pub(super) fn read(
     job: &Job,
     plan: &Plan,
     tokenizer: &Tokenizer,
-    records: impl IntoIterator<Item = Result<Record>>,
+    records: impl IntoIterator<Item = pellucid_input::Result<Record>>,
 ) -> Result<(Vec<Case>, Vec<BadRow>)> {
     let (mut cases, mut bad) = (Vec::new(), Vec::new());
     for record in records {
@@ -125,11 +126,11 @@ impl Case {
     fn new(job: &Job, plan: &Plan, tokenizer: &Tokenizer, record: &Record) -> Result<Self> {
         let mut record = record.clone();
         // No repeat has this number, so the split has nothing to do with any draw.
-        let lot = |record: &Record| {
+        let hash = |record: &Record| {
             job.variant(record, tokenizer, Map::new(), u64::MAX).map(|request| request.field("seed"))
         };
         if let Some(problem) = &record.problem {
-            return Err(invalid(problem));
+            return Err(problem.clone().into());
         }
         let expected = match &plan.expected {
             Some(expression) => expression.of(&record)?,
@@ -143,7 +144,9 @@ impl Case {
             (Scorer::Command(_), _) => Vec::new(),
             (_, Value::Null) => {
                 return Err(invalid(
-                    "the row has no `expected`\n  add that column, or compute it with --expected",
+                    Problem::new("the row has no column \"expected\"")
+                        .remedy("add it, or compute it with `expected`")
+                        .about("expected"),
                 ));
             }
             (scorer, _) => scorer.accepted(expected.clone())?,
@@ -157,17 +160,17 @@ impl Case {
                 record.fields.shift_remove(&key);
             }
         }
-        let lot = lot(&record)?.and_then(|seed| seed.as_u64()).unwrap_or(0);
-        Ok(Self { record, expected, accepted, is_held_out: false, lot })
+        let hash = hash(&record)?.and_then(|seed| seed.as_u64()).unwrap_or(0);
+        Ok(Self { record, expected, accepted, is_held_out: false, hash })
     }
 }
 
 /// Equal rows fall on the same side, so that nothing that was chosen on is also reported on.
 fn hold_out(cases: &mut [Case], share: f64) -> Result<()> {
-    let mut lots: Vec<_> = cases.iter().map(|case| case.lot).collect();
-    lots.sort_unstable();
-    let first_kept = lots.get((share * lots.len() as f64).round() as usize).copied().unwrap_or(u64::MAX);
-    cases.iter_mut().for_each(|case| case.is_held_out = case.lot < first_kept);
+    let mut hashes: Vec<_> = cases.iter().map(|case| case.hash).collect();
+    hashes.sort_unstable();
+    let first_kept = hashes.get((share * hashes.len() as f64).round() as usize).copied().unwrap_or(u64::MAX);
+    cases.iter_mut().for_each(|case| case.is_held_out = case.hash < first_kept);
     let (held, all) = (cases.iter().filter(|case| case.is_held_out).count(), cases.len());
     if held < 2 || all - held < 2 {
         return Err(invalid(format!(

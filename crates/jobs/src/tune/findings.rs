@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use pellucid_engine::{Engine, Usage};
+use pellucid_problem::excerpt;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::cases::{BadRow, Case};
 use super::stats::{self, Estimate};
 use super::{Plan, Trial};
-use crate::error::excerpt;
 use crate::job::as_text;
 
 const THRESHOLDS: [f64; 11] = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99];

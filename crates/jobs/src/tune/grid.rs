@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use pellucid_engine::{Error, Field, Request, Result};
+use pellucid_problem::Problem;
 use serde_json::{Map, Value, json};
 
 use crate::error::invalid;
@@ -27,9 +28,10 @@ impl FromStr for Axis {
             text.split_once('=').ok_or_else(|| invalid("write it as temperature=0,0.7,1.2"))?;
         let name = name.trim().trim_start_matches('-').replace('-', "_");
         let unknown = || {
-            invalid(format!(
-                "\"{name}\" is not a request field\n  `pellucid tune --help` has a flag for each"
-            ))
+            invalid(
+                Problem::new(format!("\"{name}\" is not a request field"))
+                    .remedy("name one such as temperature or top_p"),
+            )
         };
         let field = Field::named(&name).ok_or_else(unknown)?.name;
         let value = |text: &str| {
@@ -50,7 +52,7 @@ impl FromStr for Axis {
 }
 
 fn split(text: &str) -> Vec<&str> {
-    let mut nesting = crate::table::Nesting::default();
+    let mut nesting = pellucid_input::json::Nesting::default();
     let mut is_separator = |character: char| {
         nesting.push(u8::try_from(character).unwrap_or(b' '));
         character == ',' && nesting.is_outside()
@@ -63,12 +65,15 @@ pub(super) fn settings(axes: &[Axis]) -> Result<Vec<Map<String, Value>>> {
     let mut settings = vec![Map::new()];
     for Axis { field, values } in axes {
         if settings[0].contains_key(*field) {
-            return Err(invalid(format!("the grid has \"{field}\" twice\n  give all its values at once")));
+            return Err(invalid(
+                Problem::new(format!("the grid has \"{field}\" twice")).remedy("give all its values at once"),
+            ));
         }
         if settings.len() * values.len() > MAX_SETTINGS {
-            return Err(invalid(format!(
-                "the grid has more than the limit of {MAX_SETTINGS} combinations\n  try fewer values"
-            )));
+            return Err(invalid(
+                Problem::new(format!("the grid has more than the limit of {MAX_SETTINGS} combinations"))
+                    .remedy("try fewer values"),
+            ));
         }
         let with = |setting: &Map<_, _>, value: &Value| {
             setting.clone().into_iter().chain([((*field).to_owned(), value.clone())]).collect()

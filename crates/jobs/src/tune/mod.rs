@@ -13,6 +13,7 @@ mod scorer;
 mod stats;
 
 use pellucid_engine::{Result, Usage};
+use pellucid_input::table::Record;
 use serde_json::{Map, Value, json};
 
 pub use cases::{BadRow, Expected};
@@ -26,7 +27,6 @@ use crate::batch::Verdict;
 use crate::error::invalid;
 use crate::job::as_text;
 use crate::runner::{Answer, Task};
-use crate::table::Record;
 use crate::{Job, Runner};
 
 /// Every reply's output is kept until the end, so their number is bounded.
@@ -73,7 +73,7 @@ pub fn run(
     runner: Runner<'_>,
     job: &Job,
     plan: &Plan,
-    records: impl IntoIterator<Item = Result<Record>>,
+    records: impl IntoIterator<Item = pellucid_input::Result<Record>>,
     mut progress: impl FnMut(usize, usize, bool),
 ) -> Result<Findings> {
     let (settings, tokenizer) = (grid::settings(&plan.grid)?, runner.engine.tokenizer());

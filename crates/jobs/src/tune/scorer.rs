@@ -4,11 +4,12 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use pellucid_engine::{Error, Result};
+use pellucid_problem::excerpt;
 use regex::Regex;
 use serde_json::Value;
 
 use crate::batch::pointer_to;
-use crate::error::{excerpt, invalid};
+use crate::error::invalid;
 use crate::job::as_text;
 
 /// A rule that compares an output with an expected value.
@@ -113,9 +114,7 @@ impl Scorer {
                 Err(error) => format!("is not a regular expression: {error}"),
                 Ok(_) => return Ok(()),
             },
-            Self::Number(_) if number(expected).is_none() => {
-                "is not a number\n  write it as 1234.5".to_owned()
-            }
+            Self::Number(_) if number(expected).is_none() => "is not a number such as 1234.5".to_owned(),
             Self::Json(_) if expected.as_object().is_none_or(|fields| fields.is_empty()) => {
                 "is not a JSON object with fields".to_owned()
             }

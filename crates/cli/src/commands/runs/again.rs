@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use pellucid_engine::{Engine, Step};
-use pellucid_jobs::excerpt;
-use pellucid_jobs::store::replay::{Change, parting};
-use pellucid_jobs::store::{Run, Store};
+use pellucid_problem::excerpt;
+use pellucid_store::replay::{Change, first_difference};
+use pellucid_store::{Run, Store};
 use serde_json::{Value, json};
 
 use crate::flags::{self, ModelFlags, read_ban_file};
@@ -87,7 +87,7 @@ impl Show {
         match self.step.map(|step| self.tracing.step(&run, step as usize - 1)).transpose()? {
             Some((step, _)) if as_json => out.json(&step),
             Some((_, picture)) => out.write(picture),
-            None if as_json => out.json(&run.to_json()),
+            None if as_json => out.json(&super::to_json(&run)),
             None => out.write(describe(&run)),
         }
     }
@@ -204,7 +204,7 @@ impl Diff {
         let choice = self.tracing.choice;
         let sides =
             [(&first, &first.choice(choice)?.token_ids), (&second, &second.choice(choice)?.token_ids)];
-        let (index, differences) = (parting(sides[0].1, sides[1].1), first.changes_to(&second));
+        let (index, differences) = (first_difference(sides[0].1, sides[1].1), first.changes_to(&second));
         // One side may have ended there, or its model may be gone; the other is still worth seeing.
         let steps = sides.map(|(run, tokens)| {
             let step = self.tracing.step(run, index.filter(|&index| index < tokens.len())?);

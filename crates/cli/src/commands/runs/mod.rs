@@ -5,9 +5,9 @@ mod again;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use pellucid_jobs::excerpt;
-use pellucid_jobs::store::{Filter, Run, Store};
-use serde_json::json;
+use pellucid_problem::excerpt;
+use pellucid_store::{Filter, Run, Store, Timestamp};
+use serde_json::{Value, json};
 
 use crate::flags::{self, StoreFlag};
 use crate::outcome::{Outcome, Status, bad_input};
@@ -74,8 +74,8 @@ struct Selection {
     #[arg(long, value_name = "ID")]
     row: Option<String>,
     /// Only those stored before this day (2026-03-31, in UTC) or time (2026-03-31T18:00:00Z)
-    #[arg(long, value_name = "WHEN", value_parser = pellucid_jobs::store::parse_time)]
-    before: Option<pellucid_jobs::store::Timestamp>,
+    #[arg(long, value_name = "WHEN", value_parser = pellucid_store::parse_time)]
+    before: Option<Timestamp>,
     /// Only this many of the newest
     #[arg(long, value_name = "N", value_parser = flags::count, conflicts_with = "all")]
     limit: Option<usize>,
@@ -156,6 +156,27 @@ fn list(store: &Store, selection: &Selection, as_json: bool) -> Result<()> {
     Ok(())
 }
 
+/// A run in full. Its response has an `id` and a time of the run's own, so that two exports are equal.
+fn to_json(run: &Run) -> Value {
+    let mut response = pellucid_wire::Response::new(&run.reply).stored(&run.id, true).to_json();
+    response["id"] = run.id.as_str().into();
+    response["created"] = run.created.parse().map_or(0, Timestamp::as_second).into();
+    json!({
+        "id": run.id,
+        "created": run.created,
+        "source": run.source,
+        "label": run.label,
+        "version": run.version,
+        "model": run.model,
+        "fingerprint": run.reply.fingerprint,
+        "seed": run.reply.seed,
+        "request": run.request,
+        "prompt_token_ids": run.prompt_ids,
+        "token_ids": run.reply.choices.iter().map(|choice| &choice.token_ids).collect::<Vec<_>>(),
+        "response": response,
+    })
+}
+
 fn export(store: &Store, ids: &[String], selection: &Selection, output: Option<PathBuf>) -> Result<()> {
     let each = |visit: &mut dyn FnMut(Run) -> Result<()>| match ids {
         [] => store.each(&selection.filter(), visit),
@@ -163,12 +184,12 @@ fn export(store: &Store, ids: &[String], selection: &Selection, output: Option<P
     };
     let Some(path) = output else {
         let mut out = Out::stdout();
-        return each(&mut |run| out.line(run.to_json().to_string()));
+        return each(&mut |run| out.line(to_json(&run).to_string()));
     };
     pellucid_jobs::file::check_outputs(store.path(), [path.as_path()])?;
     ids.iter().try_for_each(|id| store.get(id).map(drop))?;
     Ok(pellucid_jobs::file::write_whole(&path, |out| {
-        let written = each(&mut |run| Ok(writeln!(out, "{}", run.to_json())?));
+        let written = each(&mut |run| Ok(writeln!(out, "{}", to_json(&run))?));
         written.map_err(|error| error.downcast().unwrap_or_else(std::io::Error::other))
     })?)
 }

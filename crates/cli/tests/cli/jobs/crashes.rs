@@ -1,7 +1,7 @@
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use pellucid_jobs::store::{Filter, Store};
+use pellucid_store::{Filter, Store};
 
 use super::{Folder, lasting, prompts};
 use crate::support::assert_has;

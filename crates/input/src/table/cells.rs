@@ -5,6 +5,8 @@
 
 use std::io::{self, BufRead};
 
+use pellucid_problem::Problem;
+
 use super::lines::{Line, Lines, MAX_ROW_BYTES, NOT_TEXT, TOO_LONG};
 
 /// A spreadsheet's own limit.
@@ -25,7 +27,7 @@ pub(super) struct Cells {
     pub line: usize,
     /// As much as could be read.
     pub cells: Vec<String>,
-    pub problem: Option<&'static str>,
+    pub problem: Option<Problem>,
 }
 
 impl Dialect {
@@ -54,12 +56,12 @@ impl Dialect {
     fn split(self, first: Line, lines: &mut Lines<impl BufRead>, width: usize) -> io::Result<Cells> {
         let mut row = Cells { line: first.number, cells: Vec::new(), problem: None };
         if first.bytes.len() > MAX_ROW_BYTES {
-            return Ok(Cells { problem: Some(TOO_LONG), ..row });
+            return Ok(Cells { problem: Some(TOO_LONG.into()), ..row });
         }
         let (mut text, mut later, mut start) = (first.bytes, Vec::new(), 0);
         while start <= text.len() {
             if row.cells.len() == MAX_COLUMNS {
-                return Ok(Cells { problem: Some("the row has more than 16,384 cells"), ..row });
+                return Ok(Cells { problem: Some("the row has more than 16,384 cells".into()), ..row });
             }
             if self.space_after_delimiter && start > 0 && text.get(start) == Some(&b' ') {
                 start += 1;
@@ -82,15 +84,15 @@ impl Dialect {
                 // `"Yes" she said` is text that happens to start with a quote, but only within a line.
                 if quoted.is_none() && (close.is_none() || later.len() > on_line) {
                     lines.put_back(later);
-                    let problem =
-                        "a quote opens a cell and is not closed\n  close it, or double it if it is text";
+                    let problem = Problem::new("a quote opens a cell and is not closed")
+                        .remedy("close it, or double it if it is text");
                     return Ok(Cells { problem: Some(problem), ..row });
                 }
             }
             let end = quoted.map_or_else(|| self.end_of_plain(&text, start), |(_, end)| end);
             let bytes = quoted.map_or(&text[start..end], |(close, _)| &text[start + 1..close]);
             if str::from_utf8(bytes).is_err() {
-                row.problem = Some(NOT_TEXT);
+                row.problem = Some(NOT_TEXT.into());
             }
             let cell = String::from_utf8_lossy(bytes);
             row.cells.push(if quoted.is_some() { cell.replace("\"\"", "\"") } else { cell.into_owned() });

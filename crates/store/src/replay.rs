@@ -3,11 +3,11 @@
 //! It starts from the stored ids and settings, so a changed chat template or default cannot come between.
 
 use pellucid_engine::{Choice, Engine, Event, Reply, Request, Result, Step};
+use pellucid_problem::{Problem, excerpt};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Run;
-use crate::error::{excerpt, failed, invalid};
+use crate::{Run, failed, invalid};
 
 /// What generating a run again showed.
 #[derive(Clone, Debug, Serialize)]
@@ -64,10 +64,14 @@ impl Run {
 
     fn request_for(&self, engine: &Engine) -> Result<Request> {
         if self.server_bans() > 0 && engine.server_bans() == 0 {
-            return Err(invalid(format!(
-                "run {} was made under a server's bans, which a store never holds\n  give the server's --ban-file",
-                self.id
-            )));
+            return Err(invalid(
+                Problem::new(format!(
+                    "run {} was made under a server's bans, which a store never holds",
+                    self.id
+                ))
+                .remedy("give the server's `ban_file`")
+                .about("ban_file"),
+            ));
         }
         Request::tokens(self.prompt_ids.clone()).with_json(self.reply.settings.clone().into())
     }
@@ -109,9 +113,11 @@ impl Run {
         }
         if self.reply.fingerprint != engine.fingerprint() {
             let (before, after) = (&self.reply.fingerprint, engine.fingerprint());
-            return Err(invalid(format!(
-                "run {id} has the fingerprint {before}, but this model's is {after}\n  give the model that made it with -m"
-            )));
+            return Err(invalid(
+                Problem::new(format!("run {id} has the fingerprint {before}, but this model's is {after}"))
+                    .remedy("give the one that made it as `model`")
+                    .about("model"),
+            ));
         }
         let mut tokens = stored.iter().enumerate();
         for event in engine.stream(self.request_for(engine)?.trace(top))? {
@@ -138,13 +144,13 @@ impl Run {
         let names = ours.keys().chain(theirs.keys().filter(|name| !ours.contains_key(*name)));
         let settings = names.map(|name| Change::of(name, ours.get(name), theirs.get(name)));
         let texts = [self, other].map(|run| run.prompt().chars().collect::<Vec<_>>());
-        let from_parting = |text: &[char]| {
-            excerpt(&String::from_iter(&text[parting(&texts[0], &texts[1]).unwrap_or(0)..]), 200)
+        let from_difference = |text: &[char]| {
+            excerpt(&String::from_iter(&text[first_difference(&texts[0], &texts[1]).unwrap_or(0)..]), 200)
         };
-        let prompt = parting(&self.prompt_ids, &other.prompt_ids).map(|at| Change {
+        let prompt = first_difference(&self.prompt_ids, &other.prompt_ids).map(|at| Change {
             what: format!("prompt, from token {}", at + 1),
-            before: from_parting(&texts[0]).into(),
-            after: from_parting(&texts[1]).into(),
+            before: from_difference(&texts[0]).into(),
+            after: from_difference(&texts[1]).into(),
         });
         let model = Change::of("fingerprint", &self.reply.fingerprint, &other.reply.fingerprint);
         [model, prompt].into_iter().chain(settings).flatten().collect()
@@ -152,7 +158,7 @@ impl Run {
 }
 
 /// The first index at which two lists differ, or at which one ends.
-pub fn parting<T: PartialEq>(a: &[T], b: &[T]) -> Option<usize> {
+pub fn first_difference<T: PartialEq>(a: &[T], b: &[T]) -> Option<usize> {
     (0..a.len().max(b.len())).find(|&index| a.get(index) != b.get(index))
 }
 
@@ -163,7 +169,7 @@ fn differences(before: &Reply, after: &Reply, engine: &Engine) -> Vec<Change> {
         let token = |choice: &Choice, at: usize| {
             choice.token_ids.get(at).map(|&id| engine.tokenizer().token(id).text)
         };
-        let tokens = parting(&before.token_ids, &after.token_ids).map(|at| Change {
+        let tokens = first_difference(&before.token_ids, &after.token_ids).map(|at| Change {
             what: name(&format!("token {}", at + 1)),
             before: token(before, at).into(),
             after: token(after, at).into(),
@@ -176,7 +182,7 @@ fn differences(before: &Reply, after: &Reply, engine: &Engine) -> Vec<Change> {
             |choice: &Choice| choice.confidence.as_ref().map(|sure| (sure.value, sure.mean_logprob));
         tokens
             .or_else(|| Change::of(name("text"), &before.text, &after.text))
-            .or_else(|| logprob(parting(ours, theirs)?))
+            .or_else(|| logprob(first_difference(ours, theirs)?))
             .or_else(|| {
                 Change::of(name("confidence and mean logprob"), confidence(before)?, confidence(after))
             })
@@ -184,7 +190,7 @@ fn differences(before: &Reply, after: &Reply, engine: &Engine) -> Vec<Change> {
     };
     let echo = |reply: &Reply| reply.echo.as_ref().and_then(|echo| echo.logprobs.clone()).unwrap_or_default();
     let (ours, theirs) = (echo(before), echo(after));
-    let echo = parting(&ours, &theirs)
+    let echo = first_difference(&ours, &theirs)
         .and_then(|at| Change::of(format!("prompt, logprob {}", at + 1), ours.get(at), theirs.get(at)));
     echo.into_iter().chain(before.choices.iter().zip(&after.choices).filter_map(of_choice)).collect()
 }

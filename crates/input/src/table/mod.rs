@@ -8,28 +8,22 @@ mod header;
 mod json;
 mod lines;
 mod record;
-#[cfg(test)]
-mod tests;
-mod text;
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use encoding_rs::Encoding;
-use pellucid_engine::Result;
+use pellucid_problem::Problem;
 use serde_json::Value;
 
-pub(crate) use json::Nesting;
-pub use record::Record;
-pub(crate) use record::loosely;
+pub use record::{Record, loosely};
 
 use self::cells::{Cells, MAX_COLUMNS};
 use self::header::Header;
 use self::lines::{Line, Lines};
-use self::text::Text;
-use crate::error::{invalid, unreadable};
+use crate::text::{Decoder, Encoding, next_chunk};
+use crate::{Result, has_extension, unreadable};
 
 /// How much of a file's start decides its layout.
 const START_BYTES: u64 = 256 << 10;
@@ -39,7 +33,7 @@ const START_BYTES: u64 = 256 << 10;
 pub struct Table {
     path: PathBuf,
     file: File,
-    encoding: &'static Encoding,
+    encoding: Encoding,
     layout: Layout,
     rows: usize,
     columns: Vec<Column>,
@@ -67,34 +61,33 @@ impl Table {
     /// # Errors
     /// If the file cannot be read, is not text, or has no rows.
     pub fn open(path: &Path, wanted: &[String]) -> Result<Self> {
-        let mut table = Self::inspect(path, wanted).map_err(|cause| unreadable(path, cause))?;
-        table.survey()?;
+        let mut table = Self::inspect(path, wanted).map_err(|cause| unreadable(path.display(), cause))?;
+        table.scan()?;
         if table.rows == 0 {
             let header = if table.columns.is_empty() { "" } else { " below its header" };
-            return Err(invalid(format!("{} has no rows{header}", path.display())));
+            return Err(format!("{} has no rows{header}", path.display()).into());
         }
         for name in wanted.iter().filter(|_| matches!(table.layout, Layout::Delimited(_))) {
             if table.columns.iter().filter(|column| column.title.trim() == name).count() > 1 {
-                return Err(invalid(format!(
-                    "{} has two columns named `{name}`\n  rename one",
-                    path.display()
-                )));
+                return Err(Problem::new(format!("{} has two columns named `{name}`", path.display()))
+                    .remedy("rename one"));
             }
         }
         Ok(table)
     }
 
     fn inspect(path: &Path, wanted: &[String]) -> io::Result<Self> {
-        let file = open_for_rereading(path)?;
-        let encoding = text::detect(&file)?;
+        let mut file = open_for_rereading(path)?;
+        let encoding = Encoding::detect(&file)?;
+        file.rewind()?;
         let mut start = Vec::new();
-        Text::new(&file, encoding)?.take(START_BYTES).read_to_end(&mut start)?;
+        Decoder::new(&file, encoding).take(START_BYTES).read_to_end(&mut start)?;
         let layout = Layout::of(path, &start, wanted)?;
         Ok(Self { path: path.to_owned(), file, encoding, layout, rows: 0, columns: Vec::new() })
     }
 
     /// Counts the rows, and collects the columns.
-    fn survey(&mut self) -> Result<()> {
+    fn scan(&mut self) -> Result<()> {
         let mut columns = Vec::new();
         if let Layout::Delimited(Header { titles, keys, .. }) = &self.layout {
             columns.extend(
@@ -112,7 +105,9 @@ impl Table {
                 }
             }
             if columns.len() > MAX_COLUMNS {
-                return Err(unreadable(&path, "the rows have more than 16,384 different keys"));
+                return Err(
+                    format!("the rows of {} have more than 16,384 different keys", path.display()).into()
+                );
             }
         }
         (self.rows, self.columns) = (rows, columns);
@@ -148,11 +143,12 @@ impl Table {
     /// If the file can no longer be read.
     pub fn records(&mut self) -> Result<impl Iterator<Item = Result<Record>> + '_> {
         let path = &self.path;
-        let text = Text::new(&self.file, self.encoding).map_err(|cause| unreadable(path, cause))?;
-        let mut next = self.layout.reader(text).map_err(|cause| unreadable(path, cause))?;
+        let reader =
+            self.file.rewind().and_then(|()| self.layout.reader(Decoder::new(&self.file, self.encoding)));
+        let mut next = reader.map_err(|cause| unreadable(path.display(), cause))?;
         let records = std::iter::from_fn(move || next().transpose()).zip(1..);
         Ok(records.map(|(record, number)| {
-            Ok(Record { number, ..record.map_err(|cause| unreadable(path, cause))? })
+            Ok(Record { number, ..record.map_err(|cause| unreadable(path.display(), cause))? })
         }))
     }
 }
@@ -163,7 +159,7 @@ impl Layout {
     fn of(path: &Path, start: &[u8], wanted: &[String]) -> io::Result<Self> {
         let mut lines = Lines::new(start);
         let mut content =
-            std::iter::from_fn(|| lines.next().ok()?).filter(|line| !json::is_remark(line)).peekable();
+            std::iter::from_fn(|| lines.next().ok()?).filter(|line| !json::is_comment(line)).peekable();
         let Some(line) = content.peek().map(|line| line.number) else { return Ok(Self::JsonLines) };
         let mut marks = content.flat_map(|line| line.bytes).filter(|byte| !byte.is_ascii_whitespace());
         match (marks.next(), marks.next()) {
@@ -177,7 +173,7 @@ impl Layout {
         }
     }
 
-    fn reader<'a>(&'a self, text: Text<'a>) -> io::Result<Reader<'a>> {
+    fn reader<'a>(&'a self, text: impl BufRead + 'a) -> io::Result<Reader<'a>> {
         Ok(match self {
             Self::JsonArray { line } => {
                 let mut items = json::Items::new(text, *line)?;
@@ -219,16 +215,11 @@ fn cell_record(row: Cells, keys: &[String]) -> Record {
     let (filled, width) =
         (row.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1), keys.len());
     let too_wide = (filled > width).then(|| {
-        format!("the row has {filled} cells, but the header has {width}\n  put quotes around a cell that holds the delimiter")
+        Problem::new(format!("the row has {filled} cells, but the header has {width}"))
+            .remedy("put quotes around a cell that holds the delimiter")
     });
     let fields = keys.iter().cloned().zip(row.cells.into_iter().map(Value::String)).collect();
-    Record {
-        number: 0,
-        line: Some(row.line),
-        fields,
-        cells: true,
-        problem: row.problem.map(str::to_owned).or(too_wide),
-    }
+    Record { number: 0, line: Some(row.line), fields, cells: true, problem: row.problem.or(too_wide) }
 }
 
 /// A pipe can be read only once, so it is copied to a temporary file.
@@ -243,15 +234,10 @@ fn open_for_rereading(path: &Path) -> io::Result<File> {
         Box::new(file)
     };
     let mut copy = tempfile::tempfile()?;
-    io::copy(&mut (&mut pipe).take(START_BYTES), &mut copy)?;
+    let start = next_chunk(&mut pipe)?;
     // Endless binary input is refused before it fills the disk.
-    text::detect(&copy)?;
-    io::Seek::seek(&mut copy, io::SeekFrom::End(0))?;
-    io::copy(&mut pipe, &mut copy)?;
+    Encoding::of_start(&start)?;
+    io::copy(&mut start.chain(pipe), &mut copy)?;
+    copy.rewind()?;
     Ok(copy)
-}
-
-pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
 }

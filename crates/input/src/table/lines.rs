@@ -47,7 +47,7 @@ impl<R: BufRead> Lines<R> {
         if bytes.pop_if(|byte| *byte == b'\n').is_none() {
             self.text.skip_until(b'\n')?;
         }
-        // Files that were joined have a BOM at each seam.
+        // A file may start with a BOM, and files that were joined have one at each seam.
         if bytes.starts_with("\u{feff}".as_bytes()) {
             bytes.drain(..3);
         }

@@ -1,8 +1,17 @@
 use std::fs;
 
-use pellucid_checkpoint::{decode_text, read_text};
+use pellucid_input::Result;
+use pellucid_input::text::{read, read_file};
 
-use crate::support::{assert_says, fixture, folder_with};
+fn decode_text(bytes: &[u8]) -> Result<String> {
+    read(bytes, "the input")
+}
+
+#[track_caller]
+fn assert_says(result: Result<String>, words: &str) {
+    let problem = result.unwrap_err().to_string();
+    assert!(problem.contains(words), "{problem}");
+}
 
 fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(unit).collect()
@@ -33,8 +42,22 @@ fn every_unicode_form_and_line_end_gives_the_same_text() {
 }
 
 #[test]
-fn windows_1252_is_read() {
-    assert_eq!(decode_text(b"caf\xE9 \x93Gr\xFC\xDFe\x94 \x805\r\n").unwrap(), "café “Grüße” €5\n");
+fn windows_1252_is_read_however_little_of_it_there_is() {
+    let texts =
+        ["café “Grüße” €5", "é", "naïve", "£5", "año", "São João", "Ærø", "20°", "it’s", "Þórður", "½"];
+    for text in texts {
+        assert_eq!(decode_text(&encoding_rs::WINDOWS_1252.encode(text).0).unwrap(), text);
+    }
+}
+
+#[test]
+fn other_legacy_encodings_are_detected() {
+    for (encoding, text) in [
+        (encoding_rs::WINDOWS_1251, "Почему небо синее?"),
+        (encoding_rs::SHIFT_JIS, "空はなぜ青いのですか。"),
+    ] {
+        assert_eq!(decode_text(&encoding.encode(text).0).unwrap(), text);
+    }
 }
 
 #[test]
@@ -46,15 +69,14 @@ fn empty_text_and_terminal_output_are_text() {
 
 #[test]
 fn what_would_be_garbled_is_refused() {
-    let weights = fs::read(fixture("models/tiny-chat/model.safetensors")).unwrap();
+    let weights = fs::read("../../fixtures/models/tiny-chat/model.safetensors").unwrap();
     for (bytes, cause) in [
         (&weights[..], "binary"),
         (&weights[weights.len() - 4000..], "binary"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary"),
         (b"one stray\0 in a line", "binary"),
         (&utf16("Почему", u16::to_le_bytes), "binary"),
-        (b"\xCF\xEE\xF7\xE5\xEC\xF3 \xED\xE5\xE1\xEE", "another encoding"),
-        (b"caf\xC3\xA9\nna\xC3", "line 2"),
+        (b"\xEF\xBB\xBFcaf\xC3\xA9\nna\xC3", "line 2"),
         (b"\xFF\xFEa\0b", "UTF-16LE"),
     ] {
         assert_says(decode_text(bytes), cause);
@@ -63,10 +85,11 @@ fn what_would_be_garbled_is_refused() {
 
 #[test]
 fn a_files_errors_name_it() {
-    let folder = folder_with([("prompt.txt", [0; 8])]);
-    assert_says(read_text(folder.path().join("prompt.txt")), "prompt.txt is binary");
-    assert_says(read_text(folder.path().join("absent.txt")), "absent.txt");
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("prompt.txt"), [0; 8]).unwrap();
+    assert_says(read_file(folder.path().join("prompt.txt")), "prompt.txt: it is binary");
+    assert_says(read_file(folder.path().join("absent.txt")), "absent.txt");
     let huge = folder.path().join("huge.txt");
     fs::File::create(&huge).unwrap().set_len((1 << 30) + 1).unwrap();
-    assert_says(read_text(huge), "1 GiB");
+    assert_says(read_file(huge), "1 GiB");
 }

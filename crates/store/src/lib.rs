@@ -1,4 +1,5 @@
 //! The run store: one SQLite file that is both the record of what was generated and the response cache.
+//! This crate is internal to `pellucid`.
 //!
 //! Each reply is one row and one transaction, in write-ahead mode. So a killed process loses no finished
 //! reply, and several processes can share the file. `schema` has the format.
@@ -12,7 +13,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use jiff::Timestamp;
-use pellucid_engine::{Error, Reply, Result};
+use pellucid_engine::{Error, ErrorKind, Reply, Result};
+use pellucid_problem::{Problem, excerpt};
 use rusqlite::config::DbConfig;
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, params};
@@ -23,10 +25,9 @@ use serde_json::{Map, Value, json};
 pub use recorder::{Entry, Recorder, Stored, events};
 
 use self::schema::{Found, MIGRATIONS};
-use crate::error::{excerpt, failed, invalid};
 
 /// How long to wait for another process's write.
-const PATIENCE: Duration = Duration::from_secs(60);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 const COLUMNS: &str = "id, created, source, label, version, model, request, prompt_ids, reply";
 /// Matches an id by its start, through the index.
 const ID_STARTS_WITH: &str = "id >= ?1 AND id < ?1 || '~'";
@@ -43,9 +44,9 @@ pub struct Store {
 pub struct Model {
     /// A hub name, or an absolute path.
     pub name: String,
-    /// The value of `--quantize`.
+    /// The load option `quantize`.
     pub quantize: Option<String>,
-    /// The value of `--kv`.
+    /// The load option `kv`.
     pub kv: Option<String>,
 }
 
@@ -120,16 +121,20 @@ impl Store {
         let had_log = Path::new(&format!("{}-wal", file.display())).exists();
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | create;
         let mut database = Connection::open_with_flags(file, flags).map_err(fault)?;
-        database.busy_timeout(PATIENCE).map_err(fault)?;
+        database.busy_timeout(BUSY_TIMEOUT).map_err(fault)?;
 
         let (name, known) = (path.display(), MIGRATIONS.len());
         let refusal = match schema::identify(&database).map_err(fault)? {
-            Found::Foreign => {
-                Some(format!("{name} is a database, but not a pellucid store\n  name another file"))
-            }
-            Found::Version(version) if version > known => Some(format!(
-                "{name} is a store of format {version}, but this release reads up to {known}\n  upgrade pellucid, or name another file"
-            )),
+            Found::Foreign => Some(
+                Problem::new(format!("{name} is a database, but not a pellucid store"))
+                    .remedy("name another file"),
+            ),
+            Found::Version(version) if version > known => Some(
+                Problem::new(format!(
+                    "{name} is a store of format {version}, but this release reads up to {known}"
+                ))
+                .remedy("upgrade pellucid, or name another file"),
+            ),
             Found::Version(version) if version < known => {
                 use_write_ahead_log(&database)
                     .and_then(|()| schema::migrate(&mut database, MIGRATIONS))
@@ -164,12 +169,12 @@ impl Store {
         let (id, store) = (excerpt(id, 40), self.path.display());
         match (runs.pop(), runs.is_empty()) {
             (Some(run), true) => Ok(run),
-            (Some(_), false) => {
-                Err(invalid(format!("several runs start with \"{id}\"\n  give more of the id")))
-            }
-            (None, _) => Err(invalid(format!(
-                "{store} has no run \"{id}\"\n  `pellucid runs list` shows those it has"
-            ))),
+            (Some(_), false) => Err(invalid(
+                Problem::new(format!("several runs start with \"{id}\"")).remedy("give more of the id"),
+            )),
+            (None, _) => Err(invalid(
+                Problem::new(format!("{store} has no run \"{id}\"")).remedy("list its runs to see their ids"),
+            )),
         }
     }
 
@@ -275,7 +280,7 @@ fn use_write_ahead_log(database: &Connection) -> rusqlite::Result<()> {
         match database.pragma_update(None, "journal_mode", "wal") {
             Err(cause)
                 if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                    && start.elapsed() < PATIENCE =>
+                    && start.elapsed() < BUSY_TIMEOUT =>
             {
                 std::thread::sleep(Duration::from_millis(10));
             }
@@ -318,8 +323,8 @@ fn parsed<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result
 }
 
 fn fault(path: &Path, action: &str, cause: &rusqlite::Error) -> Error {
-    let message = format!("cannot {action} the store {}: {cause}", path.display());
-    let with = |way_out: &str| format!("{message}\n  {way_out}");
+    let problem = Problem::new(format!("cannot {action} the store {}: {cause}", path.display()));
+    let with = |remedy: &str| problem.clone().remedy(remedy);
     match cause.sqlite_error_code() {
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => failed(with(
             "the disk is full or failing; what was stored is safe, so free some space and run again",
@@ -332,40 +337,25 @@ fn fault(path: &Path, action: &str, cause: &rusqlite::Error) -> Error {
             failed(with("it is damaged: move it aside, and its replies will be made again"))
         }
         Some(ErrorCode::DatabaseBusy) => failed(with("another process has kept it locked for a minute")),
-        _ => failed(message),
+        _ => failed(problem),
     }
 }
 
+fn invalid(problem: impl Into<Problem>) -> Error {
+    Error::new(ErrorKind::Invalid, problem)
+}
+
+fn failed(problem: impl Into<Problem>) -> Error {
+    Error::new(ErrorKind::Failed, problem)
+}
+
 impl Run {
-    /// The run as `runs show --json` and `runs export` print it.
-    pub fn to_json(&self) -> Value {
-        json!({
-            "id": self.id,
-            "created": self.created,
-            "source": self.source,
-            "label": self.label,
-            "version": self.version,
-            "model": self.model,
-            "fingerprint": self.reply.fingerprint,
-            "seed": self.reply.seed,
-            "request": self.request,
-            "prompt_token_ids": self.prompt_ids,
-            "token_ids": self.reply.choices.iter().map(|choice| &choice.token_ids).collect::<Vec<_>>(),
-            "response": self.response(),
-        })
-    }
-
-    /// OpenAI's form, with an `id` and a time of the run's own, so that two exports are equal.
-    fn response(&self) -> Value {
-        let mut response = pellucid_wire::Response::new(&self.reply).stored(&self.id, true).to_json();
-        response["id"] = self.id.as_str().into();
-        response["created"] = self.created.parse().map_or(0, Timestamp::as_second).into();
-        response
-    }
-
     /// The prompt's text, or that of its last message.
     pub fn prompt(&self) -> String {
         let last_message = || self.request.get("messages")?.as_array()?.last()?.get("content");
-        self.request.get("prompt").or_else(last_message).map(crate::job::as_text).unwrap_or_default()
+        match self.request.get("prompt").or_else(last_message) {
+            Some(Value::String(text)) => text.clone(),
+            other => other.map(Value::to_string).unwrap_or_default(),
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! One row of input, wherever it came from.
 
-use pellucid_engine::Result;
+use pellucid_problem::{Problem, listed};
 use serde_json::{Map, Value};
 
-use crate::error::{invalid, listed};
+use crate::Result;
 
 /// One row of input.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,7 +17,7 @@ pub struct Record {
     /// Whether the values are a table's cells, which spell numbers and lists as text.
     pub cells: bool,
     /// Why it could not be read in full.
-    pub problem: Option<String>,
+    pub problem: Option<Problem>,
 }
 
 impl Record {
@@ -39,11 +39,12 @@ impl Record {
     }
 
     /// The value in the column `name`, however its case and spaces are written. Null is absent.
-    pub(crate) fn get(&self, name: &str) -> Result<Option<&Value>> {
+    pub fn get(&self, name: &str) -> Result<Option<&Value>> {
         Ok(self.key(name)?.map(|key| &self.fields[key]).filter(|value| !value.is_null()))
     }
 
-    pub(crate) fn key(&self, name: &str) -> Result<Option<&str>> {
+    /// The key in `fields` of the column `name`. It is an error if two columns match equally well.
+    pub fn key(&self, name: &str) -> Result<Option<&str>> {
         if let Some((key, _)) = self.fields.get_key_value(name) {
             return Ok(Some(key));
         }
@@ -52,15 +53,13 @@ impl Record {
             self.fields.keys().map(String::as_str).filter(|key| loosely(key) == loose).collect();
         match keys[..] {
             [] | [_] => Ok(keys.first().copied()),
-            _ => Err(invalid(format!(
-                "`{name}` could be any of the columns {}\n  rename all but one",
-                listed(keys)
-            ))),
+            _ => Err(Problem::new(format!("`{name}` could be any of the columns {}", listed(keys)))
+                .remedy("rename all but one")),
         }
     }
 
     /// The columns that `names` refer to, under those names: the variables of a template.
-    pub(crate) fn variables(&self, names: &[String]) -> Result<Map<String, Value>> {
+    pub fn variables(&self, names: &[String]) -> Result<Map<String, Value>> {
         let variable =
             |name: &String| self.get(name).map(|value| Some((name.clone(), value?.clone()))).transpose();
         names.iter().filter_map(variable).collect()
@@ -68,6 +67,6 @@ impl Record {
 }
 
 /// What `Order ID`, `order_id` and `orderId` have in common.
-pub(crate) fn loosely(name: &str) -> String {
+pub fn loosely(name: &str) -> String {
     name.chars().filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

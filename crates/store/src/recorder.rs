@@ -64,7 +64,7 @@ impl Entry {
     }
 
     /// The same for a row of a job, whose reply always has its confidence.
-    pub(crate) fn prepare_row(engine: &Engine, request: Request, label: String) -> Result<(Prepared, Self)> {
+    pub fn prepare_row(engine: &Engine, request: Request, label: String) -> Result<(Prepared, Self)> {
         let (prepared, mut entry) = Self::prepare(engine, request)?;
         let settings = prepared.settings();
         if !(settings.is_constrained() || settings.logprobs || settings.trace > 0) {
@@ -74,13 +74,14 @@ impl Entry {
         Ok((prepared.with_confidence(), Self { label: Some(label), ..entry }))
     }
 
-    pub(crate) fn key(&self) -> &str {
+    /// The hash of all that decides the reply.
+    pub fn key(&self) -> &str {
         &self.key
     }
 
     /// Fits the reply to another request with the same key. The unknown fields that a caller sent are not in
     /// the key, and are no business of the next caller's.
-    pub(crate) fn adopt(&self, mut reply: Reply) -> Reply {
+    pub fn adapt(&self, mut reply: Reply) -> Reply {
         reply.model.clone_from(&self.model_name);
         reply.warnings.retain(|warning| !is_unknown_field(warning));
         reply.warnings.splice(0..0, self.unknown_fields.iter().cloned());
@@ -115,7 +116,7 @@ impl Recorder {
     /// If the store cannot be read.
     pub fn find(&self, entry: &Entry) -> Result<Option<Stored>> {
         let found = if entry.is_repeatable { self.store.find(&entry.key)? } else { None };
-        Ok(found.map(|(id, reply)| Stored { id, reply: entry.adopt(reply) }))
+        Ok(found.map(|(id, reply)| Stored { id, reply: entry.adapt(reply) }))
     }
 
     /// Stores a reply, and returns its run's id.

@@ -3,38 +3,16 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufRead};
 
+use pellucid_problem::Problem;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::lines::{Line, Lines, MAX_ROW_BYTES, NOT_TEXT, TOO_LONG};
-
-/// Follows brackets and strings.
-#[derive(Default)]
-pub(crate) struct Nesting {
-    depth: usize,
-    in_string: bool,
-    escaped: bool,
-}
-
-impl Nesting {
-    pub fn is_outside(&self) -> bool {
-        self.depth == 0 && !self.in_string
-    }
-
-    pub fn push(&mut self, byte: u8) {
-        match (self.in_string, byte) {
-            (true, _) if self.escaped => self.escaped = false,
-            (true, b'\\') => self.escaped = true,
-            (_, b'"') => self.in_string = !self.in_string,
-            (false, b'{' | b'[') => self.depth += 1,
-            (false, b'}' | b']') => self.depth = self.depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-}
+use crate::json::Nesting;
+use crate::{Result, refusal};
 
 /// Whether a line can hold no row: filler, or a comment.
-pub(super) fn is_remark(line: &Line) -> bool {
+pub(super) fn is_comment(line: &Line) -> bool {
     let text = line.bytes.trim_ascii_start();
     line.is_filler() || text.starts_with(b"//") || text.starts_with(b"#")
 }
@@ -43,7 +21,7 @@ pub(super) fn is_remark(line: &Line) -> bool {
 pub(super) fn next_line(lines: &mut Lines<impl BufRead>) -> io::Result<Option<Line>> {
     let indent = |bytes: &[u8]| bytes.len() - bytes.trim_ascii_start().len();
     let Some(mut row) = std::iter::from_fn(|| lines.next().transpose())
-        .find(|line| !line.as_ref().is_ok_and(is_remark))
+        .find(|line| !line.as_ref().is_ok_and(is_comment))
         .transpose()?
     else {
         return Ok(None);
@@ -94,7 +72,7 @@ impl<R: BufRead> Items<R> {
             }
             if self.closed && !byte.is_ascii_whitespace() && byte != b'`' {
                 let problem = format!("there is more on line {line}, after the end of the array");
-                return Err(io::Error::other(format!("{problem}\n  give one array, or one object a line")));
+                return Err(refusal(problem, "give one array, or one object a line"));
             }
             if self.closed || (item.bytes.is_empty() && byte.is_ascii_whitespace()) {
                 item.number = self.line;
@@ -119,14 +97,18 @@ impl<R: BufRead> Items<R> {
 }
 
 /// A row's fields, or what is wrong with it.
-pub(super) fn parse(row: &Line) -> Result<Map<String, Value>, String> {
+pub(super) fn parse(row: &Line) -> Result<Map<String, Value>> {
     if row.bytes.len() > MAX_ROW_BYTES {
-        return Err(TOO_LONG.to_owned());
+        return Err(TOO_LONG.into());
     }
     let text = str::from_utf8(&row.bytes).map_err(|_| NOT_TEXT)?;
     let mut fields = match serde_json::from_str(text) {
         Ok(Value::Object(fields)) => fields,
-        Ok(_) => return Err("the row is not a JSON object\n  write it as {\"prompt\": \"...\"}".to_owned()),
+        Ok(_) => {
+            return Err(
+                Problem::new("the row is not a JSON object").remedy(r#"write it as {"prompt": "..."}"#)
+            );
+        }
         Err(error) => {
             // The parser counts lines from the start of the row.
             let problem = error.to_string();
@@ -135,8 +117,13 @@ pub(super) fn parse(row: &Line) -> Result<Map<String, Value>, String> {
             let line = if line == row.number { String::new() } else { format!("line {line}, ") };
             // Python writes these for a missing number.
             let is_python = [": NaN", ":NaN", "Infinity"].iter().any(|word| text.contains(word));
-            let hint = if is_python { "\n  JSON has no NaN or Infinity: write null" } else { "" };
-            return Err(format!("the row is not valid JSON: {problem} at {line}column {column}{hint}"));
+            let problem =
+                Problem::new(format!("the row is not valid JSON: {problem} at {line}column {column}"));
+            return Err(if is_python {
+                problem.remedy("JSON has no NaN or Infinity: write null")
+            } else {
+                problem
+            });
         }
     };
     keep_long_integers(text, &mut fields);

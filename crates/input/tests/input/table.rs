@@ -1,7 +1,7 @@
+use pellucid_input::Result;
+use pellucid_input::table::{Record, Table};
 use proptest::prelude::*;
-use serde_json::json;
-
-use super::*;
+use serde_json::{Value, json};
 
 fn read(name: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<Record>> {
     let folder = tempfile::tempdir().unwrap();
@@ -77,7 +77,7 @@ fn in_a_file_of_one_column_a_comma_is_text() {
 
 #[test]
 fn a_bad_row_spoils_no_other() {
-    let table = b"id,user_message\n1,\"never closed\n2,\xC3\xA9\xC3\xA9\n3,too,wide\n4,\"b\"\n5,\xFF\n6,\"open\n7,c\n";
+    let table = b"\xEF\xBB\xBFid,user_message\n1,\"never closed\n2,\xC3\xA9\xC3\xA9\n3,too,wide\n4,\"b\"\n5,\xFF\n6,\"open\n7,c\n";
     assert_eq!(content("rows.csv", table), json!([2, ["2", "éé"], 4, ["4", "b"], 6, 7, ["7", "c"]]));
     let lines = "{\"a\": 1,\n{\"user_message\": \"a\"}\n[1]\n{\"a\": \"cut\n{\"user_message\": \"b\"}";
     assert_eq!(content("rows.jsonl", lines), json!([1, [2, "a"], 3, 4, [5, "b"]]));
@@ -97,12 +97,11 @@ fn a_long_id_keeps_its_digits() {
 
 #[test]
 fn a_file_that_cannot_be_trusted_is_refused_with_the_cause() {
-    let cyrillic = encoding_rs::WINDOWS_1251.encode("user_message\nЗдравствуйте\n").0;
     let cases: [(&[u8], &str); 7] = [
         (b"", "no rows"),
         (b"id,user_message\n", "below its header"),
         (b"PK\x03\x04...", "Excel"),
-        (&cyrillic, "not UTF-8"),
+        (&[0; 64], "binary"),
         (b"user_message,user_message\na,b\n", "two columns"),
         (b"[{\"a\": 1},\n{\"a\":", "line 2"),
         (b"[{\"a\": 1}]\n[{\"a\": 2}]", "after the end"),

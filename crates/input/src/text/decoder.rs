@@ -1,0 +1,107 @@
+//! Bytes as UTF-8 with LF line ends, a chunk at a time.
+//!
+//! Bytes that are not text stay invalid UTF-8, so that in a table they spoil their own row and no other.
+
+use std::io::{self, BufRead, Read};
+
+use encoding_rs::DecoderResult;
+
+use super::{CHUNK_BYTES, Encoding, next_chunk};
+
+const NOT_UTF8: u8 = 0xFF;
+
+enum Conversion {
+    None,
+    Standard(encoding_rs::Decoder),
+    Utf32(fn([u8; 4]) -> u32),
+}
+
+/// The text of `source`, which keeps its BOM.
+pub(crate) struct Decoder<R> {
+    source: R,
+    conversion: Conversion,
+    buffer: Vec<u8>,
+    consumed: usize,
+    after_cr: bool,
+    ended: bool,
+}
+
+impl<R: Read> Decoder<R> {
+    pub fn new(source: R, encoding: Encoding) -> Self {
+        let conversion = match encoding {
+            _ if encoding == Encoding::UTF_8 => Conversion::None,
+            Encoding::Standard(encoding) => Conversion::Standard(encoding.new_decoder_without_bom_handling()),
+            Encoding::Utf32Le => Conversion::Utf32(u32::from_le_bytes),
+            Encoding::Utf32Be => Conversion::Utf32(u32::from_be_bytes),
+        };
+        Self { source, conversion, buffer: Vec::new(), consumed: 0, after_cr: false, ended: false }
+    }
+
+    fn refill(&mut self) -> io::Result<()> {
+        let bytes = next_chunk(&mut self.source)?;
+        self.ended = bytes.len() < CHUNK_BYTES;
+        let mut text = match &mut self.conversion {
+            Conversion::None => bytes,
+            Conversion::Standard(decoder) => decode(decoder, &bytes, self.ended),
+            Conversion::Utf32(unit) => decode_utf32(*unit, &bytes),
+        };
+        if self.after_cr || text.contains(&b'\r') {
+            text.retain_mut(|byte| {
+                let after_cr = std::mem::replace(&mut self.after_cr, *byte == b'\r');
+                let keep = !(after_cr && *byte == b'\n');
+                if *byte == b'\r' {
+                    *byte = b'\n';
+                }
+                keep
+            });
+        }
+        (self.buffer, self.consumed) = (text, 0);
+        Ok(())
+    }
+}
+
+fn decode(decoder: &mut encoding_rs::Decoder, mut bytes: &[u8], last: bool) -> Vec<u8> {
+    let (mut text, mut piece) = (Vec::new(), [0; 4096]);
+    loop {
+        let (result, read, written) = decoder.decode_to_utf8_without_replacement(bytes, &mut piece, last);
+        text.extend_from_slice(&piece[..written]);
+        bytes = &bytes[read..];
+        match result {
+            DecoderResult::InputEmpty => return text,
+            DecoderResult::OutputFull => {}
+            DecoderResult::Malformed(..) => text.push(NOT_UTF8),
+        }
+    }
+}
+
+fn decode_utf32(unit: fn([u8; 4]) -> u32, bytes: &[u8]) -> Vec<u8> {
+    let mut text = Vec::new();
+    for bytes in bytes.chunks(4) {
+        match bytes.try_into().ok().map(unit).and_then(char::from_u32) {
+            Some(character) => text.extend(character.encode_utf8(&mut [0; 4]).bytes()),
+            None => text.push(NOT_UTF8),
+        }
+    }
+    text
+}
+
+impl<R: Read> Read for Decoder<R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(into)?;
+        self.consume(count);
+        Ok(count)
+    }
+}
+
+impl<R: Read> BufRead for Decoder<R> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        while self.consumed == self.buffer.len() && !self.ended {
+            self.refill()?;
+        }
+        Ok(&self.buffer[self.consumed..])
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.consumed += count;
+    }
+}

@@ -1,0 +1,4 @@
+//! Files as people save them.
+
+mod table;
+mod text;
