@@ -1,8 +1,6 @@
 //! Instruction sets, and the choice of one at run time.
 
-use std::fmt;
-use std::str::FromStr;
-
+use crate::names::names;
 use crate::simd;
 
 /// An instruction set for the kernels. All of them give the same bits.
@@ -33,41 +31,7 @@ impl Isa {
     }
 }
 
-impl fmt::Display for Isa {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Scalar => "scalar",
-            Self::Avx2 => "avx2",
-            Self::Avx512 => "avx512",
-            Self::Neon => "neon",
-        })
-    }
-}
-
-impl FromStr for Isa {
-    type Err = UnknownName;
-
-    fn from_str(name: &str) -> Result<Self, UnknownName> {
-        if name.eq_ignore_ascii_case("auto") {
-            return Ok(Self::best());
-        }
-        by_name(name, &Self::SLOWEST_FIRST)
-    }
-}
-
-/// A name that is not one of an option's values.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("`{name}` is not one of: {known}")]
-pub struct UnknownName {
-    name: String,
-    known: String,
-}
-
-pub(crate) fn by_name<T: Copy + fmt::Display>(name: &str, values: &[T]) -> Result<T, UnknownName> {
-    let names: Vec<_> = values.iter().map(T::to_string).collect();
-    let index = names.iter().position(|known| known.eq_ignore_ascii_case(name));
-    index.map(|i| values[i]).ok_or_else(|| UnknownName { name: name.to_owned(), known: names.join(", ") })
-}
+names!(Isa { Scalar: "scalar", Neon: "neon", Avx2: "avx2", Avx512: "avx512" }, "auto" => Isa::best());
 
 /// Proof that the CPU has an instruction set.
 #[derive(Clone, Copy)]
@@ -115,7 +79,7 @@ macro_rules! dispatch {
         }
     };
     (@enter $simd:ident, $body:expr) => {
-        $crate::simd::Simd::enter($simd, #[inline(always)] || $body)
+        $crate::simd::Features::enter($simd, #[inline(always)] || $body)
     };
 }
 pub(crate) use dispatch;

@@ -3,13 +3,11 @@
 //! For each layer and head a page holds its keys as `[panel of 16 positions][dimension][16]`, so that a lane owns
 //! a position, and then its values as `[panel of 16 dimensions][position][16]`, so that a lane owns a dimension.
 
-use std::fmt;
-use std::str::FromStr;
-
 use super::Run;
 use crate::cpu::Cpu;
-use crate::isa::{UnknownName, by_name, dispatch};
+use crate::isa::dispatch;
 use crate::memory::{Arena, Buffer, Disjoint, product};
+use crate::names::names;
 use crate::rows::{Rows, vectors};
 use crate::simd::{LANES, Simd};
 use crate::tile::Element;
@@ -28,22 +26,7 @@ pub enum KvType {
     F32,
 }
 
-impl fmt::Display for KvType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::F16 => "f16",
-            Self::F32 => "f32",
-        })
-    }
-}
-
-impl FromStr for KvType {
-    type Err = UnknownName;
-
-    fn from_str(name: &str) -> Result<Self, UnknownName> {
-        by_name(name, &[Self::F16, Self::F32])
-    }
-}
+names!(KvType { F16: "f16", F32: "f32" });
 
 /// What a page holds for each position.
 #[derive(Clone, Copy, Debug)]

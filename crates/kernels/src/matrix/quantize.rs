@@ -1,13 +1,10 @@
 //! Quantizing weights at load, to the same bytes as ggml's tools.
 
-use std::fmt;
-use std::str::FromStr;
-
 use half::f16;
 use pellucid_formats::Format;
 use pellucid_formats::scheme::BLOCK;
 
-use crate::isa::{UnknownName, by_name};
+use crate::names::names;
 
 /// A format that floating-point weights can be converted to as they are loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,22 +16,7 @@ pub enum Quantize {
     Q4_0,
 }
 
-impl fmt::Display for Quantize {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Q8_0 => "q8_0",
-            Self::Q4_0 => "q4_0",
-        })
-    }
-}
-
-impl FromStr for Quantize {
-    type Err = UnknownName;
-
-    fn from_str(name: &str) -> Result<Self, UnknownName> {
-        by_name(name, &[Self::Q8_0, Self::Q4_0])
-    }
-}
+names!(Quantize { Q8_0: "q8_0", Q4_0: "q4_0" });
 
 impl Quantize {
     /// The format that this produces.

@@ -3,19 +3,9 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{LANES, Lanes, Simd, intrinsics, registers};
+use super::{LANES, Lanes, Simd, features, intrinsics, registers};
 
-#[derive(Clone, Copy)]
-pub(crate) struct Avx2(());
-
-impl Avx2 {
-    pub fn detect() -> Option<Self> {
-        let present = is_x86_feature_detected!("avx2")
-            && is_x86_feature_detected!("fma")
-            && is_x86_feature_detected!("f16c");
-        present.then_some(Self(()))
-    }
-}
+features!(Avx2, is_x86_feature_detected, ["avx2", "fma", "f16c"]);
 
 type Floats = [__m256; 2];
 type Ints = [__m256i; 2];
@@ -32,16 +22,6 @@ impl Simd for Avx2 {
 
     const ACCUMULATORS: usize = 6;
     const CENTRES_BYTES: bool = true;
-
-    #[inline]
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx2,fma,f16c")]
-        fn with_features<R>(kernel: impl FnOnce() -> R) -> R {
-            kernel()
-        }
-        // SAFETY: `detect` found these features.
-        unsafe { with_features(kernel) }
-    }
 
     /// As many as sum in 16 bits without overflow: a step adds at most `2 * (2^bits - 1) * 127`.
     #[inline(always)]

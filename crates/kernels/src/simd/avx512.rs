@@ -3,20 +3,9 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{LANES, Lanes, Simd, intrinsics};
+use super::{LANES, Lanes, Simd, features, intrinsics};
 
-#[derive(Clone, Copy)]
-pub(crate) struct Avx512(());
-
-impl Avx512 {
-    pub fn detect() -> Option<Self> {
-        let present = is_x86_feature_detected!("avx512f")
-            && is_x86_feature_detected!("avx512bw")
-            && is_x86_feature_detected!("avx512vl")
-            && is_x86_feature_detected!("avx512vnni");
-        present.then_some(Self(()))
-    }
-}
+features!(Avx512, is_x86_feature_detected, ["avx512f", "avx512bw", "avx512vl", "avx512vnni"]);
 
 impl Simd for Avx512 {
     type Floats = __m512;
@@ -24,16 +13,6 @@ impl Simd for Avx512 {
 
     const ACCUMULATORS: usize = 24;
     const PREFETCH_BYTES: usize = 8192;
-
-    #[inline]
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vnni")]
-        fn with_features<R>(kernel: impl FnOnce() -> R) -> R {
-            kernel()
-        }
-        // SAFETY: `detect` found these features.
-        unsafe { with_features(kernel) }
-    }
 
     intrinsics! {
         fn splat(value: f32) -> __m512 { _mm512_set1_ps(value) }

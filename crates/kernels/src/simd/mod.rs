@@ -20,9 +20,17 @@ pub const LANES: usize = pellucid_formats::scheme::LANES;
 /// One vector in memory.
 pub(crate) type Lanes = [f32; LANES];
 
+/// The CPU features that an instruction set needs.
+pub(crate) trait Features: Copy + Send + Sync {
+    /// Runs `kernel` where the compiler may use them.
+    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
+}
+
 /// The operations that kernels are written in. Each gives the same bits in every implementation, and a
 /// value of the implementing type exists only if the CPU has its instructions.
-pub(crate) trait Simd: Copy + Send + Sync {
+pub(crate) trait Simd: Features {
     /// Sixteen `f32`.
     type Floats: Copy;
     /// Sixteen `i32`, or four bytes a lane.
@@ -36,9 +44,6 @@ pub(crate) trait Simd: Copy + Send + Sync {
 
     /// Whether this is the slow reference, for which no kernel is worth specialising.
     const IS_REFERENCE: bool = false;
-
-    /// Runs `kernel` where the compiler may use this instruction set.
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;
 
     fn splat(self, value: f32) -> Self::Floats;
     fn load(self, values: &Lanes) -> Self::Floats;
@@ -104,6 +109,33 @@ pub(crate) fn max_lane(lanes: Lanes) -> f32 {
     lanes.into_iter().fold(f32::NEG_INFINITY, |best, lane| if lane > best { lane } else { best })
 }
 
+/// Defines an instruction set from one list, so that the features which it enables are those that it detects.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! features {
+    ($name:ident, $is_detected:ident, [$($feature:tt),*]) => {
+        #[derive(Clone, Copy)]
+        pub(crate) struct $name(());
+
+        impl $name {
+            pub fn detect() -> Option<Self> {
+                ($(std::arch::$is_detected!($feature))&&*).then_some(Self(()))
+            }
+        }
+
+        impl super::Features for $name {
+            #[inline]
+            fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
+                $(#[target_feature(enable = $feature)])*
+                fn with_features<R>(kernel: impl FnOnce() -> R) -> R {
+                    kernel()
+                }
+                // SAFETY: `detect` found these features.
+                unsafe { with_features(kernel) }
+            }
+        }
+    };
+}
+
 /// Defines methods of [`Simd`] whose bodies use the instruction set's intrinsics.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! intrinsics {
@@ -126,4 +158,4 @@ macro_rules! registers {
     };
 }
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-use {intrinsics, registers};
+use {features, intrinsics, registers};

@@ -1,19 +1,12 @@
 //! NEON with the dot-product extension: a vector is four registers.
 
 use std::arch::aarch64::*;
-use std::arch::{asm, is_aarch64_feature_detected};
+use std::arch::asm;
 use std::mem::transmute;
 
-use super::{LANES, Lanes, Simd, intrinsics, registers};
+use super::{LANES, Lanes, Simd, features, intrinsics, registers};
 
-#[derive(Clone, Copy)]
-pub(crate) struct Neon(());
-
-impl Neon {
-    pub fn detect() -> Option<Self> {
-        is_aarch64_feature_detected!("dotprod").then_some(Self(()))
-    }
-}
+features!(Neon, is_aarch64_feature_detected, ["dotprod"]);
 
 type Floats = [float32x4_t; 4];
 type Ints = [int32x4_t; 4];
@@ -42,16 +35,6 @@ impl Simd for Neon {
 
     const ACCUMULATORS: usize = 6;
     const CENTRES_BYTES: bool = true;
-
-    #[inline]
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "dotprod")]
-        fn with_features<R>(kernel: impl FnOnce() -> R) -> R {
-            kernel()
-        }
-        // SAFETY: `detect` found this feature.
-        unsafe { with_features(kernel) }
-    }
 
     intrinsics! {
         fn splat(value: f32) -> Floats { [vdupq_n_f32(value); 4] }

@@ -4,12 +4,26 @@ use std::array::from_fn;
 
 use half::f16;
 
-use super::{LANES, Lanes, Simd};
+use super::{Features, LANES, Lanes, Simd};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Scalar;
 
 type Ints = [i32; LANES];
+
+impl Features for Scalar {}
+
+/// Defines operations by what they do to one lane of each vector.
+macro_rules! lanewise {
+    ($($name:ident($($vector:ident: $type:ty),* $(; $bits:ident)?) -> $result:ty = $lane:expr;)*) => {$(
+        fn $name(self, $($vector: $type,)* $($bits: u32)?) -> $result {
+            from_fn(|lane| {
+                $(let $vector = $vector[lane];)*
+                $lane
+            })
+        }
+    )*};
+}
 
 impl Simd for Scalar {
     type Floats = Lanes;
@@ -19,57 +33,38 @@ impl Simd for Scalar {
     const ACCUMULATORS: usize = 24;
     const IS_REFERENCE: bool = true;
 
-    fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        kernel()
+    lanewise! {
+        add(a: Lanes, b: Lanes) -> Lanes = a + b;
+        sub(a: Lanes, b: Lanes) -> Lanes = a - b;
+        mul(a: Lanes, b: Lanes) -> Lanes = a * b;
+        div(a: Lanes, b: Lanes) -> Lanes = a / b;
+        max(a: Lanes, b: Lanes) -> Lanes = if a > b { a } else { b };
+        zero_below(x: Lanes, bound: Lanes, value: Lanes) -> Lanes = if x < bound { 0.0 } else { value };
+        load(values: &Lanes) -> Lanes = values;
+        lanes(a: Lanes) -> Lanes = a;
+        to_f16(a: Lanes) -> [u16; LANES] = f16::from_f32_const(a).to_bits();
+
+        load_i8(bytes: &[u8; LANES]) -> Ints = bytes.cast_signed().into();
+        to_floats(a: Ints) -> Lanes = a as f32;
+        as_bits(a: Lanes) -> Ints = a.to_bits().cast_signed();
+        as_floats(a: Ints) -> Lanes = f32::from_bits(a.cast_unsigned());
+        and(a: Ints, b: Ints) -> Ints = a & b;
+        or(a: Ints, b: Ints) -> Ints = a | b;
+        shift_left(a: Ints; bits) -> Ints = a << bits;
+        shift_right(a: Ints; bits) -> Ints = (a.cast_unsigned() >> bits).cast_signed();
     }
 
     fn splat(self, value: f32) -> Lanes {
         [value; LANES]
     }
 
-    fn load(self, values: &Lanes) -> Lanes {
-        *values
-    }
-
-    fn lanes(self, a: Lanes) -> Lanes {
-        a
-    }
-
     fn load_f16(self, bytes: &[u8; 2 * LANES]) -> Lanes {
         from_fn(|i| f16::from_le_bytes([bytes[2 * i], bytes[2 * i + 1]]).to_f32_const())
-    }
-
-    fn to_f16(self, a: Lanes) -> [u16; LANES] {
-        a.map(|value| f16::from_f32_const(value).to_bits())
-    }
-
-    fn add(self, a: Lanes, b: Lanes) -> Lanes {
-        from_fn(|i| a[i] + b[i])
-    }
-
-    fn sub(self, a: Lanes, b: Lanes) -> Lanes {
-        from_fn(|i| a[i] - b[i])
-    }
-
-    fn mul(self, a: Lanes, b: Lanes) -> Lanes {
-        from_fn(|i| a[i] * b[i])
-    }
-
-    fn div(self, a: Lanes, b: Lanes) -> Lanes {
-        from_fn(|i| a[i] / b[i])
     }
 
     #[inline(never)]
     fn mul_add(self, a: Lanes, b: Lanes, c: Lanes) -> Lanes {
         from_fn(|i| a[i].mul_add(b[i], c[i]))
-    }
-
-    fn max(self, a: Lanes, b: Lanes) -> Lanes {
-        from_fn(|i| if a[i] > b[i] { a[i] } else { b[i] })
-    }
-
-    fn zero_below(self, x: Lanes, bound: Lanes, value: Lanes) -> Lanes {
-        from_fn(|i| if x[i] < bound[i] { 0.0 } else { value[i] })
     }
 
     fn splat_int(self, value: i32) -> Ints {
@@ -78,38 +73,6 @@ impl Simd for Scalar {
 
     fn load_ints(self, bytes: &[u8; 4 * LANES]) -> Ints {
         from_fn(|i| i32::from_le_bytes(bytes.as_chunks().0[i]))
-    }
-
-    fn load_i8(self, bytes: &[u8; LANES]) -> Ints {
-        bytes.map(|byte| i32::from(byte.cast_signed()))
-    }
-
-    fn to_floats(self, a: Ints) -> Lanes {
-        a.map(|value| value as f32)
-    }
-
-    fn as_bits(self, a: Lanes) -> Ints {
-        bytemuck::cast(a)
-    }
-
-    fn as_floats(self, a: Ints) -> Lanes {
-        bytemuck::cast(a)
-    }
-
-    fn and(self, a: Ints, b: Ints) -> Ints {
-        from_fn(|i| a[i] & b[i])
-    }
-
-    fn or(self, a: Ints, b: Ints) -> Ints {
-        from_fn(|i| a[i] | b[i])
-    }
-
-    fn shift_left(self, a: Ints, bits: u32) -> Ints {
-        a.map(|value| value << bits)
-    }
-
-    fn shift_right(self, a: Ints, bits: u32) -> Ints {
-        a.map(|value| (value.cast_unsigned() >> bits).cast_signed())
     }
 
     #[inline(never)]
