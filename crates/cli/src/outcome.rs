@@ -5,7 +5,7 @@ use std::fmt;
 use clap::error::{ContextKind, ContextValue};
 use pellucid_engine::ErrorKind;
 
-use crate::flags::as_flags;
+use crate::flags::as_flag;
 use crate::terminal::{self, ClosedPipe};
 
 /// What a command returns.
@@ -47,14 +47,11 @@ pub fn report(error: &anyhow::Error) -> Status {
     for cause in error.chain() {
         let engine = cause.downcast_ref::<pellucid_engine::Error>();
         let kind = engine.map(pellucid_engine::Error::kind);
-        let refused = matches!(kind, Some(ErrorKind::Invalid | ErrorKind::ContextLength));
-        if refused || kind == Some(ErrorKind::Model) || cause.is::<BadInput>() {
+        let refused = matches!(kind, Some(ErrorKind::Invalid | ErrorKind::ContextLength | ErrorKind::Model));
+        if refused || cause.is::<BadInput>() {
             status = Status::BadInput;
         }
-        causes.push(match engine {
-            Some(error) if refused => as_flags(&error.to_string(), error.param()),
-            _ => cause.to_string(),
-        });
+        causes.push(engine.map_or_else(|| cause.to_string(), |error| error.spelled(as_flag)));
     }
     terminal::error(causes.join(": "));
     status

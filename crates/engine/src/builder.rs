@@ -246,7 +246,7 @@ fn compile_bans(strings: Vec<String>) -> Result<Option<ServerBans>> {
     }
     let digest = Sha256::digest(serde_json::json!(strings).to_string()).into();
     let list = BanList::new(&BanSpec { strings, ..BanSpec::default() });
-    let list = Arc::new(list.map_err(|error| Error::invalid("ban", error.to_string()))?);
+    let list = Arc::new(list.map_err(|error| Error::invalid("ban", error))?);
     Ok(Some(ServerBans { list, digest }))
 }
 

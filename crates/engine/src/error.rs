@@ -2,8 +2,7 @@
 
 use std::any::Any;
 
-use pellucid_problem::Problem;
-pub(crate) use pellucid_problem::{counted, grouped};
+use pellucid_problem::{Problem, grouped};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -113,7 +112,12 @@ impl From<pellucid_text::Error> for Error {
     fn from(error: pellucid_text::Error) -> Self {
         match error {
             pellucid_text::Error::Checkpoint(error) => error.into(),
-            pellucid_text::Error::Render(message) => Self::invalid("messages", message),
+            pellucid_text::Error::Render(message) => {
+                let fields = ["chat_template_kwargs", "continue_final_message"]
+                    .into_iter()
+                    .filter(|it| message.contains(it));
+                Self::invalid("messages", fields.fold(Problem::new(&message), Problem::about))
+            }
             pellucid_text::Error::Stop(message) => Self::invalid("stop", message),
             pellucid_text::Error::FarTooLong { bytes, read, tokens, most } => {
                 let [bytes, read, tokens, most] = [bytes, read, tokens, most].map(grouped);

@@ -7,12 +7,11 @@ use std::fmt;
 use std::sync::{Arc, mpsc};
 
 use pellucid_constraint::{BanList, BanSpec, Guard};
-use pellucid_problem::Problem;
+use pellucid_problem::{Problem, grouped};
 use pellucid_sampler::Sampler;
 use pellucid_text::StopStrings;
 use sha2::{Digest, Sha256};
 
-use crate::error::grouped;
 use crate::generate::{self, Ballot, Budget, Healing, Outline, Recipe, warnings};
 use crate::hex::hex;
 use crate::request::Resolved;

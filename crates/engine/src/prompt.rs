@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use pellucid_problem::Problem;
+use pellucid_problem::{Problem, grouped};
 use pellucid_text::Chat;
 use serde_json::{Value, json};
 
-use crate::error::grouped;
 use crate::request::{ModelDefaults, Resolved};
 use crate::runtime::common_prefix;
 use crate::tokenizer::Template;

@@ -8,7 +8,7 @@ use pellucid_server::{Config, ServeError};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
-use crate::flags::{ModelFlags, StoreFlag, read_ban_file};
+use crate::flags::{ModelFlags, StoreFlag, as_flag, read_ban_file};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::warn;
 
@@ -82,7 +82,7 @@ pub fn run(args: Args) -> Outcome {
 
 fn spell(option: &str) -> String {
     let variable = if option == "api_key" { " or PELLUCID_API_KEY" } else { "" };
-    format!("--{}{variable}", option.replace('_', "-"))
+    as_flag(option) + variable
 }
 
 /// Text for a person at a terminal, and JSON lines for whatever collects logs.

@@ -18,7 +18,7 @@ pub use query::QueryFlags;
 pub use request::{Offer, RequestFlags, json_of_texts, read_ban_file};
 pub use store::{StoreFlag, recorder};
 pub use subject::{CorpusFlags, SubjectFlags};
-pub use wording::{as_flags, flag_name};
+pub use wording::{as_flag, fields_as_flags, flag_name};
 
 /// Parses a flag's value as a count, with a plainer refusal than the standard library's.
 pub fn count(text: &str) -> Result<usize, &'static str> {

@@ -10,7 +10,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use pellucid_engine::{Field, FieldGroup, FieldKind, Request};
 use serde_json::{Map, Value, json};
 
-use super::{as_flags, flag_name, read_input};
+use super::{fields_as_flags, flag_name, read_input};
 use crate::outcome::bad_input;
 
 /// The fields that a command has flags for.
@@ -117,7 +117,7 @@ fn offered<O: Offer>() -> impl Iterator<Item = &'static Field> {
 }
 
 fn flag(field: &'static Field) -> Arg {
-    let help = as_flags(field.help.trim().trim_end_matches('.'), None);
+    let help = fields_as_flags(field.help.trim().trim_end_matches('.'));
     let flag = Arg::new(field.name).long(flag_name(field.name)).help_heading(heading(field.group));
     let flag = if field.name == "max_tokens" { flag.alias("max-completion-tokens") } else { flag };
     let valued = |flag: Arg, name| flag.value_name(name).allow_hyphen_values(true).help(&help);

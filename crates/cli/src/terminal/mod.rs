@@ -20,7 +20,7 @@ pub use table::{Table, bar};
 pub use text::{Styled, quoted, quoted_bytes, styled};
 
 use self::style::{BAD, DIM, WARNING};
-use crate::flags::as_flags;
+use crate::flags::fields_as_flags;
 
 /// The reader has gone, as `head` does, which ends the program quietly.
 #[derive(Debug, thiserror::Error)]
@@ -123,7 +123,7 @@ pub fn warn_all<'a>(warnings: impl IntoIterator<Item = &'a pellucid_engine::Warn
         match warning.code {
             // It is about a key of the settings file.
             pellucid_engine::WarningCode::UnknownField => warn(&warning.message),
-            _ => warn(as_flags(&warning.message, None)),
+            _ => warn(fields_as_flags(&warning.message)),
         }
     }
 }

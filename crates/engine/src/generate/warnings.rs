@@ -1,8 +1,9 @@
 //! What is worth saying about a prompt, or about how a choice went.
 
+use pellucid_problem::{counted, grouped};
+
 use super::outline::Section;
 use super::writer::{Ending, Writer};
-use crate::error::{counted, grouped};
 use crate::{OnLoop, StopCause, Tokenizer, Warning, WarningCode};
 
 /// A gap in logits under which the runner-up was within 5% of the winner's probability.

@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use pellucid_model::{Forward, ForwardOutput, PAGE_TOKENS, Shape, Span};
+use pellucid_problem::{Problem, grouped};
 use regex::Regex;
 use serde_json::Map;
 use sha2::{Digest, Sha256};
 
-use crate::error::grouped;
 use crate::{Engine, Error, Input, Request, Result, engine_around, tokenizer_from_parts};
 
 const MAX_BYTES: usize = 16 << 20;
@@ -51,11 +51,9 @@ impl Corpus {
     /// If it has no words, or is larger than 16 MiB.
     pub fn new(text: &str) -> Result<Self> {
         if text.len() > MAX_BYTES {
-            let message = format!(
-                "corpus has {} bytes, but the limit is 16 MiB\n  use a part of it",
-                grouped(text.len())
-            );
-            return Err(Error::invalid("corpus", message));
+            let problem =
+                Problem::new(format!("`corpus` has {} bytes, but the limit is 16 MiB", grouped(text.len())));
+            return Err(Error::invalid("corpus", problem.remedy("use a part of it")));
         }
         let (mut ids, mut names, mut sequence) = (BTreeMap::new(), Vec::new(), Vec::new());
         for word in words(text) {
@@ -65,7 +63,10 @@ impl Corpus {
             }));
         }
         if names.is_empty() {
-            return Err(Error::invalid("corpus", "corpus has no words\n  give it a few sentences"));
+            return Err(Error::invalid(
+                "corpus",
+                Problem::new("`corpus` has no words").remedy("give it a few sentences"),
+            ));
         }
 
         let end = [names.len() as u32];
@@ -105,10 +106,8 @@ impl Corpus {
         let words: Vec<String> = words(text).collect();
         if let Some(last) = words.last().filter(|&last| !self.ids.contains_key(last)) {
             let last: String = last.trim().chars().take(60).collect();
-            let message = format!(
-                "the corpus never uses {last:?}, so nothing follows it\n  end the text with a word that it has"
-            );
-            return Err(Error::invalid("prompt", message));
+            let problem = Problem::new(format!("the corpus never uses {last:?}, so nothing follows it"));
+            return Err(Error::invalid("prompt", problem.remedy("end the text with a word that it has")));
         }
         let mut ids: Vec<u32> = words.iter().filter_map(|word| self.ids.get(word).copied()).collect();
         if ids.is_empty() {

@@ -1,9 +1,8 @@
 //! Words as people type them, and sums of them such as `king - man + woman`.
 
-use pellucid_problem::Problem;
+use pellucid_problem::{Problem, grouped};
 use serde::Serialize;
 
-use crate::error::grouped;
 use crate::tokenizer::check_ids;
 use crate::{Error, Result, Token, Tokenizer};
 

@@ -16,7 +16,7 @@ mod pca;
 mod query;
 
 use pellucid_model::{Tapped, Taps};
-use pellucid_problem::Problem;
+use pellucid_problem::{Problem, grouped};
 
 pub use attention::{Attention, AttentionQuery};
 pub use corpus::Corpus;
@@ -29,7 +29,6 @@ pub use neighbors::{Neighbor, NeighborQuery, Neighbors};
 pub use pca::Projection;
 pub use query::Query;
 
-use crate::error::grouped;
 use crate::request::{refusal, within};
 use crate::runtime::Observation;
 use crate::{Engine, Error, Result, Token};

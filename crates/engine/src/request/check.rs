@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use pellucid_problem::grouped;
+
 use super::json::refusal;
 use super::value::shown;
 use super::{ContextOverflow, Input, ModelDefaults, ResponseFormat, Role, Settings, ToolChoice};
-use crate::error::{Result, grouped};
+use crate::error::Result;
 
 const MAX_N: usize = 1024;
 const MAX_TRACE: usize = 1000;

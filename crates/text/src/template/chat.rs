@@ -195,7 +195,7 @@ fn variables(chat: &Chat, knows_developer: bool, absent: Option<Value>) -> Resul
     {
         if variables.insert(name.into(), value).is_some() {
             return Err(Error::Render(format!(
-                "chat_template_kwargs cannot set `{name}`, which the request decides"
+                "`chat_template_kwargs` cannot set `{name}`, which the request decides"
             )));
         }
     }
@@ -231,13 +231,13 @@ fn prepare(message: &Value, knows_developer: bool, absent: Option<&Value>) -> Ma
 
 fn final_content(messages: &[Value]) -> Result<&str> {
     let content = messages.last().and_then(|message| message["content"].as_str());
-    content.ok_or_else(|| Error::Render("continue_final_message needs a last message with content".into()))
+    content.ok_or_else(|| Error::Render("`continue_final_message` needs a last message with content".into()))
 }
 
 fn end_of_final_message(text: &str) -> Result<usize> {
     let Some(end) = text.rfind(END_MARK.trim_end()) else {
         let problem =
-            "the chat template leaves out the last message, so continue_final_message cannot continue it";
+            "the chat template leaves out the last message, so `continue_final_message` cannot continue it";
         return Err(Error::Render(problem.into()));
     };
     Ok(if text[end..].starts_with(END_MARK) { end } else { text[..end].trim_end().len() })
