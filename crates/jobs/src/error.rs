@@ -11,6 +11,11 @@ pub(crate) fn invalid(problem: impl Into<Problem>) -> Error {
     Error::new(ErrorKind::Invalid, problem)
 }
 
+/// The same, with the way out.
+pub(crate) fn refusal(text: impl Into<String>, remedy: &str) -> Error {
+    invalid(Problem::new(text).remedy(remedy))
+}
+
 /// A failure while running.
 pub(crate) fn failed(problem: impl Into<Problem>) -> Error {
     Error::new(ErrorKind::Failed, problem)

@@ -5,9 +5,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use pellucid_engine::Result;
-use pellucid_problem::Problem;
 
-use crate::error::{invalid, unwritable};
+use crate::error::{refusal, unwritable};
 
 /// Writes beside `path` and renames into place. A device or a pipe is written directly.
 ///
@@ -63,9 +62,9 @@ pub fn check_outputs<'a>(input: &Path, outputs: impl IntoIterator<Item = &'a Pat
     let mut taken = vec![resolved(input)];
     for output in outputs.into_iter().filter(|output| !is_stream(output)) {
         if taken.contains(&resolved(output)) {
-            return Err(invalid(
-                Problem::new(format!("{} is named twice, and would be overwritten", output.display()))
-                    .remedy("give another name"),
+            return Err(refusal(
+                format!("{} is named twice, and would be overwritten", output.display()),
+                "give another name",
             ));
         }
         taken.push(resolved(output));

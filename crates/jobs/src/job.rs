@@ -9,7 +9,7 @@ use pellucid_wire::{Call, Endpoint};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use crate::error::invalid;
+use crate::error::{invalid, refusal};
 
 /// Columns that mean something to a job, and nothing to the engine.
 const NOT_FIELDS: [&str; 4] = ["id", "customid", "expected", "model"];
@@ -44,9 +44,9 @@ impl Template {
         let mut names = Vec::from_iter(parsed.undeclared_variables(false));
         names.sort();
         if names.is_empty() {
-            return Err(invalid(
-                Problem::new("the template uses no column, so every row would get the same prompt")
-                    .remedy("name one as {{ message }}"),
+            return Err(refusal(
+                "the template uses no column, so every row would get the same prompt",
+                "name one as {{ message }}",
             ));
         }
         Ok(Self { jinja, names })
@@ -179,9 +179,9 @@ impl Job {
         let is_raw = request.field("raw") == Some(true.into()) || !tokenizer.has_chat_template();
         let input = match (&self.template, &self.system, request.input()) {
             (_, Some(_), _) if is_raw => {
-                return Err(invalid(
-                    Problem::new("a system prompt needs a chat template, and this prompt is plain text")
-                        .remedy("put it in the prompt"),
+                return Err(refusal(
+                    "a system prompt needs a chat template, and this prompt is plain text",
+                    "put it in the prompt",
                 ));
             }
             (Some(template), ..) if is_raw => Input::Tokens(template.fill(record, tokenizer)?),
@@ -213,7 +213,7 @@ fn read_request(record: &Record) -> Result<Request> {
         let only = <[Request; 1]>::try_from(requests);
         return only
             .map(|[request]| request)
-            .map_err(|_| invalid(Problem::new("`prompt` is a list").remedy("give one prompt a row")));
+            .map_err(|_| refusal("`prompt` is a list", "give one prompt a row"));
     }
     let mut fields = Map::new();
     for (column, value) in &record.fields {
@@ -230,9 +230,7 @@ fn read_request(record: &Record) -> Result<Request> {
             other => other.clone(),
         };
         if fields.insert(name.to_owned(), value).is_some() {
-            return Err(invalid(
-                Problem::new(format!("two columns both mean `{name}`")).remedy("remove one"),
-            ));
+            return Err(refusal(format!("two columns both mean `{name}`"), "remove one"));
         }
     }
     Request::from_json(fields.into())

@@ -74,7 +74,9 @@ impl Runner<'_> {
                 deliver(tag, answer)?;
             }
             if let Some(task) = window.has_room().then(|| tasks.next()).flatten() {
-                window.admit(task?)?;
+                let Task { tag, label, request } = task?;
+                let answer = window.start(label, request)?;
+                window.slots.push_back((tag, answer));
             } else if window.slots.is_empty() {
                 return Ok(());
             } else {
@@ -87,12 +89,6 @@ impl Runner<'_> {
 impl<T> Window<'_, T> {
     fn has_room(&self) -> bool {
         self.choices_in_flight < MAX_CHOICES_IN_FLIGHT && self.slots.len() < MAX_ROWS_AHEAD
-    }
-
-    fn admit(&mut self, Task { tag, label, request }: Task<T>) -> Result<()> {
-        let answer = self.start(label, request)?;
-        self.slots.push_back((tag, answer));
-        Ok(())
     }
 
     /// The answer, if there is one without waiting.

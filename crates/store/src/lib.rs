@@ -24,7 +24,7 @@ use serde_json::{Map, Value, json};
 
 pub use recorder::{Entry, Recorder, Stored, events};
 
-use self::schema::{Found, MIGRATIONS};
+use self::schema::MIGRATIONS;
 
 /// How long to wait for another process's write.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -109,7 +109,7 @@ impl Store {
     /// Also if it does not.
     pub fn open(path: &Path) -> Result<Self> {
         if !path.exists() {
-            return Err(invalid(format!("there is no store at {}", path.display())));
+            return Err(Problem::new(format!("there is no store at {}", path.display())).into());
         }
         Self::connect(path, OpenFlags::empty())
     }
@@ -124,29 +124,20 @@ impl Store {
         database.busy_timeout(BUSY_TIMEOUT).map_err(fault)?;
 
         let (name, known) = (path.display(), MIGRATIONS.len());
-        let refusal = match schema::identify(&database).map_err(fault)? {
-            Found::Foreign => Some(
-                Problem::new(format!("{name} is a database, but not a pellucid store"))
-                    .remedy("name another file"),
-            ),
-            Found::Version(version) if version > known => Some(
-                Problem::new(format!(
-                    "{name} is a store of format {version}, but this release reads up to {known}"
-                ))
-                .remedy("upgrade pellucid, or name another file"),
-            ),
-            Found::Version(version) if version < known => {
-                use_write_ahead_log(&database)
-                    .and_then(|()| schema::migrate(&mut database, MIGRATIONS))
-                    .map_err(fault)?;
-                None
-            }
-            Found::Version(_) => None,
-        };
-        if let Some(refusal) = refusal {
+        let refuse = |text: String, remedy| {
             // Closing would otherwise fold the log into the file.
             database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, had_log).map_err(fault)?;
-            return Err(invalid(refusal));
+            Err(refusal(text, remedy))
+        };
+        let Some(version) = schema::version(&database).map_err(fault)? else {
+            return refuse(format!("{name} is a database, but not a pellucid store"), "name another file");
+        };
+        if version > known {
+            let text = format!("{name} is a store of format {version}, but this release reads up to {known}");
+            return refuse(text, "upgrade pellucid, or name another file");
+        } else if version < known {
+            use_write_ahead_log(&database).map_err(fault)?;
+            schema::migrate(&mut database, MIGRATIONS).map_err(fault)?;
         }
         // A power cut can then lose the last few replies, which are made again, but cannot damage the file.
         database.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON").map_err(fault)?;
@@ -169,12 +160,12 @@ impl Store {
         let (id, store) = (excerpt(id, 40), self.path.display());
         match (runs.pop(), runs.is_empty()) {
             (Some(run), true) => Ok(run),
-            (Some(_), false) => Err(invalid(
-                Problem::new(format!("several runs start with \"{id}\"")).remedy("give more of the id"),
-            )),
-            (None, _) => Err(invalid(
-                Problem::new(format!("{store} has no run \"{id}\"")).remedy("list its runs to see their ids"),
-            )),
+            (Some(_), false) => {
+                Err(refusal(format!("several runs start with \"{id}\""), "give more of the id"))
+            }
+            (None, _) => {
+                Err(refusal(format!("{store} has no run \"{id}\""), "list its runs to see their ids"))
+            }
         }
     }
 
@@ -295,7 +286,7 @@ fn use_write_ahead_log(database: &Connection) -> rusqlite::Result<()> {
 /// If it is neither.
 pub fn parse_time(text: &str) -> Result<Timestamp> {
     let time = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse());
-    time.map_err(|_| invalid("write a day as 2026-03-31, or a time as 2026-03-31T18:00:00Z"))
+    time.map_err(|_| Problem::new("write a day as 2026-03-31, or a time as 2026-03-31T18:00:00Z").into())
 }
 
 /// To the second and of fixed width, so that text sorts as time does.
@@ -329,9 +320,9 @@ fn fault(path: &Path, action: &str, cause: &rusqlite::Error) -> Error {
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => failed(with(
             "the disk is full or failing; what was stored is safe, so free some space and run again",
         )),
-        Some(ErrorCode::NotADatabase) => invalid(with("it is not a pellucid store: name another file")),
+        Some(ErrorCode::NotADatabase) => with("it is not a pellucid store: name another file").into(),
         Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => {
-            invalid(with("it must be a file in a folder that you can write to"))
+            with("it must be a file in a folder that you can write to").into()
         }
         Some(ErrorCode::DatabaseCorrupt) => {
             failed(with("it is damaged: move it aside, and its replies will be made again"))
@@ -341,8 +332,8 @@ fn fault(path: &Path, action: &str, cause: &rusqlite::Error) -> Error {
     }
 }
 
-fn invalid(problem: impl Into<Problem>) -> Error {
-    Error::new(ErrorKind::Invalid, problem)
+fn refusal(text: impl Into<String>, remedy: &str) -> Error {
+    Problem::new(text).remedy(remedy).into()
 }
 
 fn failed(problem: impl Into<Problem>) -> Error {

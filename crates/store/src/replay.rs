@@ -7,7 +7,7 @@ use pellucid_problem::{Problem, excerpt};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Run, failed, invalid};
+use crate::{Run, failed};
 
 /// What generating a run again showed.
 #[derive(Clone, Debug, Serialize)]
@@ -57,21 +57,14 @@ impl Run {
     /// If it has fewer.
     pub fn choice(&self, index: usize) -> Result<&Choice> {
         let last = self.reply.choices.len().saturating_sub(1);
-        let missing =
-            || invalid(format!("run {} has no choice {index}: its choices are 0 to {last}", self.id));
-        self.reply.choices.get(index).ok_or_else(missing)
+        let missing = || format!("run {} has no choice {index}: its choices are 0 to {last}", self.id);
+        self.reply.choices.get(index).ok_or_else(|| Problem::new(missing()).into())
     }
 
     fn request_for(&self, engine: &Engine) -> Result<Request> {
         if self.server_bans() > 0 && engine.server_bans() == 0 {
-            return Err(invalid(
-                Problem::new(format!(
-                    "run {} was made under a server's bans, which a store never holds",
-                    self.id
-                ))
-                .remedy("give the server's `ban_file`")
-                .about("ban_file"),
-            ));
+            let text = format!("run {} was made under a server's bans, which a store never holds", self.id);
+            return Err(Problem::new(text).remedy("give the server's `ban_file`").about("ban_file").into());
         }
         Request::tokens(self.prompt_ids.clone()).with_json(self.reply.settings.clone().into())
     }
@@ -99,26 +92,23 @@ impl Run {
     /// be what ran.
     pub fn step(&self, engine: &Engine, choice: usize, index: usize, top: usize) -> Result<Step> {
         let (id, stored) = (&self.id, &self.choice(choice)?.token_ids);
+        let refuse = |why: &str| Err(Problem::new(format!("run {id} {why}")).into());
         if index >= stored.len() {
-            return Err(invalid(format!(
-                "run {id} has {} tokens, so there is no step {}",
-                stored.len(),
-                index + 1
-            )));
+            return refuse(&format!("has {} tokens, so there is no step {}", stored.len(), index + 1));
         }
         if self.server_bans() > 0 {
-            return Err(invalid(format!(
-                "run {id} was made under a server's bans, and a trace could show them"
-            )));
+            return refuse("was made under a server's bans, and a trace could show them");
         }
         if self.reply.fingerprint != engine.fingerprint() {
             let (before, after) = (&self.reply.fingerprint, engine.fingerprint());
-            return Err(invalid(
-                Problem::new(format!("run {id} has the fingerprint {before}, but this model's is {after}"))
-                    .remedy("give the one that made it as `model`")
-                    .about("model"),
-            ));
+            let text = format!("run {id} has the fingerprint {before}, but this model's is {after}");
+            return Err(Problem::new(text)
+                .remedy("give the one that made it as `model`")
+                .about("model")
+                .into());
         }
+        let differs =
+            |how, at: usize| failed(format!("run {id} does not come out the same: it {how} step {}", at + 1));
         let mut tokens = stored.iter().enumerate();
         for event in engine.stream(self.request_for(engine)?.trace(top))? {
             let Event::Delta(delta) = event? else { continue };
@@ -126,16 +116,13 @@ impl Run {
                 delta.steps.into_iter().filter(|_| delta.choice == choice).zip(&mut tokens)
             {
                 if step.token.id != token {
-                    return Err(failed(format!(
-                        "run {id} does not come out the same: it parts at step {}",
-                        at + 1
-                    )));
+                    return Err(differs("parts at", at));
                 } else if at == index {
                     return Ok(step);
                 }
             }
         }
-        Err(failed(format!("run {id} does not come out the same: it ends before step {}", index + 1)))
+        Err(differs("ends before", index))
     }
 
     /// What was different about how another run was made.

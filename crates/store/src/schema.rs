@@ -27,23 +27,16 @@ CREATE TABLE runs (
 ) STRICT;
 "];
 
-/// What a database turned out to be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Found {
-    Version(usize),
-    Foreign,
-}
-
-/// Only reads.
-pub(super) fn identify(database: &Connection) -> rusqlite::Result<Found> {
+/// The store's format, or none for any other database. It only reads.
+pub(super) fn version(database: &Connection) -> rusqlite::Result<Option<usize>> {
     // One statement, so that another process's migration falls wholly before or after it.
     let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                FROM pragma_application_id, pragma_user_version";
     let header: (i32, i32, i64) = database.query_row(sql, [], |row| row.try_into())?;
     Ok(match header {
-        (0, 0, 0) => Found::Version(0),
-        (APPLICATION_ID, version @ 1.., _) => Found::Version(version as usize),
-        _ => Found::Foreign,
+        (0, 0, 0) => Some(0),
+        (APPLICATION_ID, version @ 1.., _) => Some(version as usize),
+        _ => None,
     })
 }
 
@@ -51,7 +44,7 @@ pub(super) fn identify(database: &Connection) -> rusqlite::Result<Found> {
 pub(super) fn migrate(database: &mut Connection, migrations: &[&str]) -> rusqlite::Result<()> {
     let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Another process may have got here first.
-    if let Found::Version(version) = identify(&transaction)?
+    if let Some(version) = version(&transaction)?
         && version < migrations.len()
     {
         migrations[version..].iter().try_for_each(|migration| transaction.execute_batch(migration))?;
@@ -72,10 +65,10 @@ mod tests {
             ("CREATE TABLE t (a); INSERT INTO t VALUES (7)", "ALTER TABLE t ADD b DEFAULT 8");
         migrate(&mut database, &[first]).unwrap();
         migrate(&mut database, &[first, second, "not SQL"]).unwrap_err();
-        assert_eq!(identify(&database).unwrap(), Found::Version(1));
+        assert_eq!(version(&database).unwrap(), Some(1));
 
         migrate(&mut database, &[first, second]).unwrap();
-        assert_eq!(identify(&database).unwrap(), Found::Version(2));
+        assert_eq!(version(&database).unwrap(), Some(2));
         let row: (i64, i64) = database.query_row("SELECT a, b FROM t", [], |row| row.try_into()).unwrap();
         assert_eq!(row, (7, 8));
     }

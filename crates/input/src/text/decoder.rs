@@ -10,16 +10,11 @@ use super::{CHUNK_BYTES, Encoding, next_chunk};
 
 const NOT_UTF8: u8 = 0xFF;
 
-enum Conversion {
-    None,
-    Standard(encoding_rs::Decoder),
-    Utf32(fn([u8; 4]) -> u32),
-}
-
 /// The text of `source`, which keeps its BOM.
 pub(crate) struct Decoder<R> {
     source: R,
-    conversion: Conversion,
+    encoding: Encoding,
+    decoder: Option<encoding_rs::Decoder>,
     buffer: Vec<u8>,
     consumed: usize,
     after_cr: bool,
@@ -28,22 +23,28 @@ pub(crate) struct Decoder<R> {
 
 impl<R: Read> Decoder<R> {
     pub fn new(source: R, encoding: Encoding) -> Self {
-        let conversion = match encoding {
-            _ if encoding == Encoding::UTF_8 => Conversion::None,
-            Encoding::Standard(encoding) => Conversion::Standard(encoding.new_decoder_without_bom_handling()),
-            Encoding::Utf32Le => Conversion::Utf32(u32::from_le_bytes),
-            Encoding::Utf32Be => Conversion::Utf32(u32::from_be_bytes),
-        };
-        Self { source, conversion, buffer: Vec::new(), consumed: 0, after_cr: false, ended: false }
+        Self {
+            source,
+            encoding,
+            decoder: None,
+            buffer: Vec::new(),
+            consumed: 0,
+            after_cr: false,
+            ended: false,
+        }
     }
 
     fn refill(&mut self) -> io::Result<()> {
         let bytes = next_chunk(&mut self.source)?;
         self.ended = bytes.len() < CHUNK_BYTES;
-        let mut text = match &mut self.conversion {
-            Conversion::None => bytes,
-            Conversion::Standard(decoder) => decode(decoder, &bytes, self.ended),
-            Conversion::Utf32(unit) => decode_utf32(*unit, &bytes),
+        let mut text = match self.encoding {
+            encoding if encoding == Encoding::UTF_8 => bytes,
+            Encoding::Standard(encoding) => {
+                let decoder = self.decoder.get_or_insert_with(|| encoding.new_decoder_without_bom_handling());
+                decode(decoder, &bytes, self.ended)
+            }
+            Encoding::Utf32Le => decode_utf32(u32::from_le_bytes, &bytes),
+            Encoding::Utf32Be => decode_utf32(u32::from_be_bytes, &bytes),
         };
         if self.after_cr || text.contains(&b'\r') {
             text.retain_mut(|byte| {

@@ -13,15 +13,9 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 
 /// Runs `program` once on all the items, and reads a score for each: a number, a boolean or `{"score": ...}`.
 pub(super) fn scores(program: &str, items: impl ExactSizeIterator<Item = Value>) -> Result<Vec<f64>> {
-    run(program, items).map_err(|cause| {
-        let problem = Problem::new(format!("the scorer `{program}` {cause}"));
-        let is_misprint = cause.kind() == io::ErrorKind::InvalidData;
-        failed(if is_misprint { problem.remedy("print one number for each line") } else { problem })
-    })
-}
-
-fn misprint(what: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("printed {what}"))
+    let remedy = "it must print one number for each line that it reads, and exit with 0";
+    let problem = |cause| Problem::new(format!("the scorer `{program}` {cause}")).remedy(remedy);
+    run(program, items).map_err(|cause| failed(problem(cause)))
 }
 
 fn run(program: &str, items: impl ExactSizeIterator<Item = Value>) -> io::Result<Vec<f64>> {
@@ -43,7 +37,7 @@ fn run(program: &str, items: impl ExactSizeIterator<Item = Value>) -> io::Result
     match (child.wait()?, scores?) {
         (status, _) if !status.success() => Err(io::Error::other(format!("failed ({status})"))),
         (_, scores) if scores.len() < wanted => {
-            Err(misprint(format!("{} scores for {wanted} lines", scores.len())))
+            Err(io::Error::other(format!("printed {} scores for {wanted} lines", scores.len())))
         }
         (_, scores) => Ok(scores),
     }
@@ -59,10 +53,10 @@ fn read_scores(mut output: impl BufRead, wanted: usize) -> io::Result<Vec<f64>> 
         let value: Value = serde_json::from_str(&line).unwrap_or_default();
         let value = value.get("score").unwrap_or(&value);
         let Some(score) = value.as_f64().or_else(|| value.as_bool().map(f64::from)) else {
-            return Err(misprint(format!("{:?}, which is not a score", excerpt(&line, 60))));
+            return Err(io::Error::other(format!("printed {:?}, which is not a score", excerpt(&line, 60))));
         };
         if scores.len() == wanted {
-            return Err(misprint(format!("more than {wanted} scores for {wanted} lines")));
+            return Err(io::Error::other(format!("printed more than {wanted} scores for {wanted} lines")));
         }
         scores.push(score);
     }

@@ -3,10 +3,9 @@
 use std::str::FromStr;
 
 use pellucid_engine::{Error, Field, Request, Result};
-use pellucid_problem::Problem;
 use serde_json::{Map, Value, json};
 
-use crate::error::invalid;
+use crate::error::{invalid, refusal};
 use crate::job::value_of_text;
 
 const MAX_SETTINGS: usize = 1000;
@@ -27,12 +26,8 @@ impl FromStr for Axis {
         let (name, values) =
             text.split_once('=').ok_or_else(|| invalid("write it as temperature=0,0.7,1.2"))?;
         let name = name.trim().trim_start_matches('-').replace('-', "_");
-        let unknown = || {
-            invalid(
-                Problem::new(format!("\"{name}\" is not a request field"))
-                    .remedy("name one such as temperature or top_p"),
-            )
-        };
+        let unknown =
+            || refusal(format!("\"{name}\" is not a request field"), "name one such as temperature or top_p");
         let field = Field::named(&name).ok_or_else(unknown)?.name;
         let value = |text: &str| {
             let value = match serde_json::from_str(text) {
@@ -65,14 +60,12 @@ pub(super) fn settings(axes: &[Axis]) -> Result<Vec<Map<String, Value>>> {
     let mut settings = vec![Map::new()];
     for Axis { field, values } in axes {
         if settings[0].contains_key(*field) {
-            return Err(invalid(
-                Problem::new(format!("the grid has \"{field}\" twice")).remedy("give all its values at once"),
-            ));
+            return Err(refusal(format!("the grid has \"{field}\" twice"), "give all its values at once"));
         }
         if settings.len() * values.len() > MAX_SETTINGS {
-            return Err(invalid(
-                Problem::new(format!("the grid has more than the limit of {MAX_SETTINGS} combinations"))
-                    .remedy("try fewer values"),
+            return Err(refusal(
+                format!("the grid has more than the limit of {MAX_SETTINGS} combinations"),
+                "try fewer values",
             ));
         }
         let with = |setting: &Map<_, _>, value: &Value| {
