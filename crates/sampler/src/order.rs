@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::stages::{Renormalize, Role, Rule, STAGES};
+use crate::stages::{Role, Rule, STAGES};
 use crate::{CustomStage, Domain, Parameter, Settings, SettingsError, Vocabulary};
 
 pub(crate) static ORDER: Parameter = Parameter::new("sampler_order", Domain::Order)
@@ -65,7 +65,7 @@ fn builtin_names<'a>() -> impl Iterator<Item = &'a str> {
 pub(crate) struct Entry {
     /// `None` for a renormalization that the order implies, which the step record leaves out.
     pub name: Option<Arc<str>>,
-    pub rule: Arc<dyn Rule>,
+    pub rule: Rule,
 }
 
 /// The active stages, in the order that the settings ask for.
@@ -78,12 +78,18 @@ pub(crate) fn line_up(
     let order = settings.order(ORDER.name);
     let mut active: Vec<_> =
         STAGES.iter().filter_map(|stage| Some((stage.name, (stage.build)(settings, vocabulary)?))).collect();
-    active.extend(custom.iter().map(|stage| (stage.name(), Arc::new(stage.clone()) as Arc<dyn Rule>)));
+    active.extend(custom.iter().map(|stage| (stage.name(), stage.rule())));
     let names = order.names(custom);
     if matches!(order, Order::List(_)) {
         check_list(&names, custom, active.iter().map(|&(name, _)| name))?;
     }
-    active.push((RENORMALIZE, Arc::new(Renormalize)));
+    // Makes the candidates' probabilities sum to 1 again. Of the built-in stages only top-p can tell: the others
+    // look at ranks or ratios, or renormalize for themselves.
+    let renormalize: Rule = Arc::new(|candidates, _| {
+        candidates.mass = 1.0;
+        Ok(())
+    });
+    active.push((RENORMALIZE, Arc::clone(&renormalize)));
 
     let renormalize_each = matches!(order, Order::Transformers | Order::LlamaCpp);
     // The softmax is taken before the first filter: what was removed earlier does not count against top-p.
@@ -93,7 +99,7 @@ pub(crate) fn line_up(
     for (place, &name) in names.iter().enumerate() {
         let rule = active.iter().find(|&&(active, _)| active == name).map(|(_, rule)| rule.clone());
         if Some(place) == softmax_at || (renormalize_each && rule.is_some()) {
-            entries.push(Entry { name: None, rule: Arc::new(Renormalize) });
+            entries.push(Entry { name: None, rule: Arc::clone(&renormalize) });
         }
         entries.extend(rule.map(|rule| Entry { name: Some(name.into()), rule }));
     }

@@ -96,7 +96,7 @@ impl Sampler {
         let mut context = Context { history: position.history, key: position.key, tally, lead: None };
         for Entry { name, rule } in &self.entries {
             let mass = candidates.mass;
-            rule.apply(candidates, &mut context)?;
+            rule(candidates, &mut context)?;
             if candidates.max() == REMOVED {
                 return Ok(None);
             }

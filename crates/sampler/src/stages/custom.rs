@@ -62,9 +62,12 @@ impl CustomStage {
             None => Ok(()),
         }
     }
-}
 
-impl Rule for CustomStage {
+    pub(crate) fn rule(&self) -> Rule {
+        let stage = self.clone();
+        Arc::new(move |candidates, context| stage.apply(candidates, context))
+    }
+
     fn apply(&self, candidates: &mut Candidates, context: &mut Context) -> Result<(), SampleError> {
         // A stage may change logits and remove tokens at once, so its removals are weighed as it found them.
         let (mass, before) = (candidates.mass, candidates.probabilities().collect::<Vec<_>>());

@@ -1,5 +1,5 @@
-use super::{Builtin, Context, Role, Rule, rule_if};
-use crate::{Candidates, Domain, Parameter, SampleError, Vocabulary};
+use super::{Builtin, Context, Role, rule_if};
+use crate::{Candidates, Domain, Parameter, Vocabulary};
 
 const MAX_BREAKER_BYTES: usize = 40;
 
@@ -30,7 +30,9 @@ pub(super) const STAGE: Builtin = Builtin {
             breakers: settings.texts("dry_sequence_breakers").to_vec(),
             vocabulary: vocabulary.clone(),
         };
-        rule_if(dry.multiplier > 0.0 && dry.window != 0, dry)
+        rule_if(dry.multiplier > 0.0 && dry.window != 0, move |candidates, context| {
+            dry.apply(candidates, context)
+        })
     },
 };
 
@@ -69,10 +71,8 @@ impl Dry {
         }
         most
     }
-}
 
-impl Rule for Dry {
-    fn apply(&self, candidates: &mut Candidates, context: &mut Context) -> Result<(), SampleError> {
+    fn apply(&self, candidates: &mut Candidates, context: &mut Context) {
         let tokens = context.history.tokens();
         let tokens = &tokens[tokens.len().saturating_sub(self.window)..];
         let repeats = repeat_lengths(tokens);
@@ -91,7 +91,6 @@ impl Rule for Dry {
                 candidates.nudge(id, |logit| logit - penalty as f32);
             }
         });
-        Ok(())
     }
 }
 

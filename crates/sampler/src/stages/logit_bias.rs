@@ -1,5 +1,5 @@
-use super::{Builtin, Context, Role, Rule, rule_if};
-use crate::{Candidates, Domain, Parameter, SampleError};
+use super::{Builtin, Role, rule_if};
+use crate::{Candidates, Domain, Parameter};
 
 pub(super) const STAGE: Builtin = Builtin {
     name: "logit_bias",
@@ -9,22 +9,15 @@ pub(super) const STAGE: Builtin = Builtin {
     build: |settings, _| {
         let biases: Vec<_> =
             settings.biases("logit_bias").iter().map(|(&id, &bias)| (id, bias as f32)).collect();
-        rule_if(!biases.is_empty(), LogitBias { biases })
+        rule_if(!biases.is_empty(), move |candidates, _| logit_bias(candidates, &biases))
     },
 };
 
 /// Adds a number to the logits of some tokens.
 ///
 /// Even -100 only makes a token unlikely: it is still chosen when a constraint allows no other.
-struct LogitBias {
-    biases: Vec<(u32, f32)>,
-}
-
-impl Rule for LogitBias {
-    fn apply(&self, candidates: &mut Candidates, _: &mut Context) -> Result<(), SampleError> {
-        for &(id, bias) in &self.biases {
-            candidates.nudge(id, |logit| logit + bias);
-        }
-        Ok(())
+fn logit_bias(candidates: &mut Candidates, biases: &[(u32, f32)]) {
+    for &(id, bias) in biases {
+        candidates.nudge(id, |logit| logit + bias);
     }
 }

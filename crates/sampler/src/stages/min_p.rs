@@ -1,5 +1,5 @@
-use super::{Builtin, Context, ROUNDING, Role, Rule, rule_if};
-use crate::{Candidates, Parameter, SampleError};
+use super::{Builtin, ROUNDING, Role, rule_if};
+use crate::{Candidates, Parameter};
 
 pub(super) const STAGE: Builtin = Builtin {
     name: "min_p",
@@ -9,21 +9,14 @@ pub(super) const STAGE: Builtin = Builtin {
         .slider(0.0, 1.0, 0.01)],
     build: |settings, _| {
         let p = *settings.number("min_p");
-        rule_if(p > 0.0, MinP { log_p: libm::log(p) * (1.0 + ROUNDING) })
+        rule_if(p > 0.0, move |candidates, _| min_p(candidates, p))
     },
 };
 
 /// Keeps the tokens that are at least `p` times as likely as the likeliest.
 ///
 /// A ratio of probabilities is a difference of logits, so the rule is a floor under the highest logit.
-struct MinP {
-    log_p: f64,
-}
-
-impl Rule for MinP {
-    fn apply(&self, candidates: &mut Candidates, _: &mut Context) -> Result<(), SampleError> {
-        let floor = f64::from(candidates.max()) + self.log_p;
-        candidates.keep_at_least(floor as f32);
-        Ok(())
-    }
+fn min_p(candidates: &mut Candidates, p: f64) {
+    let floor = f64::from(candidates.max()) + libm::log(p) * (1.0 + ROUNDING);
+    candidates.keep_at_least(floor as f32);
 }

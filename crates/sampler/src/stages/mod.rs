@@ -5,7 +5,6 @@ mod dry;
 mod logit_bias;
 mod min_p;
 mod penalties;
-mod renormalize;
 mod tally;
 mod temperature;
 mod top_k;
@@ -17,7 +16,6 @@ mod xtc;
 use std::sync::Arc;
 
 pub use custom::{CustomStage, Stage, StageError};
-pub(crate) use renormalize::Renormalize;
 pub(crate) use tally::Tally;
 
 use crate::{Candidates, DrawKey, History, Lead, Parameter, SampleError, Settings, Vocabulary};
@@ -43,7 +41,7 @@ pub(crate) struct Builtin {
     pub role: Role,
     pub parameters: &'static [Parameter],
     /// `None` if the settings leave the stage off.
-    pub build: fn(&Settings, &Vocabulary) -> Option<Arc<dyn Rule>>,
+    pub build: fn(&Settings, &Vocabulary) -> Option<Rule>,
 }
 
 /// What a stage does to the candidates.
@@ -59,8 +57,15 @@ pub(crate) enum Role {
     CutsHead,
 }
 
-fn rule_if(active: bool, rule: impl Rule + 'static) -> Option<Arc<dyn Rule>> {
-    active.then(|| Arc::new(rule) as _)
+/// A rule that cannot fail, if it is active.
+fn rule_if(
+    active: bool,
+    apply: impl Fn(&mut Candidates, &mut Context) + Send + Sync + 'static,
+) -> Option<Rule> {
+    active.then_some(Arc::new(move |candidates, context| {
+        apply(candidates, context);
+        Ok(())
+    }))
 }
 
 /// How far rounding in the logits may move a probability, relatively. Comparisons allow for it, so that
@@ -68,9 +73,7 @@ fn rule_if(active: bool, rule: impl Rule + 'static) -> Option<Arc<dyn Rule>> {
 const ROUNDING: f64 = 5e-7;
 
 /// A [`Stage`] as the sampler runs it, with access to what only the built-in stages need.
-pub(crate) trait Rule: Send + Sync {
-    fn apply(&self, candidates: &mut Candidates, context: &mut Context) -> Result<(), SampleError>;
-}
+pub(crate) type Rule = Arc<dyn Fn(&mut Candidates, &mut Context) -> Result<(), SampleError> + Send + Sync>;
 
 pub(crate) struct Context<'a> {
     pub history: History<'a>,

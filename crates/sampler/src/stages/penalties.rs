@@ -1,5 +1,5 @@
-use super::{Builtin, Context, Role, Rule, rule_if};
-use crate::{Candidates, Parameter, SampleError};
+use super::{Builtin, Context, Role, rule_if};
+use crate::{Candidates, Parameter};
 
 pub(super) const STAGE: Builtin = Builtin {
     name: "penalties",
@@ -14,11 +14,11 @@ pub(super) const STAGE: Builtin = Builtin {
             .help("Subtracted from a token's logit for each time that the output has used it."),
     ],
     build: |settings, _| {
-        let [repetition, presence, frequency] =
-            ["repetition_penalty", "presence_penalty", "frequency_penalty"]
-                .map(|name| *settings.number(name) as f32);
-        let active = repetition != 1.0 || presence != 0.0 || frequency != 0.0;
-        rule_if(active, Penalties { repetition, presence, frequency })
+        let strengths = ["repetition_penalty", "presence_penalty", "frequency_penalty"]
+            .map(|name| *settings.number(name) as f32);
+        rule_if(strengths != [1.0, 0.0, 0.0], move |candidates, context| {
+            penalties(candidates, context, strengths)
+        })
     },
 };
 
@@ -26,27 +26,19 @@ pub(super) const STAGE: Builtin = Builtin {
 /// frequency and presence penalties.
 ///
 /// The first counts the prompt too; the other two count only the output.
-struct Penalties {
-    repetition: f32,
-    presence: f32,
-    frequency: f32,
-}
-
-impl Rule for Penalties {
-    fn apply(&self, candidates: &mut Candidates, context: &mut Context) -> Result<(), SampleError> {
-        let Self { repetition, presence, frequency } = *self;
-        let Context { history, tally, .. } = context;
-        tally.cover(candidates.vocabulary_size());
-        if repetition != 1.0 {
-            history.tokens().iter().for_each(|&id| tally.update(id, |_| 1));
-            tally.drain(|id, _| {
-                candidates.nudge(id, |x| if x < 0.0 { x * repetition } else { x / repetition })
-            });
-        }
-        if presence != 0.0 || frequency != 0.0 {
-            history.output().iter().for_each(|&id| tally.update(id, |count| count + 1));
-            tally.drain(|id, count| candidates.nudge(id, |x| x - count as f32 * frequency - presence));
-        }
-        Ok(())
+fn penalties(
+    candidates: &mut Candidates,
+    context: &mut Context,
+    [repetition, presence, frequency]: [f32; 3],
+) {
+    let Context { history, tally, .. } = context;
+    tally.cover(candidates.vocabulary_size());
+    if repetition != 1.0 {
+        history.tokens().iter().for_each(|&id| tally.update(id, |_| 1));
+        tally.drain(|id, _| candidates.nudge(id, |x| if x < 0.0 { x * repetition } else { x / repetition }));
+    }
+    if presence != 0.0 || frequency != 0.0 {
+        history.output().iter().for_each(|&id| tally.update(id, |count| count + 1));
+        tally.drain(|id, count| candidates.nudge(id, |x| x - count as f32 * frequency - presence));
     }
 }

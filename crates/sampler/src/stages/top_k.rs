@@ -1,5 +1,5 @@
-use super::{Builtin, Context, Role, Rule, rule_if};
-use crate::{Candidates, Domain, Parameter, SampleError};
+use super::{Builtin, Role, rule_if};
+use crate::{Candidates, Domain, Parameter};
 
 pub(super) const STAGE: Builtin = Builtin {
     name: "top_k",
@@ -9,20 +9,13 @@ pub(super) const STAGE: Builtin = Builtin {
         .slider(0.0, 100.0, 1.0)],
     build: |settings, _| {
         let k = *settings.integer("top_k");
-        rule_if(k > 0, TopK { k: k.try_into().unwrap_or(usize::MAX) })
+        rule_if(k > 0, move |candidates, _| top_k(candidates, k))
     },
 };
 
 /// Keeps the `k` likeliest tokens.
 ///
 /// It is exactly `k`: a tie at the edge goes to the lowest ids.
-struct TopK {
-    k: usize,
-}
-
-impl Rule for TopK {
-    fn apply(&self, candidates: &mut Candidates, _: &mut Context) -> Result<(), SampleError> {
-        candidates.keep_likeliest(self.k);
-        Ok(())
-    }
+fn top_k(candidates: &mut Candidates, k: i64) {
+    candidates.keep_likeliest(k.try_into().unwrap_or(usize::MAX));
 }

@@ -1,5 +1,5 @@
-use super::{Builtin, Context, ROUNDING, Role, Rule, rule_if};
-use crate::{Candidates, Parameter, Purpose, SampleError, select};
+use super::{Builtin, Context, ROUNDING, Role, rule_if};
+use crate::{Candidates, Parameter, Purpose, select};
 
 pub(super) const STAGE: Builtin = Builtin {
     name: "xtc",
@@ -14,28 +14,22 @@ pub(super) const STAGE: Builtin = Builtin {
         let (probability, threshold) =
             (*settings.number("xtc_probability"), *settings.number("xtc_threshold"));
         // No two tokens can both be above one half.
-        rule_if(probability > 0.0 && threshold <= 0.5, Xtc { probability, threshold })
+        rule_if(probability > 0.0 && threshold <= 0.5, move |candidates, context| {
+            xtc(candidates, context, probability, threshold)
+        })
     },
 };
 
 /// Excludes top choices: by chance, removes the tokens whose renormalized probability reaches a threshold.
 ///
 /// The least likely of them stays, so a position with one good token is left alone.
-struct Xtc {
-    probability: f64,
-    threshold: f64,
-}
-
-impl Rule for Xtc {
-    fn apply(&self, candidates: &mut Candidates, context: &mut Context) -> Result<(), SampleError> {
-        if context.key.uniform(Purpose::Xtc) >= self.probability {
-            return Ok(());
-        }
-        let floor = candidates.softmax().logit_at(self.threshold * (1.0 - ROUNDING)).max(f32::MIN);
-        let top_choices = select::count(candidates.logits(), |logit| logit >= floor);
-        if top_choices > 1 {
-            candidates.remove_likeliest(top_choices - 1);
-        }
-        Ok(())
+fn xtc(candidates: &mut Candidates, context: &Context, probability: f64, threshold: f64) {
+    if context.key.uniform(Purpose::Xtc) >= probability {
+        return;
+    }
+    let floor = candidates.softmax().logit_at(threshold * (1.0 - ROUNDING)).max(f32::MIN);
+    let top_choices = select::count(candidates.logits(), |logit| logit >= floor);
+    if top_choices > 1 {
+        candidates.remove_likeliest(top_choices - 1);
     }
 }
