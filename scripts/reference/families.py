@@ -78,6 +78,13 @@ QWEN = DECODER | {
     "use_sliding_window": False,
     "max_window_layers": 1,
 }
+GRANITE = LLAMA | {
+    "intermediate_size": 32,
+    "attention_multiplier": 0.3,
+    "embedding_multiplier": 3.0,
+    "residual_multiplier": 0.6,
+    "logits_scaling": 1.5,
+}
 UNTIED: Config = {"tie_word_embeddings": False}
 UNSCALED: Config = {"rope_scaling": None}
 
@@ -208,6 +215,33 @@ FAMILIES = {
             "layer_norm_epsilon": 1e-5,
         },
         [{"scale_attn_weights": False}],
+    ),
+    "granite": Family(
+        GRANITE | {"model_type": "granite"},
+        [
+            {"attention_multiplier": 0.25},
+            {"embedding_multiplier": 1.0},
+            {"residual_multiplier": 1.0},
+            {"logits_scaling": 1.0},
+        ],
+    ),
+    "granite4": Family(
+        GRANITE
+        | {
+            "model_type": "granitemoehybrid",
+            "layer_types": ["attention", "attention"],
+            "shared_intermediate_size": 32,
+            "num_local_experts": 0,
+            "num_experts_per_tok": 0,
+            "position_embedding_type": "rope",
+            "mamba_n_heads": 8,
+            "mamba_d_head": 16,
+            "mamba_n_groups": 1,
+            "mamba_d_state": 16,
+            "mamba_d_conv": 4,
+            "mamba_expand": 2,
+        },
+        [{"position_embedding_type": "nope"}],
     ),
 }
 

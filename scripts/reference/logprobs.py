@@ -1,5 +1,9 @@
-"""Records transformers' float32 logprobs and greedy replies for two real models."""
+"""Records transformers' float32 logprobs and greedy replies for real models.
 
+Usage: logprobs.py [NAME...]
+"""
+
+import sys
 from typing import Any
 
 import torch
@@ -7,6 +11,11 @@ from common import EXPECTED, PROSE, write_json
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 REPLY_TOKENS = 24
+MODELS = {
+    "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "gpt2": "openai-community/gpt2",
+    "granite-350m": "ibm-granite/granite-4.0-350m",
+}
 
 CHATS = [
     [{"role": "user", "content": "Why is the sky blue?"}],
@@ -83,5 +92,5 @@ def record(name: str, repository: str) -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    record("smollm2-135m", "HuggingFaceTB/SmolLM2-135M-Instruct")
-    record("gpt2", "openai-community/gpt2")
+    for name in sys.argv[1:] or MODELS:
+        record(name, MODELS[name])

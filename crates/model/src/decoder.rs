@@ -142,6 +142,7 @@ impl Decoder {
             block.body.mix(Context { cpu, cache: &mut self.cache, runs, scratch }, observer, update);
         });
         normalize_if_any(cpu, block.output_norm.as_ref(), update);
+        cpu.scale(update, self.config.residual_scale);
         cpu.add(residual, update);
     }
 
@@ -153,6 +154,7 @@ impl Decoder {
         cpu.normalize(&block.input_norm, residual, normed);
         block.body.apply(cpu, normed, scratch, update);
         normalize_if_any(cpu, block.output_norm.as_ref(), update);
+        cpu.scale(update, self.config.residual_scale);
         cpu.add(residual, update);
     }
 
@@ -161,6 +163,7 @@ impl Decoder {
         let Scratch { residual, normed, logits, .. } = &mut self.scratch;
         self.cpu.normalize(&self.weights.final_norm, residual, normed);
         self.cpu.project(normed, [(self.weights.head(), logits)]);
+        self.cpu.scale(logits, self.config.logit_scale);
         (0..logits.count()).for_each(|row| output.extend_from_slice(logits.row(row)));
     }
 

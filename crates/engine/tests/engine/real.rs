@@ -59,6 +59,13 @@ fn with_f32_kv_both_models_match_transformers_within_a_thousandth() {
 }
 
 #[test]
+#[ignore = "downloads 0.7 GB"]
+fn granite_matches_transformers_within_a_thousandth() {
+    let engine = Engine::builder("ibm-granite/granite-4.0-350m").kv(KvType::F32).load().unwrap();
+    assert!(compare(&engine, "expected/granite-350m.json").0 <= 0.001);
+}
+
+#[test]
 fn with_the_default_kv_both_models_stay_close_to_transformers() {
     for (engine, file) in [(&SMOL, "expected/smollm2-135m.json"), (&GPT2, "expected/gpt2.json")] {
         let (most, mean) = compare(engine, file);

@@ -64,6 +64,7 @@ pub(super) fn translate(metadata: &Metadata, checkpoint: &Checkpoint) -> Result<
     keys.insert("sliding_window".into(), Value::Null);
     keys.insert("norm_topk_prob".into(), true.into());
     copy(OPTIONAL, &mut keys);
+    copy(family.gguf_keys, &mut keys);
     if metadata.get::<bool>(&full("attention.causal"))? == Some(false) {
         return Err(ModelError::unsupported(
             "a model whose attention is not causal",
@@ -95,7 +96,7 @@ pub(super) fn translate(metadata: &Metadata, checkpoint: &Checkpoint) -> Result<
     keys.insert("vocab_size".into(), vocab.into());
     keys.insert("tie_word_embeddings".into(), checkpoint.tensor("output.weight").is_none().into());
     keys.insert("model_type".into(), family.model_type.into());
-    (family.complete_gguf)(&mut keys)?;
+    (family.complete_gguf)(&mut keys, checkpoint)?;
     if keys["sliding_window"] == 0 {
         keys["sliding_window"] = Value::Null;
     }

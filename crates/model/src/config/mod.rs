@@ -27,6 +27,9 @@ pub(crate) struct Config {
     pub activation: Activation,
     /// Multiplies a token's embedding.
     pub embedding_scale: f32,
+    /// Multiplies what a block adds to the residual stream.
+    pub residual_scale: f32,
+    pub logit_scale: f32,
     /// The rotary embeddings that layers choose from. With none, positions have a learned table.
     pub ropes: Vec<Rope>,
     pub layers: Vec<LayerConfig>,
@@ -170,6 +173,9 @@ impl Config {
         let mut words: Vec<_> =
             self.attention().take(1).flat_map(|first| [first.heads, first.kv_heads]).collect();
         words.extend([gelu, bits(self.norm_epsilon), bits(self.embedding_scale)]);
+        if [self.residual_scale, self.logit_scale] != [1.0; 2] {
+            words.extend([bits(self.residual_scale), bits(self.logit_scale)]);
+        }
         for layer in &self.layers {
             let MixerConfig::Attention(attention) = layer.mixer;
             words.extend([attention.window.unwrap_or(0), bits(attention.scale)]);

@@ -1,5 +1,6 @@
 //! Gemma 3's text model: norms on both sides of each block, and local layers between the global ones.
 
+use pellucid_checkpoint::Checkpoint;
 use serde_json::{Map, Value};
 
 use super::llama::{DEFAULTS, Defaults, like_llama};
@@ -70,7 +71,7 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
 }
 
 /// The attention scalar is the width of a head, except in the 27B model, which is known by its depth.
-pub(super) fn complete_gguf(keys: &mut Map<String, Value>) -> Result<()> {
+pub(super) fn complete_gguf(keys: &mut Map<String, Value>, _: &Checkpoint) -> Result<()> {
     // Some converters leave the rotary settings to their own runtime, and the sizes differ in them.
     if !keys.contains_key("rope_theta") {
         let remedy = "use a file written by llama.cpp's converter";

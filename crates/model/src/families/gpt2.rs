@@ -42,6 +42,8 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
         norm_epsilon: keys.positive("layer_norm_epsilon")?.unwrap_or(1e-5) as f32,
         activation: activation(keys.text("activation_function")?.unwrap_or("gelu_new"))?,
         embedding_scale: 1.0,
+        residual_scale: 1.0,
+        logit_scale: 1.0,
         ropes: Vec::new(),
         layers: (1..=Config::layer_count(keys, "n_layer")?).map(layer).collect(),
         parts: Parts {

@@ -74,6 +74,8 @@ pub(super) fn like_llama(keys: Keys<'_>, defaults: Defaults) -> Result<Config> {
         norm_epsilon: keys.positive("rms_norm_eps")?.unwrap_or(defaults.norm_epsilon) as f32,
         activation: activation(keys.text("hidden_act")?.unwrap_or("silu"))?,
         embedding_scale: 1.0,
+        residual_scale: 1.0,
+        logit_scale: 1.0,
         ropes: vec![rope],
         layers: vec![layer; Config::layer_count(keys, "num_hidden_layers")?],
         parts: Parts {

@@ -2,12 +2,14 @@
 
 mod gemma3;
 mod gpt2;
+mod granite;
 mod llama;
 mod mistral;
 mod phi3;
 mod qwen;
 mod smollm3;
 
+use pellucid_checkpoint::Checkpoint;
 use pellucid_kernels::Activation;
 use serde_json::{Map, Value};
 
@@ -20,8 +22,10 @@ pub(crate) struct Family {
     /// Its name in GGUF, if it has one of its own.
     gguf: Option<&'static str>,
     describe: fn(Keys<'_>) -> Result<Config>,
+    /// GGUF's keys that only this family has, each with transformers' key for it.
+    pub gguf_keys: &'static [(&'static str, &'static str)],
     /// Fills in what GGUF does not record, and llama.cpp takes for granted.
-    pub complete_gguf: fn(&mut Map<String, Value>) -> Result<()>,
+    pub complete_gguf: fn(&mut Map<String, Value>, &Checkpoint) -> Result<()>,
 }
 
 impl Family {
@@ -30,7 +34,7 @@ impl Family {
         gguf: Option<&'static str>,
         describe: fn(Keys<'_>) -> Result<Config>,
     ) -> Self {
-        Self { model_type, gguf, describe, complete_gguf: |_| Ok(()) }
+        Self { model_type, gguf, describe, gguf_keys: &[], complete_gguf: |_, _| Ok(()) }
     }
 }
 
@@ -48,6 +52,8 @@ const FAMILIES: &[Family] = &[
     Family { complete_gguf: phi3::complete_gguf, ..Family::new("phi3", Some("phi3"), phi3::describe) },
     Family::new("smollm3", Some("smollm3"), smollm3::describe),
     Family::new("gpt2", Some("gpt2"), gpt2::describe),
+    granite::GRANITE,
+    granite::GRANITE_4,
 ];
 
 pub(crate) fn describe(keys: Keys<'_>) -> Result<Config> {
@@ -79,6 +85,13 @@ fn activation(name: &str) -> Result<Activation> {
             "these are: silu, and GELU by tanh",
         )),
     }
+}
+
+/// GGUF may give a size for each layer. This returns them, if so, and leaves the largest under `key`.
+fn take_per_layer(keys: &mut Map<String, Value>, key: &str) -> Option<Vec<u64>> {
+    let sizes: Vec<_> = keys.get(key)?.as_array()?.iter().map(Value::as_u64).collect::<Option<_>>()?;
+    keys[key] = sizes.iter().max().copied().into();
+    Some(sizes)
 }
 
 fn inverse_root(value: f64) -> f32 {

@@ -1,5 +1,6 @@
 //! Phi-3 (4K): Llama with a sliding window, stored with fused matrices.
 
+use pellucid_checkpoint::Checkpoint;
 use serde_json::{Map, Value};
 
 use super::apply_window;
@@ -23,7 +24,7 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
 }
 
 /// The first GGUF files of the 4K models record no window, and go wrong beyond it without one.
-pub(super) fn complete_gguf(keys: &mut Map<String, Value>) -> Result<()> {
+pub(super) fn complete_gguf(keys: &mut Map<String, Value>, _: &Checkpoint) -> Result<()> {
     let is_mini_or_medium = keys["num_hidden_layers"] == 32 || keys["num_hidden_layers"] == 40;
     if is_mini_or_medium && keys["max_position_embeddings"] == 4096 && keys["sliding_window"].is_null() {
         keys["sliding_window"] = 2047.into();

@@ -40,6 +40,7 @@ fn a_bad_configuration_is_refused_with_its_cause() {
         ("llama3", "attention_bias", json!(true), "q_proj.bias\" is missing"),
         ("llama3", "tie_word_embeddings", json!(false), "\"lm_head.weight\" is missing"),
         ("qwen3", "model_type", json!("llama"), "k_norm.weight\" has no place"),
+        ("granite4", "layer_types", json!(["mamba", "attention"]), "with Mamba layers"),
         ("qwen3-moe", "num_experts_per_tok", json!(7), "goes to 7 experts, but there are 6"),
     ];
     for (family, key, value, cause) in cases {

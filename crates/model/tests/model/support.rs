@@ -9,7 +9,7 @@ use safetensors::SafeTensors;
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub const FAMILIES: [&str; 12] = [
+pub const FAMILIES: [&str; 14] = [
     "llama2",
     "llama3",
     "linear",
@@ -22,6 +22,8 @@ pub const FAMILIES: [&str; 12] = [
     "phi3",
     "smollm3",
     "gpt2",
+    "granite",
+    "granite4",
 ];
 
 pub fn fixture(path: &str) -> PathBuf {
