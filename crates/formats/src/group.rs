@@ -2,9 +2,7 @@
 
 use half::f16;
 
-use crate::scheme::{BLOCK, MOST_BLOCKS, STEPS, Scheme};
-
-const NIBBLES: u32 = 0x0f0f_0f0f;
+use crate::scheme::{BLOCK, Field, MOST_BLOCKS, STEPS, Scale, Scheme};
 
 /// The terms of a [`Scheme`]'s formula, unpacked.
 #[derive(Default)]
@@ -13,33 +11,35 @@ pub struct Group {
     pub(crate) min: [u8; 2],
     pub(crate) factors: [[i8; 2]; MOST_BLOCKS],
     pub(crate) codes: [[u8; BLOCK]; MOST_BLOCKS],
+    /// The low byte of each step's index, if there is a grid.
+    pub(crate) indices: [[u8; STEPS]; MOST_BLOCKS],
 }
 
 impl Group {
     /// Writes this as a row of a slab's group.
     #[inline(always)]
     pub fn pack(&self, scheme: Scheme, row: usize, packed: &mut [u8]) {
-        packed[scheme.scale_at(row)..][..2].copy_from_slice(&self.scale);
-        if scheme.has_min() {
+        packed[scheme.scale_at(row)..][..scheme.scale_bytes()]
+            .copy_from_slice(&self.scale[..scheme.scale_bytes()]);
+        if scheme.has_min {
             packed[scheme.min_at(row)..][..2].copy_from_slice(&self.min);
         }
         for block in 0..scheme.blocks {
-            if scheme.has_factors() {
-                for factor in 0..2 {
-                    packed[scheme.factor_at(block, factor, row)] =
-                        self.factors[block][factor].cast_unsigned();
-                }
+            for factor in 0..scheme.factors() {
+                packed[scheme.factor_at(block, factor, row)] = self.factors[block][factor].cast_unsigned();
             }
             let mut planes = [0; STEPS];
             for step in 0..STEPS {
                 let codes = u32::from_le_bytes(bytes_at(&self.codes[block], 4 * step));
-                if scheme.bits == 8 {
-                    planes[step] = codes;
-                } else {
-                    let (plane, bit) = scheme.high_bits_at(step);
-                    planes[step / 2] |= (codes & NIBBLES) << (4 * (step % 2));
-                    planes[plane] |= (codes >> 4 & scheme.high_bits_mask()) << bit;
+                let (low, high) = scheme.fields(step);
+                planes[low.plane] |= (codes & low.mask) << low.shift;
+                if let Some(high) = high {
+                    planes[high.plane] |= (codes & high.mask) >> high.place << high.shift;
                 }
+            }
+            if scheme.grid.is_some() {
+                [planes[0], planes[1]] =
+                    [0, 4].map(|at| u32::from_le_bytes(bytes_at(&self.indices[block], at)));
             }
             for plane in 0..scheme.bits {
                 packed[scheme.plane_at(block, plane, row)..][..4]
@@ -51,31 +51,51 @@ impl Group {
     /// Writes the weights that a row of a slab's group stands for.
     pub fn decode(scheme: Scheme, row: usize, packed: &[u8], weights: &mut [f32]) {
         let half_at = |at| f16::from_le_bytes(bytes_at(packed, at)).to_f32();
+        let scale = match scheme.scale {
+            Scale::Half(multiplier) => half_at(scheme.scale_at(row)) * multiplier,
+            Scale::Exponent => {
+                f32::from_bits((u32::from(packed[scheme.scale_at(row)]) << 23).max(1 << 22)) * 0.5
+            }
+        };
+        let min = if scheme.has_min { half_at(scheme.min_at(row)) } else { 0.0 };
         for (block, weights) in weights.chunks_exact_mut(BLOCK).enumerate() {
-            let plane = |plane| u32::from_le_bytes(bytes_at(packed, scheme.plane_at(block, plane, row)));
-            let factor = |factor| match scheme.has_factors() {
-                true => f32::from(packed[scheme.factor_at(block, factor, row)].cast_signed()),
-                false => 1.0,
-            };
+            let factor = |factor| packed[scheme.factor_at(block, factor, row)];
+            let signed = |index| f32::from(factor(index).cast_signed());
             for (step, weights) in weights.chunks_exact_mut(4).enumerate() {
-                let codes = if scheme.bits == 8 {
-                    plane(step)
-                } else {
-                    let (high_plane, bit) = scheme.high_bits_at(step);
-                    let high =
-                        if scheme.bits > 4 { plane(high_plane) >> bit & scheme.high_bits_mask() } else { 0 };
-                    (plane(step / 2) >> (4 * (step % 2)) & NIBBLES) | high << 4
+                let part = step * scheme.parts / STEPS;
+                let (scale, min) = match (scheme.factors(), scheme.has_min, scheme.parts) {
+                    (0, ..) => (scale, min),
+                    (_, true, 1) => (scale * signed(0), min * signed(1)),
+                    (_, true, _) => {
+                        (scale * f32::from(factor(part) & 15), min * f32::from(factor(part) >> 4))
+                    }
+                    (_, false, _) => (scale * signed(part), min),
                 };
-                let scale = half_at(scheme.scale_at(row)) * factor(step * scheme.parts() / STEPS);
-                for (weight, code) in weights.iter_mut().zip(codes.to_le_bytes()) {
-                    *weight = match scheme.has_min() {
-                        true => scale * f32::from(code) + half_at(scheme.min_at(row)) * factor(1),
-                        false => scale * (f32::from(code) - (1 << (scheme.bits - 1)) as f32),
+                for (weight, code) in weights.iter_mut().zip(codes(scheme, row, packed, block, step)) {
+                    *weight = match scheme.has_min {
+                        true => scale * f32::from(code) + min,
+                        false => scale * (f32::from(code) - (1 << (scheme.code_bits - 1)) as f32),
                     };
                 }
             }
         }
     }
+}
+
+/// A step's codes, after any lookup.
+#[inline(always)]
+fn codes(scheme: Scheme, row: usize, packed: &[u8], block: usize, step: usize) -> [u8; 4] {
+    let plane = |plane| bytes_at(packed, scheme.plane_at(block, plane, row));
+    let read =
+        |field: Field| u32::from_le_bytes(plane(field.plane)) >> field.shift << field.place & field.mask;
+    let (low, high) = scheme.fields(step);
+    let low = scheme.grid.map_or(read(low), |grid| {
+        let ninth_bit = packed[scheme.factor_at(block, 1, row)] >> step & 1;
+        u32::from_le_bytes(grid[usize::from(plane(step / 4)[step % 4]) | usize::from(ninth_bit) << 8])
+    });
+    (low | high.map_or(0, read))
+        .to_le_bytes()
+        .map(|code| scheme.table.map_or(code, |table| table[usize::from(code)]))
 }
 
 #[inline(always)]

@@ -1,17 +1,17 @@
 //! One packed layout for all quantized formats.
 //!
 //! Every format comes down to unsigned codes in blocks of 32, with `weight = scale · (code - zero) + min`.
-//! A *group* of blocks shares an `f16` scale and min, and in the K formats each block refines those by two
-//! small integer factors. A slab interleaves 32 rows, as two panels:
+//! A *group* of blocks shares a scale and a min. Where it has several blocks, each refines those by small
+//! integer factors, for the whole block or for each of its two *parts*. A slab interleaves 32 rows, as two panels:
 //!
 //! ```text
-//! group:  scales (f16 × 32)  [mins (f16 × 32)]  block ...
-//! block:  [factors (i8 × 32) × 2]  planes of panel 0  planes of panel 1
+//! group:  scales × 32  [mins × 32]  block ...
+//! block:  [factors (i8 × 32) ...]  planes of panel 0  planes of panel 1
 //! ```
 //!
 //! A plane is one vector: four bytes for each of 16 rows. A *step* is four consecutive columns, a byte
-//! each. Codes of 8 bits take a plane a step. Narrower ones put the low nibbles of steps `2i` and `2i + 1`
-//! in plane `i`, and their higher bits, lowest step first, in the planes that follow.
+//! each. A code's low field (8, 4 or 2 bits) lies in the first planes, lowest step first, and any higher bits
+//! lie likewise in the planes that follow.
 
 #![expect(missing_docs, reason = "the terms are defined above")]
 
@@ -26,69 +26,104 @@ pub const MOST_BLOCKS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Scheme {
-    /// The width of a code, and the number of planes in a block.
+    /// The width of a stored code, and the number of planes in a block.
     pub bits: usize,
-    /// The blocks in a group. Where there are several, they have factors.
+    /// The blocks in a group.
     pub blocks: usize,
-    pub offset: Offset,
+    /// The parts of a block that have factors of their own.
+    pub parts: usize,
+    /// With a min, `zero` is 0; without, half the range of the codes. A part then has a factor for the scale
+    /// and one for the min, which in a block of two parts are the nibbles of a byte.
+    pub has_min: bool,
+    pub scale: Scale,
+    /// The code that each stored one stands for, where the levels are not evenly spaced.
+    pub table: Option<[u8; 16]>,
+    /// The width of a code once it has been looked up.
+    pub code_bits: usize,
+    /// Where a step stores one index into this, for its four codes' low three bits. The first two planes
+    /// then hold a byte of each step's index, a further factor their ninth bits, and the last plane each
+    /// code's top bit.
+    pub grid: Option<&'static Grid>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Offset {
-    /// `zero` is half the range of the codes. A block's factors scale its two halves.
-    Centred,
-    /// There is a `min`. A block's factors multiply the scale and the min.
-    Min,
+pub type Grid = [[u8; 4]; 512];
+
+/// How a group's scale is stored.
+#[derive(Clone, Copy)]
+pub enum Scale {
+    /// An `f16`, to be multiplied by a power of two.
+    Half(f32),
+    /// A byte `e`, for `2^(e - 128)`. At 255, which MXFP4 reserves, the scale is infinite.
+    Exponent,
+}
+
+impl Scheme {
+    pub(crate) const fn centred(bits: usize) -> Self {
+        let scale = Scale::Half(1.0);
+        Self { bits, blocks: 1, parts: 1, has_min: false, scale, table: None, code_bits: bits, grid: None }
+    }
+
+    pub(crate) const fn with_min(bits: usize) -> Self {
+        Self { has_min: true, ..Self::centred(bits) }
+    }
+
+    /// Stored code `i` stands for `levels[i]`.
+    pub(crate) const fn levels(levels: &[i8]) -> Self {
+        let (mut code_bits, mut table, mut index) = (1, [0; 16], 0);
+        while index < levels.len() {
+            while levels[index].unsigned_abs() >> (code_bits - 1) != 0 {
+                code_bits += 1;
+            }
+            index += 1;
+        }
+        while index > 0 {
+            index -= 1;
+            table[index] = (1u8 << (code_bits - 1)).wrapping_add_signed(levels[index]);
+        }
+        Self { table: Some(table), code_bits, ..Self::centred(levels.len().ilog2() as usize) }
+    }
+
+    /// Eight blocks to a group, each of so many parts.
+    pub(crate) const fn grouped(self, parts: usize) -> Self {
+        Self { blocks: MOST_BLOCKS, parts, ..self }
+    }
+
+    pub(crate) const fn scaled(self, scale: Scale) -> Self {
+        Self { scale, ..self }
+    }
 }
 
 /// Offsets are in bytes from the start of a group.
 impl Scheme {
-    pub(crate) const fn centred(bits: usize) -> Self {
-        Self { bits, blocks: 1, offset: Offset::Centred }
-    }
-
-    pub(crate) const fn with_min(bits: usize) -> Self {
-        Self { bits, blocks: 1, offset: Offset::Min }
-    }
-
-    pub(crate) const fn grouped(self) -> Self {
-        Self { blocks: MOST_BLOCKS, ..self }
+    /// The bytes of factors that a row has in each block.
+    #[inline(always)]
+    pub const fn factors(self) -> usize {
+        match self.blocks {
+            1 => 0,
+            _ if self.has_min => 2,
+            _ => self.parts + self.grid.is_some() as usize,
+        }
     }
 
     #[inline(always)]
-    pub const fn has_min(self) -> bool {
-        matches!(self.offset, Offset::Min)
-    }
-
-    #[inline(always)]
-    pub const fn has_factors(self) -> bool {
-        self.blocks > 1
-    }
-
-    /// The parts of a block that have scales of their own.
-    #[inline(always)]
-    pub const fn parts(self) -> usize {
-        if self.has_factors() && !self.has_min() { 2 } else { 1 }
+    pub const fn scale_bytes(self) -> usize {
+        if matches!(self.scale, Scale::Exponent) { 1 } else { 2 }
     }
 
     #[inline(always)]
     pub const fn scale_at(self, row: usize) -> usize {
-        2 * row
+        self.scale_bytes() * row
     }
 
     #[inline(always)]
     pub const fn min_at(self, row: usize) -> usize {
-        2 * (SLAB_ROWS + row)
-    }
-
-    #[inline(always)]
-    pub const fn block_bytes(self) -> usize {
-        self.factor_bytes() + PANELS * self.bits * PLANE_BYTES
+        self.scale_at(SLAB_ROWS + row)
     }
 
     #[inline(always)]
     pub const fn block_at(self, block: usize) -> usize {
-        2 * SLAB_ROWS * (1 + self.has_min() as usize) + block * self.block_bytes()
+        let block_bytes = self.factors() * SLAB_ROWS + PANELS * self.bits * PLANE_BYTES;
+        self.scale_at(SLAB_ROWS) * (1 + self.has_min as usize) + block * block_bytes
     }
 
     #[inline(always)]
@@ -99,7 +134,7 @@ impl Scheme {
     #[inline(always)]
     pub const fn plane_at(self, block: usize, plane: usize, row: usize) -> usize {
         let planes_before = row / LANES * self.bits + plane;
-        self.block_at(block) + self.factor_bytes() + planes_before * PLANE_BYTES + 4 * (row % LANES)
+        self.factor_at(block, self.factors(), 0) + planes_before * PLANE_BYTES + 4 * (row % LANES)
     }
 
     #[inline(always)]
@@ -107,21 +142,34 @@ impl Scheme {
         self.block_at(self.blocks)
     }
 
-    /// For codes of 5 or 6 bits: the plane that holds a step's high bits, and the lowest of them in a byte.
+    /// Where a step's codes have their low bits, and their high ones if there are any.
     #[inline(always)]
-    pub const fn high_bits_at(self, step: usize) -> (usize, u32) {
-        let bit = step * (self.bits - 4);
-        (4 + bit / 8, (bit % 8) as u32)
+    pub const fn fields(self, step: usize) -> (Field, Option<Field>) {
+        let low_bits = 1 << self.bits.ilog2();
+        let low = Field::new(0, low_bits, step, 0);
+        if self.bits == low_bits {
+            return (low, None);
+        }
+        let place = if self.grid.is_some() { 3 } else { low_bits };
+        (low, Some(Field::new(low_bits, self.bits - low_bits, step, place)))
     }
+}
 
-    /// The high bits of four codes, when they lie at the bottom of their bytes.
-    #[inline(always)]
-    pub const fn high_bits_mask(self) -> u32 {
-        0x0101_0101 * ((1 << (self.bits - 4)) - 1)
-    }
+/// Some bits of each of a step's four codes.
+#[derive(Clone, Copy)]
+pub struct Field {
+    pub plane: usize,
+    /// Their lowest bit in a byte of the plane, and in a code.
+    pub shift: u32,
+    pub place: u32,
+    /// Their bits in the four codes.
+    pub mask: u32,
+}
 
+impl Field {
     #[inline(always)]
-    const fn factor_bytes(self) -> usize {
-        if self.has_factors() { 2 * SLAB_ROWS } else { 0 }
+    const fn new(first_plane: usize, bits: usize, step: usize, place: usize) -> Self {
+        let (plane, shift) = (first_plane + step * bits / 8, (step * bits % 8) as u32);
+        Self { plane, shift, place: place as u32, mask: (0x0101_0101 * ((1 << bits) - 1)) << place }
     }
 }

@@ -56,10 +56,22 @@ fn quantized_sizes_are_the_gguf_packages() {
         ("Q4_K", 12),
         ("Q5_K", 13),
         ("Q6_K", 14),
+        ("Q2_K", 10),
+        ("Q3_K", 11),
+        ("IQ2_XXS", 16),
+        ("IQ2_XS", 17),
+        ("IQ3_XXS", 18),
+        ("IQ1_S", 19),
+        ("IQ4_NL", 20),
+        ("IQ3_S", 21),
+        ("IQ2_S", 22),
+        ("IQ4_XS", 23),
+        ("IQ1_M", 29),
+        ("MXFP4", 39),
     ];
     for (name, id) in ids {
         let raw = blocks.tensor(&format!("{name}.raw")).unwrap().data();
-        let checkpoint = open(&GgufWriter::default().tensor("t", &[512, 19], id, raw).bytes()).unwrap();
+        let checkpoint = open(&GgufWriter::default().tensor("t", &[512, 13], id, raw).bytes()).unwrap();
         assert_eq!(checkpoint.tensor("t").unwrap().dtype.to_string(), name);
         assert_eq!(bytes_of(&checkpoint, "t"), raw);
     }

@@ -1,8 +1,10 @@
 //! The table of formats.
 
 mod float;
+mod grids;
 mod k_quants;
 mod legacy;
+mod lookup;
 
 macro_rules! formats {
     (float: $($float:ident),*; quantized: $($module:ident::$name:ident,)*) => {
@@ -45,7 +47,19 @@ formats! {
     legacy::Q4_1,
     legacy::Q5_0,
     legacy::Q5_1,
+    k_quants::Q2_K,
+    k_quants::Q3_K,
     k_quants::Q4_K,
     k_quants::Q5_K,
     k_quants::Q6_K,
+    lookup::IQ4_NL,
+    lookup::IQ4_XS,
+    lookup::MXFP4,
+    grids::IQ3_S,
+    grids::IQ3_XXS,
+    grids::IQ2_S,
+    grids::IQ2_XS,
+    grids::IQ2_XXS,
+    grids::IQ1_S,
+    grids::IQ1_M,
 }

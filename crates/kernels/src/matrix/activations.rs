@@ -18,9 +18,28 @@ pub(super) struct Block {
     pub steps: [[i8; 4]; STEPS],
     pub scale: f32,
     /// `scale` times the sum of the codes.
-    pub scaled_sum: f32,
+    scaled_sum: f32,
     /// Minus the sum of the codes, and minus that of their first half.
-    pub negated_sums: [i32; 2],
+    negated_sums: [i32; 2],
+}
+
+impl Block {
+    /// Minus the sum of the codes, in one of the block's one or two parts.
+    #[inline(always)]
+    pub fn negated_sum(&self, parts: usize, part: usize) -> i32 {
+        let [whole, first_half] = self.negated_sums;
+        match (parts, part) {
+            (1, _) => whole,
+            (_, 0) => first_half,
+            _ => whole.wrapping_sub(first_half),
+        }
+    }
+
+    /// `scale` times the sum of the codes, likewise.
+    #[inline(always)]
+    pub fn scaled_sum(&self, parts: usize, part: usize) -> f32 {
+        if parts == 1 { self.scaled_sum } else { -self.scale * self.negated_sum(parts, part) as f32 }
+    }
 }
 
 /// Blocks in the order that the kernel reads them: all tokens' first, then all tokens' second.

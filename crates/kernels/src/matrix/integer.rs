@@ -10,9 +10,10 @@ use pellucid_formats::scheme::{PANELS, PLANE_BYTES, STEPS};
 use pellucid_formats::{Format, Scheme, with_scheme};
 
 use super::activations::{Block, QuantizedRows};
+use super::unpack::Unpacked;
 use crate::isa::{Backend, dispatch};
 use crate::memory::STREAMS;
-use crate::simd::{LANES, Lanes, Simd};
+use crate::simd::{Lanes, Simd};
 
 /// One token's outputs for a slab.
 #[derive(Clone, Copy)]
@@ -126,50 +127,6 @@ fn multiply_block<S: Simd, const P: usize, const T: usize>(
     }
 }
 
-/// One panel's block, ready to multiply.
-#[derive(Clone, Copy)]
-struct Unpacked<S: Simd> {
-    codes: [S::Ints; STEPS],
-    /// The scale of each part; or the scale and the min.
-    scales: [S::Floats; 2],
-}
-
-impl<S: Simd> Unpacked<S> {
-    #[inline(always)]
-    fn new(s: S, scheme: Scheme, group: &[u8], block: usize, panel: usize) -> Self {
-        let row = panel * LANES;
-        let mut scales = [s.load_f16(array_at(group, scheme.scale_at(row))); 2];
-        if scheme.has_min() {
-            scales[1] = s.load_f16(array_at(group, scheme.min_at(row)));
-        }
-        if scheme.has_factors() {
-            for factor in 0..2 {
-                let factors = s.load_i8(array_at(group, scheme.factor_at(block, factor, row)));
-                scales[factor] = s.mul(scales[factor], s.to_floats(factors));
-            }
-        }
-
-        let planes = group[scheme.plane_at(block, 0, row)..][..scheme.bits * PLANE_BYTES].as_chunks().0;
-        let mut codes = [s.splat_int(0); STEPS];
-        for step in 0..STEPS {
-            if scheme.bits == 8 {
-                codes[step] = s.load_ints(&planes[step]);
-                continue;
-            }
-            let low = s.shift_right(s.load_ints(&planes[step / 2]), 4 * (step as u32 % 2));
-            codes[step] = s.and(low, s.splat_int(0x0f0f_0f0f));
-            if scheme.bits > 4 {
-                let (plane, bit) = scheme.high_bits_at(step);
-                let high = s.load_ints(&planes[plane]);
-                let high = if bit <= 4 { s.shift_left(high, 4 - bit) } else { s.shift_right(high, bit - 4) };
-                let mask = s.splat_int((scheme.high_bits_mask() << 4).cast_signed());
-                codes[step] = s.or(codes[step], s.and(high, mask));
-            }
-        }
-        Self { codes, scales }
-    }
-}
-
 #[inline(always)]
 fn add_block<S: Simd, const P: usize, const T: usize>(
     s: S,
@@ -179,9 +136,9 @@ fn add_block<S: Simd, const P: usize, const T: usize>(
     activations: &[Block; T],
     sums: &mut [Sums; T],
 ) {
-    let steps = STEPS / scheme.parts();
-    let run = S::dot_steps(scheme.bits).min(steps);
-    for part in 0..scheme.parts() {
+    let steps = STEPS / scheme.parts;
+    let run = S::dot_steps(scheme.code_bits).min(steps);
+    for part in 0..scheme.parts {
         let mut dots = [[s.splat_int(0); P]; T];
         for t in 0..T {
             dots[t] = [zero_term(s, scheme, &activations[t], part); P];
@@ -193,7 +150,7 @@ fn add_block<S: Simd, const P: usize, const T: usize>(
                 for p in 0..P {
                     let codes = &weights[p].codes[step..step + run];
                     dots[t][p] =
-                        s.dot(scheme.bits, dots[t][p], codes, &activations[t].steps[step..step + run]);
+                        s.dot(scheme.code_bits, dots[t][p], codes, &activations[t].steps[step..step + run]);
                 }
             }
         }
@@ -202,8 +159,12 @@ fn add_block<S: Simd, const P: usize, const T: usize>(
                 let output = &mut sums[t].0[first_panel + p];
                 let scale = s.mul(weights[p].scales[part], s.splat(activations[t].scale));
                 let mut sum = s.mul_add(s.to_floats(dots[t][p]), scale, s.load(output));
-                if scheme.has_min() {
-                    sum = s.mul_add(weights[p].scales[1], s.splat(activations[t].scaled_sum), sum);
+                if scheme.has_min {
+                    sum = s.mul_add(
+                        weights[p].mins[part],
+                        s.splat(activations[t].scaled_sum(scheme.parts, part)),
+                        sum,
+                    );
                 }
                 *output = s.lanes(sum);
             }
@@ -214,19 +175,8 @@ fn add_block<S: Simd, const P: usize, const T: usize>(
 /// `-zero · Σ activations`, which turns a sum over codes into one over `code - zero`.
 #[inline(always)]
 fn zero_term<S: Simd>(s: S, scheme: Scheme, activations: &Block, part: usize) -> S::Ints {
-    if scheme.has_min() || (scheme.bits == 8 && S::CENTRES_BYTES) {
+    if scheme.has_min || (scheme.code_bits == 8 && S::CENTRES_BYTES) {
         return s.splat_int(0);
     }
-    let [whole, first_half] = activations.negated_sums;
-    let negated_sum = match (scheme.parts(), part) {
-        (1, _) => whole,
-        (_, 0) => first_half,
-        _ => whole.wrapping_sub(first_half),
-    };
-    s.shift_left(s.splat_int(negated_sum), scheme.bits as u32 - 1)
-}
-
-#[inline(always)]
-fn array_at<const N: usize>(bytes: &[u8], at: usize) -> &[u8; N] {
-    bytes[at..].first_chunk().expect("the bytes lie within the group")
+    s.shift_left(s.splat_int(activations.negated_sum(scheme.parts, part)), scheme.code_bits as u32 - 1)
 }

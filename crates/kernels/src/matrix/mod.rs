@@ -7,6 +7,7 @@ mod activations;
 mod integer;
 mod project;
 mod quantize;
+mod unpack;
 
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};

@@ -68,6 +68,10 @@ impl Simd for Avx2 {
         fn shift_right(a: Ints, bits: u32) -> Ints {
             both!(|i| _mm256_srlv_epi32(a[i], _mm256_set1_epi32(bits.cast_signed())))
         }
+        fn look_up(table: &[u8; 16], bytes: Ints) -> Ints {
+            let table = _mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast()));
+            both!(|i| _mm256_shuffle_epi8(table, bytes[i]))
+        }
 
         fn dot(bits: usize, sums: Ints, codes: &[Ints], steps: &[[i8; 4]]) -> Ints {
             let mut pairs = [_mm256_setzero_si256(); 2];

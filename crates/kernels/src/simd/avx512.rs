@@ -51,6 +51,9 @@ impl Simd for Avx512 {
         fn shift_right(a: __m512i, bits: u32) -> __m512i {
             _mm512_srlv_epi32(a, _mm512_set1_epi32(bits.cast_signed()))
         }
+        fn look_up(table: &[u8; 16], bytes: __m512i) -> __m512i {
+            _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table.as_ptr().cast())), bytes)
+        }
 
         fn dot(_bits: usize, sums: __m512i, codes: &[__m512i], steps: &[[i8; 4]]) -> __m512i {
             _mm512_dpbusd_epi32(sums, codes[0], _mm512_set1_epi32(bytemuck::cast(steps[0])))

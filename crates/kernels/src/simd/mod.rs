@@ -75,6 +75,8 @@ pub(crate) trait Simd: Features {
     fn shift_left(self, a: Self::Ints, bits: u32) -> Self::Ints;
     /// Shifts zeros in.
     fn shift_right(self, a: Self::Ints, bits: u32) -> Self::Ints;
+    /// Replaces each byte, which is below 16, by that entry of `table`.
+    fn look_up(self, table: &[u8; 16], bytes: Self::Ints) -> Self::Ints;
 
     /// Whether [`Simd::dot`] takes 128 off codes of 8 bits, rather than leaving that to its caller.
     const CENTRES_BYTES: bool = false;

@@ -85,6 +85,9 @@ impl Simd for Neon {
         fn shift_right(a: Ints, bits: u32) -> Ints {
             all!(|i| vreinterpretq_s32_u32(vshlq_u32(vreinterpretq_u32_s32(a[i]), vdupq_n_s32(-bits.cast_signed()))))
         }
+        fn look_up(table: &[u8; 16], bytes: Ints) -> Ints {
+            all!(|i| vreinterpretq_s32_u8(vqtbl1q_u8(vld1q_u8(table.as_ptr()), vreinterpretq_u8_s32(bytes[i]))))
+        }
 
         fn dot(bits: usize, sums: Ints, codes: &[Ints], steps: &[[i8; 4]]) -> Ints {
             let activations = vdupq_n_s32(bytemuck::cast(steps[0]));

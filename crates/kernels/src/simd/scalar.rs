@@ -75,6 +75,10 @@ impl Simd for Scalar {
         from_fn(|i| i32::from_le_bytes(bytes.as_chunks().0[i]))
     }
 
+    fn look_up(self, table: &[u8; 16], bytes: Ints) -> Ints {
+        bytes.map(|lane| i32::from_le_bytes(lane.to_le_bytes().map(|byte| table[usize::from(byte)])))
+    }
+
     #[inline(never)]
     fn dot(self, _bits: usize, mut sums: Ints, codes: &[Ints], steps: &[[i8; 4]]) -> Ints {
         for (codes, step) in codes.iter().zip(steps) {

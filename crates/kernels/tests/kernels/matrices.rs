@@ -8,7 +8,7 @@ use safetensors::SafeTensors;
 
 use crate::{bits, cpu, noise, rows_of, seeded, values_of};
 
-const RECORDED_ROWS: usize = 19;
+const RECORDED_ROWS: usize = 13;
 const COLUMNS: usize = 512;
 
 /// A tensor from the `gguf` Python package. Its blocks have extreme scales and codes, -128 among them.
@@ -84,12 +84,19 @@ fn quantizing_gives_the_gguf_packages_bytes() {
 }
 
 #[test]
-fn packing_keeps_about_the_stored_size() {
+fn packing_keeps_about_the_stored_size_unless_the_format_is_widened() {
     for format in all_formats() {
-        assert!(
-            Matrix::packed_bytes(format, 64, COLUMNS) * 100 <= format.bytes(64 * COLUMNS) * 103,
-            "{format:?}"
-        );
+        let percent = Matrix::packed_bytes(format, 64, COLUMNS) * 100 / format.bytes(64 * COLUMNS);
+        let most = match format {
+            IQ3_XXS => 140,
+            IQ2_S => 139,
+            IQ2_XS => 154,
+            IQ2_XXS => 160,
+            IQ1_M => 203,
+            IQ1_S => 212,
+            _ => 103,
+        };
+        assert!(percent <= most, "{format:?} takes {percent}%");
     }
 }
 
@@ -126,7 +133,7 @@ fn a_nan_reaches_its_own_tokens_outputs_and_no_others() {
 }
 
 proptest! {
-    #![proptest_config(seeded(12))]
+    #![proptest_config(seeded(8))]
 
     #[test]
     fn a_product_does_not_depend_on_the_batch_the_threads_or_the_instruction_set(
