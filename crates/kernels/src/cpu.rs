@@ -9,7 +9,8 @@ use crate::isa::{Backend, Isa};
 use crate::matrix::{QuantizedRows, ReadOrder};
 use crate::memory::Disjoint;
 use crate::pool::Pool;
-use crate::rows::Rows;
+use crate::rows::{Rows, vectors_mut};
+use crate::simd::{LANES, Lanes};
 
 /// Runs kernels. Neither its instruction set nor its number of threads changes any result.
 ///
@@ -56,7 +57,18 @@ impl Cpu {
 
     /// Calls `update` on each row with its index.
     pub(crate) fn update_rows(&self, rows: &mut Rows, update: impl Fn(usize, &mut [f32]) + Sync) {
-        let (count, width, stride) = (rows.count(), rows.width(), rows.stride());
+        self.update_columns(rows.width(), rows, update);
+    }
+
+    /// Likewise, with as much of a row's padding as fills its last vector.
+    pub(crate) fn update_vectors(&self, rows: &mut Rows, update: impl Fn(usize, &mut [Lanes]) + Sync) {
+        self.update_columns(rows.width().next_multiple_of(LANES), rows, |index, row| {
+            update(index, vectors_mut(row))
+        });
+    }
+
+    fn update_columns(&self, width: usize, rows: &mut Rows, update: impl Fn(usize, &mut [f32]) + Sync) {
+        let (count, stride) = (rows.count(), rows.stride());
         let values = Disjoint::new(rows.padded_mut());
         for_row_groups(&self.pool, count, |group| {
             for index in group {

@@ -3,16 +3,27 @@
 use crate::cpu::Cpu;
 use crate::exp::{self, exp};
 use crate::isa::dispatch;
-use crate::rows::{Rows, vectors, vectors_mut};
+use crate::rows::Rows;
 use crate::simd::Simd;
 
-/// The non-linearity of a feed-forward block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A non-linearity.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Activation {
     /// `x · sigmoid(x)`.
     Silu,
     /// GELU, in its approximation by `tanh`.
     GeluTanh,
+    /// `1 / (1 + exp(-x))`.
+    Sigmoid,
+    /// gpt-oss's: `x · sigmoid(slope · x)` with `x` at most `limit`. A factor is held within `±limit`, and gains one.
+    Clamped {
+        /// 1.702 makes it close to GELU.
+        slope: f32,
+        /// Positive.
+        limit: f32,
+    },
+    /// `cap · tanh(x / cap)`, which bounds logits.
+    SoftCap(f32),
 }
 
 impl Cpu {
@@ -30,6 +41,14 @@ impl Cpu {
         self.update_rows(rows, |_, row| dispatch!(backend, |_simd| add_row(row, bias)));
     }
 
+    /// Multiplies `rows` by the columns of `factors` from `first_column` on, value by value.
+    pub fn multiply(&self, rows: &mut Rows, factors: &Rows, first_column: usize) {
+        self.update_rows(rows, |index, row| {
+            let factors = &factors.row(index)[first_column..][..row.len()];
+            row.iter_mut().zip(factors).for_each(|(value, factor)| *value *= factor);
+        });
+    }
+
     /// Multiplies every value by `factor`.
     pub fn scale(&self, rows: &mut Rows, factor: f32) {
         if factor != 1.0 {
@@ -41,13 +60,13 @@ impl Cpu {
     pub fn activate(&self, activation: Activation, rows: &mut Rows, factors: Option<&Rows>) {
         assert!(factors.is_none_or(|factors| factors.width() == rows.width()));
         let backend = self.backend;
-        self.update_rows(rows, |index, row| {
-            let factors = factors.map(|factors| vectors(factors.row(index)));
+        self.update_vectors(rows, |index, row| {
+            let factors = factors.map(|factors| factors.vectors(index));
             dispatch!(backend, |s| {
-                for (column, x) in vectors_mut(row).iter_mut().enumerate() {
+                for (column, x) in row.iter_mut().enumerate() {
                     let mut y = activate(s, activation, s.load(x));
                     if let Some(factors) = factors {
-                        y = s.mul(y, s.load(&factors[column]));
+                        y = s.mul(y, factor(s, activation, s.load(&factors[column])));
                     }
                     *x = s.lanes(y);
                 }
@@ -83,17 +102,41 @@ fn add_row(sum: &mut [f32], addend: &[f32]) {
     }
 }
 
-/// Both activations are `x · sigmoid(u)`, since `(1 + tanh(v)) / 2 = sigmoid(2v)`.
+/// Each is a sigmoid at heart, since `(1 + tanh(v)) / 2 = sigmoid(2v)`.
 #[inline(always)]
 fn activate<S: Simd>(s: S, activation: Activation, x: S::Floats) -> S::Floats {
     const TWICE_ROOT_OF_2_OVER_PI: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
-    let u = match activation {
-        Activation::Silu => x,
+    match activation {
+        Activation::Silu => times_sigmoid(s, x, x),
         Activation::GeluTanh => {
             let cubic = s.mul_add(s.mul(x, x), s.splat(0.044_715), s.splat(1.0));
-            s.mul(s.mul(x, s.splat(TWICE_ROOT_OF_2_OVER_PI)), cubic)
+            times_sigmoid(s, x, s.mul(s.mul(x, s.splat(TWICE_ROOT_OF_2_OVER_PI)), cubic))
         }
-    };
-    let negated = s.sub(s.splat(0.0), s.max(u, s.splat(-exp::HIGHEST)));
+        Activation::Sigmoid => times_sigmoid(s, s.splat(1.0), x),
+        Activation::Clamped { slope, limit } => {
+            let x = at_most(s, x, limit);
+            times_sigmoid(s, x, s.mul(x, s.splat(slope)))
+        }
+        Activation::SoftCap(cap) => {
+            s.sub(times_sigmoid(s, s.splat(2.0 * cap), s.mul(x, s.splat(2.0 / cap))), s.splat(cap))
+        }
+    }
+}
+
+#[inline(always)]
+fn factor<S: Simd>(s: S, activation: Activation, x: S::Floats) -> S::Floats {
+    let Activation::Clamped { limit, .. } = activation else { return x };
+    s.add(s.max(s.splat(-limit), at_most(s, x, limit)), s.splat(1.0))
+}
+
+/// `x · sigmoid(u)`. Here and below, the order of `max`'s operands lets a NaN through.
+#[inline(always)]
+fn times_sigmoid<S: Simd>(s: S, x: S::Floats, u: S::Floats) -> S::Floats {
+    let negated = s.sub(s.splat(0.0), s.max(s.splat(-exp::HIGHEST), u));
     s.div(x, s.add(s.splat(1.0), exp(s, negated)))
+}
+
+#[inline(always)]
+fn at_most<S: Simd>(s: S, x: S::Floats, limit: f32) -> S::Floats {
+    s.sub(s.splat(0.0), s.max(s.splat(-limit), s.sub(s.splat(0.0), x)))
 }

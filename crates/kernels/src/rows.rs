@@ -13,7 +13,7 @@ pub(crate) const PADDING: usize = 64;
 struct Aligned(Lanes);
 
 /// A table of `f32` that keeps its memory when it is reshaped.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rows {
     storage: Vec<Aligned>,
     count: usize,
@@ -29,6 +29,11 @@ impl Rows {
             self.storage.resize(vectors, Aligned::zeroed());
         }
         (self.count, self.width) = (count, width);
+    }
+
+    /// The memory that so many rows take.
+    pub fn bytes(count: usize, width: usize) -> usize {
+        product(&[count, Self::stride_of(width), size_of::<f32>()])
     }
 
     /// The number of rows.
@@ -66,6 +71,11 @@ impl Rows {
         if size_of_val(&self.storage[..]) > bytes {
             *self = Self::default();
         }
+    }
+
+    /// A row, with as much of its padding as fills its last vector.
+    pub(crate) fn vectors(&self, index: usize) -> &[Lanes] {
+        &vectors(self.padded())[index * self.stride() / LANES..][..self.width.div_ceil(LANES)]
     }
 
     pub(crate) fn stride(&self) -> usize {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::cache::{KvCache, PAGE_TOKENS};
+use super::cache::{KvCache, KvShape, PAGE_TOKENS};
 use super::{Attention, Run};
-use crate::exp::exp;
+use crate::exp::{HIGHEST, exp};
 use crate::isa::{Backend, dispatch};
 use crate::rows::{Rows, vectors_mut};
 use crate::simd::{LANES, Lanes, Simd, max_lane, sum_lanes};
@@ -15,7 +15,8 @@ use crate::tile::Product;
 pub(super) struct Bundle<'a> {
     pub backend: Backend,
     pub cache: &'a KvCache,
-    pub attention: &'a Attention,
+    pub shape: KvShape,
+    pub attention: &'a Attention<'a>,
     pub run: &'a Run<'a>,
     /// The batch's row for the run's first token.
     pub first_row: usize,
@@ -80,7 +81,7 @@ impl Bundle<'_> {
     }
 
     fn group(&self) -> usize {
-        self.attention.heads / self.cache.shape.heads
+        self.attention.heads / self.shape.heads
     }
 
     /// The run's pages that any of the queries attends to.
@@ -93,12 +94,12 @@ impl Bundle<'_> {
     }
 
     fn values(&self, page: usize) -> *const u8 {
-        self.keys(page).wrapping_add(self.cache.shape.half_bytes())
+        self.keys(page).wrapping_add(self.shape.half_bytes())
     }
 
     /// Sizes `scratch`, and copies the queries into it.
     pub fn prepare(&self, queries: &Rows, scratch: &mut Scratch) -> Tables {
-        let (count, head_dim) = (self.queries.len(), self.cache.shape.head_dim);
+        let (count, head_dim) = (self.queries.len(), self.shape.head_dim);
         scratch.queries.reshape(count, head_dim);
         scratch.scores.reshape(count, self.pages().len() * PAGE_TOKENS);
         scratch.mixed.reshape(count, head_dim);
@@ -122,7 +123,7 @@ impl Bundle<'_> {
     /// `tables` is from this bundle's `prepare`, `pages` lies within `self.pages()`, and nothing else uses
     /// those pages' scores.
     pub unsafe fn score(&self, tables: &Tables, pages: Range<usize>) {
-        let (shape, all_pages) = (&self.cache.shape, self.pages());
+        let (shape, all_pages) = (&self.shape, self.pages());
         let end = self.visible(self.queries.len() - 1).end;
         for page in pages {
             let product = Product {
@@ -163,8 +164,9 @@ impl Bundle<'_> {
         let scores = unsafe { std::slice::from_raw_parts_mut(first, end - start) };
         scores[..visible.start - start].fill(f32::NEG_INFINITY);
         scores[visible.end - start..].fill(f32::NEG_INFINITY);
-        let inverse_sum =
-            1.0 / dispatch!(self.backend, |s| exponentiate(s, vectors_mut(scores), self.attention.scale));
+        let sink = self.attention.sinks.map(|sinks| sinks[self.row_and_head(index).1]);
+        let inverse_sum = 1.0
+            / dispatch!(self.backend, |s| exponentiate(s, vectors_mut(scores), self.attention.scale, sink));
         // SAFETY: there is a sum for each query.
         unsafe { *tables.inverse_sums.add(index) = inverse_sum };
         (visible.start, &scores[visible.start - start..visible.end - start], inverse_sum)
@@ -177,7 +179,7 @@ impl Bundle<'_> {
     /// and nothing else uses those panels.
     pub unsafe fn mix(&self, tables: &Tables, panels: Range<usize>) {
         let (count, pages) = (self.queries.len(), self.pages());
-        let (element, first_position) = (self.cache.shape.element(), pages.start * PAGE_TOKENS);
+        let (element, first_position) = (self.shape.element(), pages.start * PAGE_TOKENS);
         let step_stride = element.step_bytes();
         let seen_by_all = self.visible(count - 1).start..self.visible(0).end;
         for page in pages.clone() {
@@ -244,9 +246,9 @@ impl Bundle<'_> {
     }
 }
 
-/// Replaces each score by `exp((score - max) · scale)`, and returns their sum.
+/// Replaces each score by `exp((score - max) · scale)`, and returns their sum with the sink's.
 #[inline(always)]
-fn exponentiate<S: Simd>(s: S, scores: &mut [Lanes], scale: f32) -> f32 {
+fn exponentiate<S: Simd>(s: S, scores: &mut [Lanes], scale: f32, sink: Option<f32>) -> f32 {
     let mut max = s.splat(f32::NEG_INFINITY);
     for score in &*scores {
         max = s.max(s.load(score), max);
@@ -258,5 +260,7 @@ fn exponentiate<S: Simd>(s: S, scores: &mut [Lanes], scale: f32) -> f32 {
         sum = s.add(sum, weight);
         *score = s.lanes(weight);
     }
-    sum_lanes(s.lanes(sum))
+    let sum = sum_lanes(s.lanes(sum));
+    let Some(sink) = sink else { return sum };
+    sum + s.lanes(exp(s, s.splat((sink - s.lanes(max)[0] * scale).min(HIGHEST))))[0]
 }

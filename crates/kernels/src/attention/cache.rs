@@ -28,12 +28,10 @@ pub enum KvType {
 
 names!(KvType { F16: "f16", F32: "f32" });
 
-/// What a page holds for each position.
+/// What a page holds for each position, in one layer.
 #[derive(Clone, Copy, Debug)]
 pub struct KvShape {
-    /// Transformer layers.
-    pub layers: usize,
-    /// Key-value heads in a layer.
+    /// Key-value heads.
     pub heads: usize,
     /// The width of a head, a multiple of [`LANES`].
     pub head_dim: usize,
@@ -42,9 +40,9 @@ pub struct KvShape {
 }
 
 impl KvShape {
-    /// The memory that a page takes.
+    /// The memory that the layer takes in a page.
     pub fn page_bytes(&self) -> usize {
-        product(&[self.layers, self.heads, 2, self.head_dim, PAGE_TOKENS, self.element().bytes()])
+        product(&[self.heads, 2, self.head_dim, PAGE_TOKENS, self.element().bytes()])
     }
 
     pub(super) fn element(&self) -> Element {
@@ -58,25 +56,36 @@ impl KvShape {
     pub(super) fn half_bytes(&self) -> usize {
         self.head_dim * PAGE_TOKENS * self.element().bytes()
     }
-
-    fn head_at(&self, layer: usize, head: usize) -> usize {
-        assert!(layer < self.layers && head < self.heads);
-        (layer * self.heads + head) * 2 * self.half_bytes()
-    }
 }
 
 /// All pages, by id. A page takes memory from its first write until it is released.
 pub struct KvCache {
-    pub(super) shape: KvShape,
+    /// Each with its offset in a page.
+    layers: Vec<(KvShape, usize)>,
+    page_bytes: usize,
     arena: Arena,
     pages: Vec<Buffer>,
 }
 
 impl KvCache {
     /// An empty cache.
-    pub fn new(shape: KvShape) -> Self {
-        assert!(shape.head_dim.is_multiple_of(LANES));
-        Self { shape, arena: Arena::default(), pages: Vec::new() }
+    pub fn new(shapes: &[KvShape]) -> Self {
+        let (mut layers, mut page_bytes) = (Vec::new(), 0);
+        for &shape in shapes {
+            assert!(shape.head_dim.is_multiple_of(LANES));
+            layers.push((shape, page_bytes));
+            page_bytes += shape.page_bytes();
+        }
+        Self { layers, page_bytes, arena: Arena::default(), pages: Vec::new() }
+    }
+
+    /// The memory that a page takes.
+    pub fn page_bytes(&self) -> usize {
+        self.page_bytes
+    }
+
+    pub(super) fn shape(&self, layer: usize) -> KvShape {
+        self.layers[layer].0
     }
 
     /// Makes `to` a copy of `from`.
@@ -96,12 +105,13 @@ impl KvCache {
 
     /// One head's keys, followed by its values.
     pub(super) fn head(&self, page: u32, layer: usize, head: usize) -> &[u8] {
-        &self.pages[page as usize].bytes()[self.shape.head_at(layer, head)..][..2 * self.shape.half_bytes()]
+        let (shape, offset) = self.layers[layer];
+        &self.pages[page as usize].bytes()[offset + 2 * head * shape.half_bytes()..][..2 * shape.half_bytes()]
     }
 
     fn page_mut(&mut self, page: u32) -> &mut [u8] {
         while self.pages.len() <= page as usize {
-            self.pages.push(self.arena.allocate(self.shape.page_bytes()));
+            self.pages.push(self.arena.allocate(self.page_bytes));
         }
         self.pages[page as usize].bytes_mut()
     }
@@ -113,7 +123,7 @@ impl Cpu {
         /// With fewer rows than this, other threads would cost more than they save.
         const PARALLEL_ROWS: usize = 8;
 
-        let (backend, shape) = (self.backend, cache.shape);
+        let (backend, (shape, offset)) = (self.backend, cache.layers[layer]);
         let mut slots = Vec::with_capacity(keys.count());
         for run in runs {
             run.positions.clone().for_each(|p| slots.push((run.pages[p / PAGE_TOKENS], p % PAGE_TOKENS)));
@@ -134,7 +144,8 @@ impl Cpu {
             for (row, &(page, slot)) in slots.iter().enumerate() {
                 let page = &pages[written.partition_point(|&other| other < page)];
                 // SAFETY: only this call has this head.
-                let stored = unsafe { page.part(shape.head_at(layer, head), 2 * shape.half_bytes()) };
+                let stored =
+                    unsafe { page.part(offset + 2 * head * shape.half_bytes(), 2 * shape.half_bytes()) };
                 let (key, value) = (&keys.row(row)[columns.clone()], &values.row(row)[columns.clone()]);
                 dispatch!(backend, |s| store_position(s, shape.kv_type, key, value, slot, stored));
             }

@@ -40,7 +40,7 @@ pub struct Run<'a> {
 
 /// How one layer attends.
 #[derive(Clone, Debug)]
-pub struct Attention {
+pub struct Attention<'a> {
     /// The layer's index in the cache.
     pub layer: usize,
     /// Query heads, a multiple of the cache's heads.
@@ -49,6 +49,8 @@ pub struct Attention {
     pub scale: f32,
     /// How many positions a query sees, counting its own, if not all.
     pub window: Option<usize>,
+    /// For each head, a score that takes its share of the weight as a position's would, and brings no value.
+    pub sinks: Option<&'a [f32]>,
 }
 
 /// Watches attention weights as they are used.
@@ -76,24 +78,34 @@ impl Cpu {
     /// Attends from each row of `queries` to its run's positions so far, which are already in `cache`.
     pub fn attend(
         &mut self,
-        attention: &Attention,
+        attention: &Attention<'_>,
         cache: &KvCache,
         runs: &[Run<'_>],
         queries: &Rows,
         output: &mut Rows,
         observer: Option<&dyn Observer>,
     ) {
-        let (head_dim, group) = (cache.shape.head_dim, attention.heads / cache.shape.heads);
-        assert!(attention.heads == group * cache.shape.heads && attention.window != Some(0));
+        let shape = cache.shape(attention.layer);
+        let (head_dim, group) = (shape.head_dim, attention.heads / shape.heads);
+        assert!(attention.heads == group * shape.heads && attention.window != Some(0));
         assert_eq!(queries.width(), attention.heads * head_dim);
 
         let (mut bundles, mut first_row) = (Vec::new(), 0);
         for run in runs {
             let count = run.positions.len() * group;
-            for kv_head in 0..cache.shape.heads {
+            for kv_head in 0..shape.heads {
                 bundles.extend((0..count).step_by(BUNDLE_QUERIES).map(|first| {
                     let queries = first..count.min(first + BUNDLE_QUERIES);
-                    Bundle { backend: self.backend, cache, attention, run, first_row, kv_head, queries }
+                    Bundle {
+                        backend: self.backend,
+                        cache,
+                        shape,
+                        attention,
+                        run,
+                        first_row,
+                        kv_head,
+                        queries,
+                    }
                 }));
             }
             first_row += run.positions.len();

@@ -6,9 +6,10 @@ use crate::{bits, cpu, noise, rows_of, seeded, values_of};
 
 const KV_HEADS: usize = 2;
 const PAGES: [u32; 7] = [3, 0, 6, 2, 5, 1, 4];
+const SINKS: [f32; 14] = [2.0, -1.0, 200.0, -200.0, 0.0, 1.0, 3.0, 4.0, 5.0, 6.0, -2.0, -3.0, 0.5, 1.5];
 
 struct Case {
-    attention: Attention,
+    attention: Attention<'static>,
     shape: KvShape,
     queries: Vec<f32>,
     keys: Vec<f32>,
@@ -19,7 +20,7 @@ impl Case {
     /// The results from position `first` on, in chunks, in a cache whose other slots hold NaN.
     fn run(&self, cpu: &mut Cpu, first: usize, chunk: usize) -> Vec<f32> {
         let (width, kv_width) = (self.attention.heads * self.shape.head_dim, KV_HEADS * self.shape.head_dim);
-        let mut cache = KvCache::new(self.shape);
+        let mut cache = KvCache::new(&[KvShape { heads: 1, head_dim: 48, ..self.shape }, self.shape]);
         let mut store = |cpu: &Cpu, start: usize, keys: &[f32], values: &[f32]| {
             let run = Run { positions: start..start + keys.len() / kv_width, pages: &PAGES };
             cpu.store_kv(&mut cache, 1, &[run], &rows_of(keys, kv_width), &rows_of(values, kv_width));
@@ -51,7 +52,8 @@ impl Case {
         let score = |p| (0..dim).map(|i| f64::from(query[i]) * stored(&self.keys, p, i)).sum::<f64>();
         let weights: Vec<_> =
             visible.map(|p| (p, (score(p) * f64::from(self.attention.scale)).exp())).collect();
-        let total: f64 = weights.iter().map(|(_, weight)| weight).sum();
+        let sink = self.attention.sinks.map_or(0.0, |sinks| f64::from(sinks[head]).exp());
+        let total = sink + weights.iter().map(|(_, weight)| weight).sum::<f64>();
         (0..dim)
             .map(|i| weights.iter().map(|&(p, weight)| weight / total * stored(&self.values, p, i)).sum())
             .collect()
@@ -66,13 +68,14 @@ proptest! {
         (first, count) in (0..400usize, 1..40usize),
         (group, panels) in (1..8usize, 1..8usize),
         window in prop::option::of(prop_oneof![1..10usize, 10..350usize]),
+        has_sinks: bool,
         kv_type in prop::sample::select(&[KvType::F16, KvType::F32][..]),
         (threads, chunk) in (1..=4usize, prop_oneof![1..3usize, 3..40usize]),
     ) {
         let (heads, head_dim, length) = (group * KV_HEADS, 16 * panels, first + count);
         let case = Case {
-            attention: Attention { layer: 1, heads, scale: 0.7, window },
-            shape: KvShape { layers: 2, heads: KV_HEADS, head_dim, kv_type },
+            attention: Attention { layer: 1, heads, scale: 0.7, window, sinks: has_sinks.then_some(&SINKS) },
+            shape: KvShape { heads: KV_HEADS, head_dim, kv_type },
             queries: noise(length * heads * head_dim, 1),
             keys: noise(length * KV_HEADS * head_dim, 2),
             values: noise(length * KV_HEADS * head_dim, 3),

@@ -2,6 +2,7 @@
 
 mod attention;
 mod matrices;
+mod recurrent;
 mod rowwise;
 
 use std::num::NonZero;

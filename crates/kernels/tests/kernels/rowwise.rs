@@ -59,6 +59,25 @@ fn activations_are_right_far_into_both_tails() {
 }
 
 #[test]
+fn gates_and_caps_are_right_far_into_both_tails() {
+    let input: Vec<f32> = noise(30 * WIDTH, 1).iter().map(|x| 200.0 * x.powi(5)).collect();
+    let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
+    check(&input, |cpu, rows| cpu.activate(Activation::Sigmoid, rows, None), |row, i| sigmoid(row[i]));
+    check(
+        &input,
+        |cpu, rows| cpu.activate(Activation::SoftCap(2.0), rows, None),
+        |row, i| 2.0 * (row[i] / 2.0).tanh(),
+    );
+    check(
+        &input,
+        |cpu, rows| {
+            cpu.activate(Activation::Clamped { slope: 1.75, limit: 7.0 }, rows, Some(&rows_of(&input, WIDTH)))
+        },
+        |row, i| row[i].min(7.0) * sigmoid(1.75 * row[i].min(7.0)) * (row[i].clamp(-7.0, 7.0) + 1.0),
+    );
+}
+
+#[test]
 fn a_quarter_turn_swaps_the_turning_dimensions_of_each_head() {
     let angles = rows_of(&[[0.0; 8], [1.0; 8]].concat().repeat(30), 16);
     check(

@@ -102,11 +102,12 @@ impl Decoder {
         let (layers, attention) =
             (config.layers.len(), *config.attention().next().expect("there is a layer"));
         let kv_shape =
-            KvShape { layers, heads: attention.kv_heads, head_dim: attention.head_dim, kv_type: options.kv };
+            KvShape { heads: attention.kv_heads, head_dim: attention.head_dim, kv_type: options.kv };
+        let cache = KvCache::new(&vec![kv_shape; layers]);
 
         let mut survey = Assembler::new(Tensors::new(checkpoint, &cpu, true), &config, options.quantize);
         survey.weights()?;
-        check_room(survey.tensors.size.bytes + kv_shape.page_bytes() as u64, memory, &survey, options)?;
+        check_room(survey.tensors.size.bytes + cache.page_bytes() as u64, memory, &survey, options)?;
 
         let mut assembler = Assembler::new(Tensors::new(checkpoint, &cpu, false), &config, options.quantize);
         let weights = assembler.weights()?;
@@ -114,7 +115,7 @@ impl Decoder {
         hash.update(&config.identity());
         hash.update(format!("{} {NUMERICS_VERSION}", options.kv).as_bytes());
 
-        let page_bytes = kv_shape.page_bytes();
+        let page_bytes = cache.page_bytes();
         let summary = Summary {
             family: config.family,
             parameters: size.values,
@@ -128,7 +129,7 @@ impl Decoder {
         };
         let Config { vocab, context, hidden, .. } = config;
         let shape = Shape { vocab, context, layers, heads: attention.heads, hidden, page_bytes };
-        let (cache, digest) = (KvCache::new(kv_shape), hash.digest128());
+        let digest = hash.digest128();
         Ok(Self { config, weights, cache, cpu, scratch: Default::default(), shape, summary, digest })
     }
 

@@ -39,7 +39,8 @@ impl Attention {
         let Context { cpu, cache, runs, scratch: Scratch { carried: queries, spare: [attended, _], .. } } =
             context;
         let AttentionConfig { heads, scale, window, .. } = self.config;
-        let attention = pellucid_kernels::Attention { layer: self.cache_layer, heads, scale, window };
+        let attention =
+            pellucid_kernels::Attention { layer: self.cache_layer, heads, scale, window, sinks: None };
         cpu.attend(&attention, cache, runs, queries, attended, observer);
         project(cpu, attended, [(&self.output, output)]);
     }
