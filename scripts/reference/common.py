@@ -46,6 +46,25 @@ def randomize(model: torch.nn.Module, seed: int, logit_spread: float) -> None:
         noise = torch.randn(parameter.shape, generator=generator)
         if name.endswith("bias"):
             values = 0.3 * noise
+        elif name.endswith("A_log"):
+            # From heads that forget within a few tokens to heads that keep hundreds.
+            values = torch.linspace(-5, 0, len(parameter))
+        elif name.endswith("linear_attn.out_proj.weight"):
+            # Its input is normalized however small it is, which magnifies any rounding before it.
+            values = noise * 0.2 / parameter.shape[-1] ** 0.5
+        elif name.endswith("mlp.experts.down_proj") and "qwen3_5" in model.config.model_type:
+            # Rounding can tip a choice between experts, and a state carries that to every later token.
+            values = noise * 0.3 / parameter.shape[-1] ** 0.5
+        elif name.endswith("sinks"):
+            values = 2 + noise
+        elif name.endswith(("q_norm.weight", "k_norm.weight")) and "gemma4" in model.config.model_type:
+            # It has no other scale on its scores.
+            values = 0.5 + 0.1 * noise
+        elif name.endswith("mlp.experts.gate_up_proj") and model.config.model_type == "gpt_oss":
+            # Large enough to be clamped at times.
+            values = noise * 3 / parameter.shape[1] ** 0.5
+        elif name.endswith("mlp.experts.down_proj") and model.config.model_type == "gpt_oss":
+            values = noise * 0.3 / parameter.shape[1] ** 0.5
         elif parameter.ndim == 1:
             # Gemma stores a norm's weight less one; its starting value says which kind this is.
             values = parameter + 0.25 * noise
@@ -55,3 +74,6 @@ def randomize(model: torch.nn.Module, seed: int, logit_spread: float) -> None:
             inputs = parameter.shape[0 if name.startswith("transformer.h.") else -1]
             values = noise * 1.3 / inputs**0.5
         parameter.copy_(values)
+    for name, buffer in model.named_buffers():
+        if name.endswith(("expert_bias", "layer_scalar")):
+            buffer += 0.2 * torch.randn(buffer.shape, generator=generator)

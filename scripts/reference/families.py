@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import layouts
 import torch
 from common import EXPECTED, FIXTURES, MODELS, randomize, train_tokenizer, write_json
 from safetensors.torch import load_file, save_file
@@ -85,6 +86,59 @@ GRANITE = LLAMA | {
     "residual_multiplier": 0.6,
     "logits_scaling": 1.5,
 }
+# The newer families have more parts, so they are narrower.
+SMALL = COMMON | {
+    "hidden_size": 32,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 1024,
+    "tie_word_embeddings": True,
+}
+QWEN3_5 = SMALL | {
+    "num_hidden_layers": 3,
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "head_dim": 32,
+    "rms_norm_eps": 1e-6,
+    "linear_conv_kernel_dim": 4,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 16,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 10000.0,
+        "partial_rotary_factor": 0.25,
+        "mrope_interleaved": True,
+        "mrope_section": [2, 1, 1],
+    },
+}
+LFM2 = SMALL | {
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "num_hidden_layers": 3,
+    "layer_types": ["conv", "full_attention", "conv"],
+    "conv_L_cache": 3,
+    "conv_bias": False,
+    "norm_eps": 1e-5,
+    "rope_theta": 1000000.0,
+}
+GEMMA4 = SMALL | {
+    "model_type": "gemma4_text",
+    "intermediate_size": 32,
+    "head_dim": 16,
+    "global_head_dim": 32,
+    "sliding_window": 48,
+    "rms_norm_eps": 1e-6,
+    "final_logit_softcapping": 8.0,
+    "rope_parameters": {
+        "sliding_attention": {"rope_type": "default", "rope_theta": 10000.0},
+        "full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6},
+    },
+}
+YARN: Config = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 128}
+MINISTRAL_ROPE = YARN | {"rope_theta": 1e6, "mscale": 1.0, "mscale_all_dim": 1.0, "llama_4_scaling_beta": 0.1}
+SHORT_FACTORS = [1.0, 1.0, 1.1, 1.2, 1.5, 2.0]
+LONG_ROPE: Config = {"type": "longrope", "short_factor": SHORT_FACTORS, "long_factor": [1.0, 1.5, 2.0, 4.0, 6.0, 8.0]}
 UNTIED: Config = {"tie_word_embeddings": False}
 UNSCALED: Config = {"rope_scaling": None}
 
@@ -243,6 +297,123 @@ FAMILIES = {
         },
         [{"position_embedding_type": "nope"}],
     ),
+    "qwen3.5": Family(
+        QWEN3_5 | {"model_type": "qwen3_5_text", "intermediate_size": 32, "linear_key_head_dim": 32},
+        [{"rope_parameters": QWEN3_5["rope_parameters"] | {"partial_rotary_factor": 0.5}}],
+    ),
+    "qwen3.5-moe": Family(
+        QWEN3_5
+        | UNTIED
+        | {
+            "model_type": "qwen3_5_moe_text",
+            "head_dim": 16,
+            "num_experts": 3,
+            "num_experts_per_tok": 2,
+            "moe_intermediate_size": 32,
+            "shared_expert_intermediate_size": 32,
+        },
+        [{"num_experts_per_tok": 3}],
+    ),
+    "lfm2": Family(
+        LFM2
+        | {
+            "model_type": "lfm2",
+            "block_ff_dim": 80,
+            "block_auto_adjust_ff_dim": True,
+            "block_ffn_dim_multiplier": 1.0,
+            "block_multiple_of": 32,
+        },
+        [{"rope_theta": 10000.0}],
+    ),
+    "lfm2-moe": Family(
+        LFM2
+        | {
+            "model_type": "lfm2_moe",
+            "intermediate_size": 64,
+            "num_dense_layers": 1,
+            "num_experts": 4,
+            "num_experts_per_tok": 2,
+            "moe_intermediate_size": 32,
+            "use_expert_bias": True,
+            "norm_topk_prob": True,
+            "routed_scaling_factor": 1.0,
+        },
+        [{"use_expert_bias": False}, {"norm_topk_prob": False}],
+    ),
+    "gemma4": Family(
+        GEMMA4
+        | {
+            "num_hidden_layers": 4,
+            "layer_types": ["sliding_attention", "full_attention"] * 2,
+            "num_kv_shared_layers": 2,
+            "use_double_wide_mlp": True,
+            "hidden_size_per_layer_input": 32,
+            "vocab_size_per_layer_input": VOCAB,
+        },
+        [{"sliding_window": 49}, {"final_logit_softcapping": None}],
+    ),
+    "gemma4-moe": Family(
+        GEMMA4
+        | {
+            "num_hidden_layers": 2,
+            "layer_types": ["sliding_attention", "full_attention"],
+            "num_kv_shared_layers": 0,
+            "hidden_size_per_layer_input": 0,
+            "attention_k_eq_v": True,
+            "num_global_key_value_heads": 1,
+            "enable_moe_block": True,
+            "num_experts": 4,
+            "top_k_experts": 2,
+            "moe_intermediate_size": 32,
+        },
+        [{"top_k_experts": 3}],
+    ),
+    "gpt-oss": Family(
+        SMALL
+        | UNTIED
+        | {
+            "model_type": "gpt_oss",
+            "num_hidden_layers": 2,
+            "layer_types": ["sliding_attention", "full_attention"],
+            "head_dim": 16,
+            "intermediate_size": 64,
+            "num_local_experts": 3,
+            "num_experts_per_tok": 2,
+            "sliding_window": 48,
+            "rms_norm_eps": 1e-5,
+            "rope_theta": 150000.0,
+            "rope_scaling": YARN | {"beta_fast": 32.0, "beta_slow": 1.0, "truncate": False},
+        },
+        [{"sliding_window": 49}, {"swiglu_limit": 100.0}, {"rope_scaling": YARN}],
+    ),
+    "ministral3": Family(
+        SMALL
+        | {
+            "model_type": "ministral3",
+            "num_hidden_layers": 2,
+            "head_dim": 16,
+            "intermediate_size": 32,
+            "rms_norm_eps": 1e-5,
+            "rope_parameters": MINISTRAL_ROPE,
+        },
+        [{"rope_parameters": MINISTRAL_ROPE | {"llama_4_scaling_beta": 0.0}}],
+    ),
+    "phi4": Family(
+        SMALL
+        | {
+            "model_type": "phi3",
+            "num_hidden_layers": 2,
+            "num_attention_heads": 2,
+            "num_key_value_heads": 1,
+            "intermediate_size": 32,
+            "rms_norm_eps": 1e-5,
+            "partial_rotary_factor": 0.75,
+            "original_max_position_embeddings": 128,
+            "rope_theta": 10000.0,
+            "rope_scaling": LONG_ROPE,
+        },
+        [{"rope_scaling": LONG_ROPE | {"long_factor": SHORT_FACTORS}}],
+    ),
 }
 
 
@@ -285,7 +456,7 @@ def add_unused_tensors(name: str, folder: Path) -> None:
     save_file(tensors, path, metadata={"format": "pt"})
 
 
-def convert(folder: Path, config: Config, target: Path) -> None:
+def convert(folder: Path, config: Config, target: Path, **options: bool) -> None:
     """Runs llama.cpp's converter on the folder's weights under `config`."""
     import gguf
     from conversion import get_model_class
@@ -293,9 +464,10 @@ def convert(folder: Path, config: Config, target: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(shutil.copytree(folder, Path(scratch) / folder.name))
         write_json(source / "config.json", config)
-        converter = get_model_class(config["architectures"][0])(
-            source, gguf.LlamaFileType.ALL_F32, target, eager=True, model_name=folder.name
-        )
+        kind = get_model_class(config["architectures"][0])
+        kind = getattr(kind, "Ministral3Model", kind)
+        kind.no_mtp = True
+        converter = kind(source, gguf.LlamaFileType.ALL_F32, target, eager=True, model_name=folder.name, **options)
         # It knows tokenizers by their hashes, and expects SentencePiece of some families.
         converter.get_vocab_base_pre = lambda _: "gpt-2"
         converter.set_vocab = converter._set_vocab_gpt2
@@ -308,6 +480,8 @@ def make(name: str, family: Family) -> None:
     seed = zlib.crc32(name.encode())
     model = AutoModelForCausalLM.from_config(parse(family.config))
     randomize(model, seed, logit_spread=2.0)
+    if name == "gpt-oss":
+        layouts.round_experts_to_mxfp4(model)
     model.to(family.dtype).save_pretrained(folder, max_shard_size=family.shard_size)
     train_tokenizer(VOCAB, ["<|endoftext|>"]).save(str(folder / "tokenizer.json"), pretty=False)
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|endoftext|>"}
@@ -334,6 +508,16 @@ def make(name: str, family: Family) -> None:
     if family.in_gguf:
         record(f"{name}.gguf", tokens, logits(load(folder, expressible), tokens))
     add_unused_tensors(name, folder)
+    if name == "phi4":
+        short = old_spelling | {"rope_scaling": LONG_ROPE | {"long_factor": SHORT_FACTORS}}
+        record("phi4.short", tokens, logits(load(folder, short), tokens))
+    if name == "qwen3.5-moe":
+        layouts.save_stacked(load(folder), folder)
+        fused = FIXTURES / "gguf/qwen3.5-moe.fused.gguf"
+        convert(folder, expressible, fused, fuse_qkv=True, fuse_gate_up_exps=True)
+    if name == "gpt-oss":
+        packed = layouts.save_mxfp4(folder)
+        convert(packed, expressible | layouts.MXFP4, FIXTURES / "gguf/gpt-oss.mxfp4.gguf")
 
 
 def main() -> None:

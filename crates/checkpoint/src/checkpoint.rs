@@ -93,7 +93,10 @@ impl Checkpoint {
 
     /// Fills `out` with the stored bytes of one of this checkpoint's tensors, from `byte_offset` on.
     pub fn read(&self, tensor: &TensorInfo, byte_offset: usize, out: &mut [u8]) -> Result<()> {
-        tensor.format()?;
+        // Plain bytes hold parts of formats that safetensors has no name for.
+        if tensor.dtype != crate::DType::Other("U8".into()) {
+            tensor.format()?;
+        }
         if byte_offset.checked_add(out.len()).is_none_or(|end| end > tensor.byte_len) {
             return Err(Error::OutOfBounds {
                 tensor: tensor.name.clone(),

@@ -146,7 +146,8 @@ impl EngineBuilder {
     pub fn load(mut self) -> Result<Engine> {
         self.options.check()?;
         let EngineOptions { threads, isa, quantize, kv, .. } = self.options;
-        let options = LoadOptions { threads, isa, quantize, kv: kv.unwrap_or_default() };
+        let options =
+            LoadOptions { threads, isa, quantize, kv: kv.unwrap_or_default(), context: self.options.context };
         check_supported(&resolve(&self.name, Want::Tokenizer, &mut self.progress)?)?;
         let checkpoint = Checkpoint::open(resolve(&self.name, Want::Everything, &mut self.progress)?)?;
         checkpoint.require_weights()?;
@@ -184,7 +185,7 @@ impl EngineBuilder {
             ..tokenizer.defaults()
         };
         Ok(Engine::new(Shared {
-            runtime: Runtime::start(model, self.capacity(&shape)?)?,
+            runtime: Runtime::start(model, self.capacity(&shape)?, tokenizer.end_ids())?,
             compiler: Compiler::new(Arc::clone(tokenizer.text()), tokenizer.end_ids()),
             fingerprint: fingerprint(digest, &tokenizer),
             server_bans: compile_bans(self.bans)?,

@@ -7,6 +7,12 @@ pub use pellucid_kernels::PAGE_TOKENS;
 /// Names a KV page. The engine hands out small, dense ids; a page takes memory from its first write.
 pub type PageId = u32;
 
+/// Names what a model's recurrent layers keep of one sequence. A state takes memory from its first pass.
+pub type StateId = u32;
+
+/// How many of its last positions a state can leave open to being taken back.
+pub const MOST_UNCOMMITTED: usize = 16;
+
 /// The sizes of a model that matter from outside.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Shape {
@@ -22,10 +28,14 @@ pub struct Shape {
     pub hidden: usize,
     /// The memory that one page takes, over all layers.
     pub page_bytes: usize,
+    /// The layers that keep a state instead of attending, and so have no attention weights.
+    pub recurrent_layers: Vec<usize>,
+    /// The most memory that one state takes; 0 if the model keeps none.
+    pub state_bytes: usize,
 }
 
 /// One sequence's share of a batch: consecutive tokens, and the pages that hold its past.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Span<'a> {
     /// At least one token, each below [`Shape::vocab`].
     pub tokens: &'a [u32],
@@ -34,10 +44,22 @@ pub struct Span<'a> {
     /// Position `p` lives in `pages[p / PAGE_TOKENS]`. No other span of the batch may write a page that
     /// this one writes.
     pub pages: &'a [PageId],
+    /// Ignored by a model that keeps no state.
+    pub state: StateSpan,
     /// How many of the last tokens get a row of logits.
     pub logit_rows: usize,
     /// What to observe on the way.
     pub taps: Option<&'a Taps>,
+}
+
+/// The state that a span goes on from. The span starts at position 0, which clears the state, or anywhere
+/// from the state's last commit to the end of its last span. A pass that fails loses its states.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StateSpan {
+    /// No other span of the batch may have it.
+    pub id: StateId,
+    /// Positions before this one become final. It never falls, and lies at most [`MOST_UNCOMMITTED`] before the span's end.
+    pub commit: usize,
 }
 
 /// Values to copy out of a forward pass. Tapping changes no result.
@@ -101,6 +123,12 @@ pub trait Cache {
 
     /// Gives a page's memory back. Its id may be used again.
     fn release_page(&mut self, page: PageId);
+
+    /// Makes `to` a copy of `from`.
+    fn copy_state(&mut self, from: StateId, to: StateId);
+
+    /// Gives a state's memory back. Its id may be used again.
+    fn release_state(&mut self, state: StateId);
 }
 
 /// What can be read of a model without running a pass.

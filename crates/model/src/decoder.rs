@@ -1,20 +1,21 @@
 //! The forward pass: embed, transform layer by layer, score every token.
 
-use pellucid_kernels::{Cpu, KvCache, Rows, Run};
+use pellucid_kernels::{Activation, Cpu, KvCache, Rows, Run};
 
-use crate::boundary::{Cache, Forward, ForwardOutput, Inspect, PageId, Shape, Span};
+use crate::boundary::{Cache, Forward, ForwardOutput, Inspect, PageId, Shape, Span, StateId};
 use crate::config::Config;
 use crate::load::Summary;
-use crate::mixers::Context;
+use crate::mixers::{Context, StateRun, States};
 use crate::taps::TappedRows;
 use crate::weights::{Weights, normalize_if_any};
 use crate::{feed_forward, mixers};
 
-/// A decoder-only transformer of any supported family, with its KV pages and its threads.
+/// A decoder-only transformer of any supported family, with its KV pages, its states and its threads.
 pub struct Decoder {
     pub(crate) config: Config,
     pub(crate) weights: Weights,
     pub(crate) cache: KvCache,
+    pub(crate) states: States,
     pub(crate) cpu: Cpu,
     pub(crate) scratch: Scratch,
     pub(crate) shape: Shape,
@@ -30,6 +31,8 @@ pub(crate) struct Scratch {
     /// `[hidden]`: a block's input, and then its output.
     normed: Rows,
     update: Rows,
+    /// `[layers · width]`: each layer's own embedding of the token, in a model that has those.
+    per_layer: Rows,
     mixer: mixers::Scratch,
     feed_forward: feed_forward::Scratch,
     /// `[vocab]`
@@ -43,20 +46,24 @@ impl Forward for Decoder {
         let mut runs: Vec<_> =
             batch.iter().map(|span| Run { positions: positions(span), pages: span.pages }).collect();
         let mut taps = TappedRows::new(batch, &runs);
+        let mut states = if self.shape.state_bytes > 0 { self.states.check_out(batch) } else { Vec::new() };
 
         self.embed(batch);
+        let last_to_cache = self.weights.layers.iter().rposition(|layer| layer.mixer.body.writes_cache());
         let layers = self.config.layers.len();
         for layer in 0..layers {
             taps.hidden(layer, &self.scratch.residual, &mut output.tapped);
-            self.extend_cache(layer, &runs);
-            if layer + 1 == layers {
+            self.extend_cache(layer, &runs, &mut states);
+            if Some(layer) == last_to_cache {
                 // From here on a token affects no other, so only those that somebody reads go on.
                 self.keep_from(&mut runs, batch.iter().map(first_position_read));
                 taps = TappedRows::new(batch, &runs);
             }
             self.mix(layer, &runs, &taps, output);
             self.feed_forward(layer);
+            self.finish_layer(layer);
         }
+        self.states.check_in(states);
         taps.hidden(layers, &self.scratch.residual, &mut output.tapped);
 
         self.keep_from(&mut runs, batch.iter().map(|span| positions(span).end - span.logit_rows));
@@ -84,6 +91,14 @@ impl Cache for Decoder {
     fn release_page(&mut self, page: PageId) {
         self.cache.release_page(page);
     }
+
+    fn copy_state(&mut self, from: StateId, to: StateId) {
+        self.states.copy(from, to);
+    }
+
+    fn release_state(&mut self, state: StateId) {
+        self.states.release(state);
+    }
 }
 
 impl Inspect for Decoder {
@@ -104,13 +119,23 @@ impl Decoder {
     /// Starts the residual stream from each token's embedding, and works out what its position does.
     fn embed(&mut self, batch: &[Span<'_>]) {
         let Self { config, weights, scratch, .. } = self;
+        let tokens: Vec<_> = batch.iter().flat_map(|span| span.tokens).copied().collect();
         let positions: Vec<_> = batch.iter().flat_map(positions).collect();
 
         scratch.residual.reshape(positions.len(), config.hidden);
-        for (row, &token) in batch.iter().flat_map(|span| span.tokens).enumerate() {
+        for (row, &token) in tokens.iter().enumerate() {
             weights.token_embeddings.read_row(token as usize, scratch.residual.row_mut(row));
         }
         self.cpu.scale(&mut scratch.residual, config.embedding_scale);
+        if let Some(embeddings) = &weights.per_layer_embeddings {
+            embeddings.embed(
+                &mut self.cpu,
+                &tokens,
+                &scratch.residual,
+                &mut scratch.update,
+                &mut scratch.per_layer,
+            );
+        }
         if let Some(table) = &weights.position_embeddings {
             scratch.update.reshape(positions.len(), config.hidden);
             for (row, &position) in positions.iter().enumerate() {
@@ -125,12 +150,12 @@ impl Decoder {
     }
 
     /// Caches what later tokens will need of each token in this layer.
-    fn extend_cache(&mut self, layer: usize, runs: &[Run<'_>]) {
+    fn extend_cache(&mut self, layer: usize, runs: &[Run<'_>], states: &mut [StateRun]) {
         let (cpu, block) = (&mut self.cpu, &self.weights.layers[layer].mixer);
         let Scratch { residual, normed, mixer: scratch, .. } = &mut self.scratch;
 
         cpu.normalize(&block.input_norm, residual, normed);
-        block.body.extend_cache(Context { cpu, cache: &mut self.cache, runs, scratch }, normed);
+        block.body.extend_cache(Context { cpu, cache: &mut self.cache, runs, states, scratch }, normed);
     }
 
     /// Adds to each token what it gathers from those up to it.
@@ -139,7 +164,11 @@ impl Decoder {
         let Scratch { residual, update, mixer: scratch, .. } = &mut self.scratch;
 
         taps.attention(layer, &mut output.tapped, |observer| {
-            block.body.mix(Context { cpu, cache: &mut self.cache, runs, scratch }, observer, update);
+            block.body.mix(
+                Context { cpu, cache: &mut self.cache, runs, states: &mut [], scratch },
+                observer,
+                update,
+            );
         });
         normalize_if_any(cpu, block.output_norm.as_ref(), update);
         cpu.scale(update, self.config.residual_scale);
@@ -152,10 +181,22 @@ impl Decoder {
         let Scratch { residual, normed, update, feed_forward: scratch, .. } = &mut self.scratch;
 
         cpu.normalize(&block.input_norm, residual, normed);
-        block.body.apply(cpu, normed, scratch, update);
+        block.body.apply(cpu, residual, normed, scratch, update);
         normalize_if_any(cpu, block.output_norm.as_ref(), update);
         cpu.scale(update, self.config.residual_scale);
         cpu.add(residual, update);
+    }
+
+    /// Adds the layer's own embedding of each token and scales the stream, in the families that do.
+    fn finish_layer(&mut self, index: usize) {
+        let (cpu, layer) = (&mut self.cpu, &self.weights.layers[index]);
+        let Scratch { residual, normed, update, per_layer, .. } = &mut self.scratch;
+
+        if let Some(input) = &layer.per_layer_input {
+            input.apply(cpu, index, per_layer, residual, normed, update);
+            cpu.add(residual, update);
+        }
+        cpu.scale(residual, layer.output_scale);
     }
 
     /// Appends a logit for each token of the vocabulary, for each row of the residual stream.
@@ -164,6 +205,9 @@ impl Decoder {
         self.cpu.normalize(&self.weights.final_norm, residual, normed);
         self.cpu.project(normed, [(self.weights.head(), logits)]);
         self.cpu.scale(logits, self.config.logit_scale);
+        if let Some(cap) = self.config.logit_cap {
+            self.cpu.activate(Activation::SoftCap(cap), logits, None);
+        }
         (0..logits.count()).for_each(|row| output.extend_from_slice(logits.row(row)));
     }
 
@@ -176,8 +220,10 @@ impl Decoder {
             run.positions.start = first;
             kept.extend(end - run.positions.len()..end);
         }
-        self.scratch.residual.keep(&kept);
-        self.scratch.mixer.carried.keep(&kept);
+        let Scratch { residual, per_layer, mixer, .. } = &mut self.scratch;
+        let all = [residual, per_layer].into_iter().chain(&mut mixer.carried).chain(&mut mixer.angles);
+        // Any that has another number of rows is not in use.
+        all.filter(|rows| rows.count() == end).for_each(|rows| rows.keep(&kept));
     }
 }
 

@@ -12,11 +12,15 @@ mod families;
 mod feed_forward;
 mod load;
 mod mixers;
+mod per_layer;
 mod rope;
 mod taps;
 mod weights;
 
-pub use boundary::{Cache, Forward, ForwardOutput, Inspect, PAGE_TOKENS, PageId, Shape, Span, Tapped, Taps};
+pub use boundary::{
+    Cache, Forward, ForwardOutput, Inspect, MOST_UNCOMMITTED, PAGE_TOKENS, PageId, Shape, Span, StateId,
+    StateSpan, Tapped, Taps,
+};
 pub use decoder::Decoder;
 pub use error::ModelError;
 pub use load::{LoadOptions, Summary, available_memory, check_supported, measure_peak_rates};

@@ -15,18 +15,30 @@ pub(crate) struct Rope {
     pub magnitude: f32,
     /// The context that the scaling stretches the model to, if it says.
     pub stretched_context: Option<usize>,
+    /// Not yet applied to the frequencies.
+    pub long_rope: Option<LongRope>,
+}
+
+/// LongRoPE divides the frequencies by one list of factors within the original context, and by another beyond.
+/// Other engines change lists as a sequence grows. We choose once, by the context that is set at load, so that a
+/// logit does not depend on what follows it.
+#[derive(Clone, Debug)]
+pub(crate) struct LongRope {
+    pub original_context: usize,
+    /// The short list and the long one, unless they are stored as tensors.
+    pub factors: Option<[Vec<f32>; 2]>,
 }
 
 impl Rope {
     /// Reads `rope_parameters`, as transformers 5 writes them, or version 4's `rope_theta` and `rope_scaling`.
-    pub fn read(keys: Keys<'_>, head_dim: usize, default_theta: f64) -> Result<Self> {
+    pub fn read(keys: Keys<'_>, head_dim: usize, default_theta: f64, default_share: f64) -> Result<Self> {
         let parameters = keys.object("rope_scaling")?.or(keys.object("rope_parameters")?);
         let either = |key| -> Result<_> {
             let inner = |keys: Option<Keys<'_>>| keys.map_or(Ok(None), |keys| keys.positive(key));
             Ok(inner(parameters)?.or(inner(keys.object("rope_parameters")?)?).or(keys.positive(key)?))
         };
         let stated = either("partial_rotary_factor")?.map(|share| (head_dim as f64 * share) as usize);
-        let dims = stated.or(keys.size("rotary_dim")?).unwrap_or(head_dim);
+        let dims = stated.or(keys.size("rotary_dim")?).unwrap_or((head_dim as f64 * default_share) as usize);
         if dims == 0 || dims > head_dim || !dims.is_multiple_of(2) {
             return Err(ModelError::config(format!(
                 "RoPE cannot turn {dims} of a head's {head_dim} dimensions"
@@ -41,7 +53,7 @@ impl Rope {
         let frequency =
             |pair: usize| 1.0 / libm::pow(theta, f64::from((2 * pair) as f32 / dims as f32)) as f32;
         let frequencies = (0..dims / 2).map(frequency).collect();
-        let mut rope = Self { frequencies, magnitude: 1.0, stretched_context: None };
+        let mut rope = Self { frequencies, magnitude: 1.0, stretched_context: None, long_rope: None };
         let Some(parameters) = parameters else { return Ok(rope) };
 
         let original_context = || -> Result<f64> {
@@ -51,12 +63,25 @@ impl Rope {
         };
         match parameters.text("rope_type")?.or(parameters.text("type")?).unwrap_or("default") {
             "default" | "none" => {}
+            // Early Phi-3 configurations call it "yarn".
+            kind if matches!(kind, "longrope" | "su") || parameters.0.contains_key("long_factor") => {
+                rope.scale_as_long_rope(parameters, original_context()?, keys)?;
+            }
+            "proportional" => {
+                let turning =
+                    parameters.positive("partial_rotary_factor")?.unwrap_or(1.0) * (dims / 2) as f64;
+                rope.frequencies.iter_mut().skip(turning as usize).for_each(|frequency| *frequency = 0.0);
+                rope.slow_down(parameters.positive("factor")?.unwrap_or(1.0), |_, _| 1.0);
+            }
             "linear" => rope.slow_down(parameters.required_positive("factor")?, |_, _| 1.0),
             "llama3" => rope.scale_as_llama3(parameters, original_context()?)?,
             "yarn" => rope.scale_as_yarn(parameters, original_context()?, theta)?,
-            kind @ ("dynamic" | "longrope" | "su") => return Err(depends_on_length(kind)),
+            "dynamic" => {
+                let remedy = "it changes with the sequence's length, so replies could not be reproduced; choose a variant without it";
+                return Err(ModelError::unsupported("the RoPE scaling \"dynamic\"", remedy));
+            }
             kind => {
-                let remedy = "the supported scalings are linear, llama3 and yarn";
+                let remedy = "the supported scalings are linear, llama3, longrope, proportional and yarn";
                 return Err(ModelError::unsupported(format!("the RoPE scaling {kind:?}"), remedy));
             }
         }
@@ -106,6 +131,17 @@ impl Rope {
         Ok(())
     }
 
+    fn scale_as_long_rope(&mut self, parameters: Keys<'_>, original: f64, keys: Keys<'_>) -> Result<()> {
+        let stretch = keys.required_size("max_position_embeddings")? as f64 / original;
+        let stretch = parameters.positive("factor")?.unwrap_or(stretch).max(1.0);
+        let derived = (1.0 + libm::log(stretch) / libm::log(original.max(2.0))).sqrt();
+        self.magnitude = parameters.positive("attention_factor")?.unwrap_or(derived) as f32;
+        let list = |key| parameters.factors(key, self.frequencies.len());
+        let factors = list("short_factor")?.zip(list("long_factor")?).map(Into::into);
+        self.long_rope = Some(LongRope { original_context: original as usize, factors });
+        Ok(())
+    }
+
     /// Writes the cosines and then the sines for each position.
     pub fn angles(&self, positions: &[usize], angles: &mut Rows) {
         let pairs = self.frequencies.len();
@@ -118,12 +154,4 @@ impl Rope {
             }
         }
     }
-}
-
-pub(crate) fn depends_on_length(kind: &str) -> ModelError {
-    ModelError::unsupported(
-        format!("the RoPE scaling {kind:?}"),
-        "it changes with the sequence's length, so replies could not be reproduced; \
-         choose a variant without it (for Phi-3, a 4K one)",
-    )
 }

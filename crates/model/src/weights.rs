@@ -4,12 +4,14 @@ use pellucid_kernels::{Cpu, Matrix, Norm, Rows};
 
 use crate::feed_forward::FeedForward;
 use crate::mixers::Mixer;
+use crate::per_layer::{PerLayerEmbeddings, PerLayerInput};
 
 pub(crate) struct Weights {
     /// `[vocab, hidden]`
     pub token_embeddings: Matrix,
     /// `[context, hidden]`, in a model without rotary positions.
     pub position_embeddings: Option<Matrix>,
+    pub per_layer_embeddings: Option<PerLayerEmbeddings>,
     pub layers: Vec<Layer>,
     pub final_norm: Norm,
     /// `[vocab, hidden]`, unless the token embeddings serve.
@@ -25,6 +27,9 @@ impl Weights {
 pub(crate) struct Layer {
     pub mixer: Block<Mixer>,
     pub feed_forward: Block<FeedForward>,
+    pub per_layer_input: Option<PerLayerInput>,
+    /// Multiplies the residual stream as it leaves.
+    pub output_scale: f32,
 }
 
 /// Half a layer: it reads the residual stream through a norm, and adds its output to the stream.

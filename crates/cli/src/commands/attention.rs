@@ -54,6 +54,10 @@ pub fn run(args: Args) -> Outcome {
         [rows] if rows.len() == 1 => out.write(by_token(&attention, &rows[0], out.is_terminal()))?,
         _ => out.write(by_row(&attention, mean))?,
     }
+    if let Some(first) = attention.recurrent_layers.first() {
+        let others = attention.recurrent_layers.len() - 1;
+        out.line(styled(DIM, format!("\nLayer {first} and {others} more keep a state instead of attending, so they have no weights.")))?;
+    }
     Ok(Status::Done)
 }
 

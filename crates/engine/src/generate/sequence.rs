@@ -96,6 +96,11 @@ impl Task for Sequence {
         Need { tokens: &self.window.tokens, drafted, fresh_from: last, logits_from: last, taps: None }
     }
 
+    /// The tokens that are held back, and the one whose logits chose the first of them.
+    fn may_rewind(&self) -> usize {
+        self.writer.transcript.len().saturating_sub(self.writer.released) + 1
+    }
+
     fn advance(&mut self, pass: Pass<'_>) -> Result<Flow> {
         let has_logits = pass.logits.len() > 0;
         self.outlet.note(&pass, has_logits);

@@ -73,9 +73,13 @@ pub struct Attention {
     pub tokens: Vec<Token>,
     /// The layers in `weights`, ascending.
     pub layers: Vec<usize>,
+    /// The model's layers that keep a state instead of attending, and so have no weights.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub recurrent_layers: Vec<usize>,
     /// The heads in `weights`, ascending, or those that each row is the mean of.
     pub heads: Vec<usize>,
-    /// By layer, head and token. Tokens behind a sliding window have 0.
+    /// By layer, head and token. Tokens behind a sliding window have 0, and a row sums to less than 1
+    /// where the head has a sink.
     pub weights: Vec<Vec<Vec<f32>>>,
 }
 
@@ -97,7 +101,7 @@ impl Engine {
     pub fn attention(&self, tokens: &[u32], query: &AttentionQuery) -> Result<Attention> {
         self.check_tokens(tokens)?;
         let position = position(query.token, tokens.len())?;
-        let layers = chosen("layer", &query.layers, self.layers())?;
+        let layers = self.attending(&query.layers)?;
         let heads = chosen("head", &query.heads, self.heads())?;
         check_size("layer", layers.len() * heads.len() * (position + 1), "choose fewer layers or heads")?;
         if query.skip_first && position == 0 {
@@ -125,7 +129,23 @@ impl Engine {
         if query.skip_first {
             weights.iter_mut().flatten().for_each(|row| leave_out_first(row));
         }
-        Ok(Attention { tokens: self.named(&tokens[..=position]), layers, heads, weights })
+        let recurrent_layers = self.recurrent_layers().to_vec();
+        Ok(Attention { tokens: self.named(&tokens[..=position]), layers, recurrent_layers, heads, weights })
+    }
+
+    /// The layers among `asked` that have attention weights. There must be one.
+    fn attending(&self, asked: &BTreeSet<usize>) -> Result<Vec<usize>> {
+        let attends = |layer: &usize| !self.recurrent_layers().contains(layer);
+        let layers: Vec<_> = chosen("layer", asked, self.layers())?.into_iter().filter(attends).collect();
+        let (Some(first), true) = (asked.first(), layers.is_empty()) else { return Ok(layers) };
+        let others: Vec<_> = (0..self.layers()).filter(attends).map(|layer| layer.to_string()).collect();
+        let problem = Problem::new(format!(
+            "layer {first} keeps a state instead of attending, so it has no attention weights"
+        ));
+        Err(Error::invalid(
+            "layer",
+            problem.remedy(format!("choose among the layers that attend: {}", others.join(", "))),
+        ))
     }
 }
 

@@ -44,6 +44,11 @@ impl Engine {
         self.shared.shape.layers
     }
 
+    /// The layers that keep a state instead of attending, and so have no attention weights.
+    pub fn recurrent_layers(&self) -> &[usize] {
+        &self.shared.shape.recurrent_layers
+    }
+
     /// How many attention heads a layer has.
     pub fn heads(&self) -> usize {
         self.shared.shape.heads

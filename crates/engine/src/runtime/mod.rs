@@ -1,8 +1,10 @@
 //! The loop that owns the model, on a thread of its own: plan a pass, run it, advance each task.
 
+mod memory;
 mod observe;
 mod pages;
 mod scheduler;
+mod states;
 mod stats;
 mod task;
 mod worker;
@@ -19,7 +21,9 @@ pub(crate) use stats::QueueTicket;
 pub use stats::Stats;
 pub(crate) use task::{Flow, Need, Pass, Task};
 
+use self::memory::Memory;
 use self::scheduler::Scheduler;
+use self::states::States;
 use self::worker::{Command, Worker};
 use crate::{Error, ErrorKind, Result};
 
@@ -37,20 +41,25 @@ pub(crate) struct Runtime {
     commands: Sender<Command>,
     stats: Arc<Mutex<Stats>>,
     capacity: Capacity,
+    /// The pages that are left for a sequence that has all the memory, once it has its state.
+    most_pages: usize,
 }
 
 impl Runtime {
-    pub fn start(model: Box<dyn Forward>, capacity: Capacity) -> Result<Self> {
+    /// `turn_ends` are the tokens that close a message, near which states are worth keeping.
+    pub fn start(model: Box<dyn Forward>, capacity: Capacity, turn_ends: &[u32]) -> Result<Self> {
         let (commands, inbox) = mpsc::channel();
         let stats = Arc::new(Mutex::new(Stats { kv_pages_total: capacity.kv_pages, ..Stats::default() }));
-        let scheduler =
-            Scheduler::new(Pages::new(capacity.kv_pages, capacity.idle_pages), capacity.prefill_chunk);
+        let Capacity { kv_pages, idle_pages, prefill_chunk, .. } = capacity;
+        let state_pages = model.shape().state_bytes.div_ceil(model.shape().page_bytes.max(1));
+        let states = States::new(state_pages, kv_pages, idle_pages, turn_ends.to_vec());
+        let scheduler = Scheduler::new(Memory::new(Pages::new(kv_pages, idle_pages), states), prefill_chunk);
         let worker = Worker::new(model, scheduler, Arc::clone(&stats));
         std::thread::Builder::new()
             .name("pellucid-engine".into())
             .spawn(move || worker.serve(&inbox))
             .map_err(|error| Error::failed(format!("cannot start the engine's thread: {error}")))?;
-        Ok(Self { commands, stats, capacity })
+        Ok(Self { commands, stats, capacity, most_pages: kv_pages.saturating_sub(state_pages) })
     }
 
     pub fn stats(&self) -> Stats {
@@ -59,8 +68,8 @@ impl Runtime {
 
     /// Refuses a sequence that would not fit even with all the KV memory to itself.
     pub fn check_room(&self, tokens: usize) -> Result<()> {
-        if tokens.div_ceil(PAGE_TOKENS) > self.capacity.kv_pages {
-            return Err(no_room(tokens, self.capacity.kv_pages));
+        if tokens.div_ceil(PAGE_TOKENS) > self.most_pages {
+            return Err(no_room(tokens, self.most_pages));
         }
         Ok(())
     }

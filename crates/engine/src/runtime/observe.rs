@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 
-use pellucid_model::{Tapped, Taps};
+use pellucid_model::{MOST_UNCOMMITTED, Tapped, Taps};
 use pellucid_sampler::Scratch;
 
 use super::{Flow, Need, Pass, QueueTicket, Runtime, Task, stopped};
@@ -68,6 +68,11 @@ impl<T: Send, F: FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send> Task fo
             logits_from: *logits_from,
             taps: taps.as_ref(),
         }
+    }
+
+    /// A session goes on from where its last observation ended, or from a little before.
+    fn may_rewind(&self) -> usize {
+        MOST_UNCOMMITTED / 2
     }
 
     fn advance(&mut self, pass: Pass<'_>) -> Result<Flow> {

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
-use pellucid_model::{PAGE_TOKENS, Span};
+use pellucid_model::{Span, StateSpan};
 
-use super::pages::{Pages, Table, common_prefix};
+use super::memory::{Memory, Past};
+use super::pages::common_prefix;
 use super::{Need, Stats, Task, no_room};
-use crate::Result;
+use crate::{Error, Result};
 
 /// Sequences that hold pages at one time; others wait their turn.
 const MAX_RUNNING: usize = 64;
@@ -23,14 +24,29 @@ pub(crate) struct Slot {
     pub task: Box<dyn Task>,
     /// Set once the task is over; it is retired after the pass.
     pub outcome: Option<Result<()>>,
-    table: Table,
+    past: Past,
     /// The pass that last served it. Prompts take turns, so a short one does not wait out a long one.
     served: u64,
+    /// After a pass that failed, it runs alone up to where that would have ended.
+    alone_until: Option<usize>,
 }
 
 impl Slot {
     fn missing(&self) -> usize {
-        self.task.need().required() - self.table.len()
+        self.task.need().required() - self.past.len()
+    }
+
+    fn next_mark(&self) -> Option<usize> {
+        self.past.state.as_ref()?.next_mark()
+    }
+
+    fn state_span(&self, share: &Share) -> StateSpan {
+        let (end, required) = (share.start + share.count, self.task.need().required());
+        self.past
+            .state
+            .as_ref()
+            .map(|state| state.span(end, required, self.task.may_rewind()))
+            .unwrap_or_default()
     }
 }
 
@@ -50,8 +66,8 @@ impl Share {
     }
 }
 
-pub(crate) struct Scheduler {
-    pub pages: Pages,
+pub(super) struct Scheduler {
+    pub memory: Memory,
     /// Oldest first, so the last is the first to be preempted.
     pub running: Vec<Slot>,
     waiting: VecDeque<Slot>,
@@ -61,9 +77,9 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(pages: Pages, prefill_chunk: usize) -> Self {
+    pub fn new(memory: Memory, prefill_chunk: usize) -> Self {
         let (running, waiting) = Default::default();
-        Self { pages, running, waiting, totals: Stats::default(), prefill_chunk }
+        Self { memory, running, waiting, totals: Stats::default(), prefill_chunk }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -75,18 +91,18 @@ impl Scheduler {
             queued: stats.queued,
             waiting: self.waiting.len(),
             running: self.running.len(),
-            kv_pages_used: self.pages.held(),
-            kv_pages_cached: self.pages.idle(),
             kv_pages_total: stats.kv_pages_total,
             ..self.totals
         };
+        self.memory.report(stats);
     }
 
     pub fn add(&mut self, task: Box<dyn Task>) {
         self.waiting.push_back(Slot {
             task,
             outcome: None,
-            table: Table::default(),
+            past: Past::default(),
+            alone_until: None,
             served: self.totals.passes,
         });
     }
@@ -95,7 +111,7 @@ impl Scheduler {
     pub fn retire(&mut self) -> Vec<Slot> {
         let is_over = |slot: &Slot| slot.outcome.is_some() || slot.task.is_cancelled();
         let mut over: Vec<Slot> = self.running.extract_if(.., |slot| is_over(slot)).collect();
-        over.iter_mut().for_each(|slot| self.pages.release(&mut slot.table));
+        over.iter_mut().for_each(|slot| self.memory.release(&mut slot.past));
         if self.waiting.iter().any(is_over) {
             let (gone, left): (VecDeque<_>, _) = self.waiting.drain(..).partition(is_over);
             over.extend(gone);
@@ -108,7 +124,7 @@ impl Scheduler {
     pub fn plan(&mut self) -> Vec<Share> {
         self.make_room();
         self.admit();
-        self.pages.trim();
+        self.memory.pages.trim();
         let mut shares = self.plan_decoding();
         self.plan_prefill(&mut shares);
         self.add_drafts(&mut shares);
@@ -122,7 +138,8 @@ impl Scheduler {
         Span {
             tokens: &need.tokens[share.start..][..share.count],
             start: share.start,
-            pages: slot.table.pages(),
+            pages: slot.past.pages(),
+            state: slot.state_span(share),
             logit_rows: share.logit_rows,
             taps: need.taps,
         }
@@ -131,21 +148,34 @@ impl Scheduler {
     /// Notes that a share's keys and values are now in its pages.
     pub fn record(&mut self, share: &Share) {
         let slot = &mut self.running[share.slot];
-        self.pages.record(&mut slot.table, &slot.task.need().tokens[share.start..][..share.count]);
+        let (need, end, commit) =
+            (slot.task.need(), share.start + share.count, slot.state_span(share).commit);
+        self.memory.record(&mut slot.past, &need.tokens[share.start..end], commit);
+        slot.alone_until = slot.alone_until.filter(|&until| end < until.min(need.required()));
         slot.served = self.totals.passes;
         self.totals.computed_tokens += share.count as u64;
+    }
+
+    /// Alone, the sequences of a failed pass give the same bits, and the one at fault shows itself.
+    pub fn fail(&mut self, plan: &[Share], error: Error) {
+        for share in plan {
+            let slot = &mut self.running[share.slot];
+            self.memory.lose_state(&mut slot.past);
+            slot.alone_until = Some(share.start + share.count);
+        }
+        if let [only] = plan {
+            self.running[only.slot].outcome = Some(Err(error));
+        }
     }
 
     /// Follows each sequence's tokens with its pages, preempting the youngest while memory is short.
     fn make_room(&mut self) {
         let mut index = 0;
         while let Some(slot) = self.running.get_mut(index) {
-            let need = slot.task.need();
-            self.pages.seek(&mut slot.table, need.reusable());
-            if self.pages.reserve(&mut slot.table, need.required()) {
+            if self.memory.follow(&mut slot.past, &slot.task.need()) {
                 index += 1;
             } else if let Some(mut youngest) = self.running.pop() {
-                self.pages.release(&mut youngest.table);
+                self.memory.release(&mut youngest.past);
                 self.waiting.push_front(youngest);
                 self.totals.preemptions += 1;
             }
@@ -156,42 +186,38 @@ impl Scheduler {
         let mut index = 0;
         while self.running.len() < MAX_RUNNING
             && index < MAX_RUNNING
-            && let Some(slot) = self.waiting.get(index)
+            && let Some(slot) = self.waiting.get_mut(index)
         {
             let need = slot.task.need();
-            let (cached, shared_pages) = self.pages.peek(need.reusable());
-            if self.is_being_computed(need.reusable(), cached) {
+            let (cached, pages) = self.memory.peek(&need);
+            if wait_for_prefix(&mut self.running, need.reusable(), cached) {
                 index += 1;
                 continue;
             }
             // A spare page keeps a newcomer from being preempted by the very next token.
             let spare = usize::from(!self.running.is_empty());
-            if need.required().div_ceil(PAGE_TOKENS) - shared_pages + spare > self.pages.available() {
+            if pages + spare > self.memory.room() || !self.memory.follow(&mut slot.past, &need) {
+                if !slot.past.pages().is_empty() {
+                    self.memory.release(&mut slot.past);
+                }
                 if self.running.is_empty() {
-                    self.waiting[index].outcome = Some(Err(no_room(need.required(), self.pages.available())));
+                    slot.outcome = Some(Err(no_room(need.required(), self.memory.room())));
                 }
                 return;
             }
-            let mut slot = self.waiting.remove(index).expect("it was just looked at");
-            let need = slot.task.need();
-            self.pages.seek(&mut slot.table, need.reusable());
-            let reserved = self.pages.reserve(&mut slot.table, need.required());
-            debug_assert!(reserved, "the pages were counted above");
-            self.running.push(slot);
+            self.running.extend(self.waiting.remove(index));
         }
     }
 
-    fn is_being_computed(&self, tokens: &[u32], cached: usize) -> bool {
-        let worthwhile = cached + WORTH_WAITING_FOR;
-        self.running.iter().filter(|slot| slot.missing() > 1).any(|slot| {
-            let need = slot.task.need();
-            common_prefix(&need.tokens[..need.required()], tokens) >= worthwhile
-        })
+    /// The running sequences that may join the next pass.
+    fn ready(&self) -> impl Iterator<Item = (usize, &Slot)> {
+        let alone = self.running.iter().position(|slot| slot.alone_until.is_some());
+        self.running.iter().enumerate().filter(move |&(index, _)| alone.is_none_or(|alone| alone == index))
     }
 
     fn plan_decoding(&self) -> Vec<Share> {
-        let decoding = self.running.iter().enumerate().filter(|(_, slot)| slot.missing() == 1);
-        decoding.map(|(index, slot)| Share::new(index, &slot.task.need(), slot.table.len(), 1)).collect()
+        let decoding = self.ready().filter(|(_, slot)| slot.missing() == 1);
+        decoding.map(|(index, slot)| Share::new(index, &slot.task.need(), slot.past.len(), 1)).collect()
     }
 
     fn plan_prefill(&self, shares: &mut Vec<Share>) {
@@ -200,12 +226,12 @@ impl Scheduler {
             tokens = tokens.min(CHUNK_BESIDE_STREAMS);
         }
         let mut rows = MAX_LOGIT_ROWS - shares.len();
-        let mut prompts: Vec<_> =
-            self.running.iter().enumerate().filter(|(_, slot)| slot.missing() > 1).collect();
+        let mut prompts: Vec<_> = self.ready().filter(|(_, slot)| slot.missing() > 1).collect();
         prompts.sort_by_key(|(_, slot)| slot.served);
         for (index, slot) in prompts {
-            let (need, start) = (slot.task.need(), slot.table.len());
+            let (need, start) = (slot.task.need(), slot.past.len());
             let count = slot.missing().min(tokens).min(need.logits_from.saturating_sub(start) + rows);
+            let count = slot.next_mark().map_or(count, |mark| count.min(mark - start));
             if count > 0 {
                 let share = Share::new(index, &need, start, count);
                 tokens -= count;
@@ -222,10 +248,29 @@ impl Scheduler {
             let slot = &mut self.running[share.slot];
             let need = slot.task.need();
             let (end, extra) = (share.start + share.count, need.drafted.min(each));
-            if end == need.required() && self.pages.reserve(&mut slot.table, end + extra) {
+            if end == need.required()
+                && slot.next_mark().is_none()
+                && self.memory.reserve(&mut slot.past, end + extra)
+            {
                 *share = Share::new(share.slot, &need, share.start, share.count + extra);
                 self.totals.drafted_tokens += extra as u64;
             }
         }
     }
+}
+
+/// Whether a running sequence is about to compute enough of `tokens` past `cached`. If so, it is asked to keep its
+/// state where the two part.
+fn wait_for_prefix(running: &mut [Slot], tokens: &[u32], cached: usize) -> bool {
+    running.iter_mut().filter(|slot| slot.missing() > 1).any(|slot| {
+        let (need, done) = (slot.task.need(), slot.past.len());
+        let shared = common_prefix(&need.tokens[..need.required()], tokens);
+        let is_worthwhile = shared >= cached + WORTH_WAITING_FOR;
+        match &mut slot.past.state {
+            Some(state) if is_worthwhile && shared > done => state.mark(shared, done, need.required()),
+            Some(_) => return false,
+            None => {}
+        }
+        is_worthwhile
+    })
 }

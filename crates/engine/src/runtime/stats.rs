@@ -19,7 +19,7 @@ pub struct Stats {
     pub waiting: usize,
     /// Sequences that hold pages.
     pub running: usize,
-    /// KV pages that sequences hold.
+    /// KV pages that sequences hold. A recurrent state counts as the pages that its memory would make.
     pub kv_pages_used: usize,
     /// KV pages that nobody holds, kept for their prefix.
     pub kv_pages_cached: usize,
@@ -33,6 +33,10 @@ pub struct Stats {
     pub drafted_tokens: u64,
     /// Times that a sequence gave up its pages, to be resumed later.
     pub preemptions: u64,
+    /// States of recurrent layers that are kept for their prefix. They are part of `kv_pages_cached`.
+    pub snapshots: usize,
+    /// Those that were dropped to make room.
+    pub evicted_snapshots: u64,
 }
 
 /// A place in the queue, given up when dropped.

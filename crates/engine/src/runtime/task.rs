@@ -60,6 +60,12 @@ pub(crate) enum Flow {
 pub(crate) trait Task: Send {
     fn need(&self) -> Need<'_>;
 
+    /// How many positions before its end it may have to compute again. Recurrent layers keep so many open, and
+    /// going back further costs a return to a snapshot.
+    fn may_rewind(&self) -> usize {
+        0
+    }
+
     /// Takes the results of a pass. An error or a panic ends this task alone.
     fn advance(&mut self, pass: Pass<'_>) -> Result<Flow>;
 

@@ -8,7 +8,7 @@ use std::time::Instant;
 use pellucid_model::{Forward, ForwardOutput};
 use pellucid_sampler::Scratch;
 
-use super::pages::{PageOp, Pages};
+use super::pages::Pages;
 use super::scheduler::{Scheduler, Share};
 use super::{Flow, Pass, Stats, Task, lock};
 use crate::{Error, Result};
@@ -36,7 +36,7 @@ impl Worker {
     pub fn serve(mut self, inbox: &Receiver<Command>) {
         while self.receive(inbox) {
             let plan = self.scheduler.plan();
-            self.update_pages();
+            self.update_cache();
             self.publish();
             self.step(&plan);
             self.retire();
@@ -50,7 +50,7 @@ impl Worker {
             match command {
                 Some(Command::Run(tasks)) => tasks.into_iter().for_each(|task| self.scheduler.add(task)),
                 Some(Command::Call(call)) => {
-                    call(&mut *self.model, &mut self.scheduler.pages);
+                    call(&mut *self.model, &mut self.scheduler.memory.pages);
                     // One call a turn, so that a run of them cannot starve the tasks.
                     return true;
                 }
@@ -64,11 +64,9 @@ impl Worker {
             return;
         }
         let began = Instant::now();
-        match (self.run(plan), plan) {
-            (Ok(()), _) => self.advance(plan, began),
-            (Err(error), [only]) => self.scheduler.running[only.slot].outcome = Some(Err(error)),
-            // Alone, the others give the same bits, and the one at fault shows itself.
-            (Err(_), _) => plan.chunks(1).for_each(|alone| self.step(alone)),
+        match self.run(plan) {
+            Ok(()) => self.advance(plan, began),
+            Err(error) => self.scheduler.fail(plan, error),
         }
     }
 
@@ -107,9 +105,9 @@ impl Worker {
     fn retire(&mut self) {
         let over = self.scheduler.retire();
         if self.scheduler.is_idle() {
-            self.scheduler.pages.trim();
-            self.update_pages();
+            self.scheduler.memory.pages.trim();
         }
+        self.update_cache();
         self.publish();
         for slot in over {
             let outcome = slot.outcome.unwrap_or_else(|| Err(Error::failed("the request was cancelled")));
@@ -118,14 +116,8 @@ impl Worker {
         }
     }
 
-    fn update_pages(&mut self) {
-        for op in self.scheduler.pages.take_ops() {
-            let Some(cache) = self.model.cache() else { continue };
-            match op {
-                PageOp::Copy { from, to } => cache.copy_page(from, to),
-                PageOp::Release(page) => cache.release_page(page),
-            }
-        }
+    fn update_cache(&mut self) {
+        self.scheduler.memory.update(self.model.cache());
     }
 
     fn publish(&self) {

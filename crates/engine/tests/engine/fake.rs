@@ -5,7 +5,9 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use pellucid::{Engine, EngineBuilder, Request};
 use pellucid_engine::{engine_around, tokenizer_from_parts};
-use pellucid_model::{Cache, Forward, ForwardOutput, PAGE_TOKENS, PageId, Shape, Span};
+use pellucid_model::{
+    Cache, Forward, ForwardOutput, MOST_UNCOMMITTED, PAGE_TOKENS, PageId, Shape, Span, StateId,
+};
 use pellucid_text::ChatTemplate;
 use serde_json::{Value, json};
 
@@ -21,6 +23,7 @@ const SPECIALS: &[&str] =
 pub const EOS: u32 = 256 + WORDS.len() as u32;
 const PADDING_ROWS: usize = 7;
 pub const PAGE_BYTES: u64 = 1000;
+pub const STATE_PAGES: usize = 2;
 pub const CHATML: &str = include_str!("../../../../fixtures/models/tiny-chat/chat_template.jinja");
 
 pub static TEXT: LazyLock<pellucid_text::Tokenizer> = LazyLock::new(|| vocabulary(SPECIALS));
@@ -48,6 +51,12 @@ pub struct Probe {
     pub passes: Mutex<Vec<Vec<(usize, usize)>>>,
     /// A slot holds its token, and a hash of all the tokens up to it.
     pub pages: Mutex<HashMap<PageId, [(u32, u64); PAGE_TOKENS]>>,
+    /// A state's last commit, and the tokens that it has seen.
+    pub states: Mutex<HashMap<StateId, (usize, Vec<u32>)>>,
+    /// The most pages' worth of memory that any pass has ended with.
+    pub peak_pages: Mutex<usize>,
+    /// Spans that went back on what their state had seen.
+    pub rewinds: Mutex<usize>,
 }
 
 pub struct Fake {
@@ -98,6 +107,30 @@ impl Fake {
                 }
             }
         })
+    }
+
+    /// As if it had recurrent layers, whose state takes as much memory as [`STATE_PAGES`].
+    pub fn recurrent(mut self) -> Self {
+        self.shape.state_bytes = STATE_PAGES * PAGE_BYTES as usize;
+        self
+    }
+
+    /// Checks that the span's state has seen the tokens before it, and moves that on.
+    fn advance_state(&self, span: &Span<'_>, tokens: &[u32]) {
+        let mut states = self.probe.states.lock().unwrap();
+        let (committed, seen) = states.remove(&span.state.id).filter(|_| span.start > 0).unwrap_or_default();
+        assert!(
+            committed <= span.start && seen.starts_with(&tokens[..span.start]),
+            "a state has seen other tokens"
+        );
+        assert!(
+            (committed.max(tokens.len().saturating_sub(MOST_UNCOMMITTED))..=tokens.len())
+                .contains(&span.state.commit)
+        );
+        *self.probe.rewinds.lock().unwrap() += usize::from(seen.len() > span.start);
+        states.insert(span.state.id, (span.state.commit, tokens.to_vec()));
+        let mut peak = self.probe.peak_pages.lock().unwrap();
+        *peak = (self.probe.pages.lock().unwrap().len() + states.len() * STATE_PAGES).max(*peak);
     }
 
     pub fn engine(self) -> Engine {
@@ -151,6 +184,9 @@ impl Forward for Fake {
             drop(pages);
             let follows = |at: usize| hashes[at + 1] == mix(hashes[at], tokens[at].into());
             assert!((0..end).all(follows), "a page holds keys that were computed after other tokens");
+            if self.shape.state_bytes > 0 {
+                self.advance_state(span, &tokens);
+            }
             for length in end + 1 - span.logit_rows..=end {
                 let noise = |token| (mix(hashes[length], token) >> 48) as f32 / 16384.0;
                 let mut row: Vec<f32> = (0..TEXT.vocab_size() as u64).map(noise).collect();
@@ -175,5 +211,15 @@ impl Cache for Fake {
 
     fn release_page(&mut self, page: PageId) {
         self.probe.pages.lock().unwrap().remove(&page);
+    }
+
+    fn copy_state(&mut self, from: StateId, to: StateId) {
+        let mut states = self.probe.states.lock().unwrap();
+        let copy = states[&from].clone();
+        states.insert(to, copy);
+    }
+
+    fn release_state(&mut self, state: StateId) {
+        self.probe.states.lock().unwrap().remove(&state);
     }
 }

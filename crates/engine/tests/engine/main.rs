@@ -8,6 +8,7 @@ mod hands_on;
 mod inspect;
 mod mirrors;
 mod real;
+mod recurrent;
 mod same_bits;
 mod scheduling;
 mod stopping;

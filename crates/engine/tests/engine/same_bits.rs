@@ -1,11 +1,13 @@
 //! The first law: nothing but the request decides the reply.
 
+use std::sync::{Arc, Mutex};
+
 use pellucid::{ContextOverflow, Engine, EngineBuilder, Reply, Request, Speculate, Tool, ToolChoice};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::fake::{Fake, PAGE_BYTES};
-use crate::real::tiny_chat;
+use crate::real::{fixture, tiny_chat};
 use crate::{bits, run};
 
 /// Greedy, sampled, constrained, banned, healed, closed early and sliding, many with a shared prefix.
@@ -60,7 +62,7 @@ fn together(engine: &Engine, requests: &[Request]) -> Vec<Reply> {
 /// Returns the plain replies, after checking them against every other way of running.
 fn check_every_way(
     count: u64,
-    page_bytes: u64,
+    little_memory: u64,
     load: impl Fn(&dyn Fn(EngineBuilder) -> EngineBuilder) -> Engine,
 ) -> Vec<Reply> {
     let requests = mixed(count);
@@ -86,9 +88,10 @@ fn check_every_way(
     check("speculating", &speculating, one_by_one(&speculating, &requests));
     assert!(speculating.stats().drafted_tokens > 0);
 
-    let cramped = load(&|builder| builder.kv_memory(14 * page_bytes).speculate(Speculate::Lookup));
+    let cramped = load(&|builder| builder.kv_memory(little_memory).speculate(Speculate::Lookup));
     check("short of memory", &cramped, together(&cramped, &requests));
-    assert!(cramped.stats().preemptions > 0);
+    let stats = cramped.stats();
+    assert!(stats.preemptions > 0 && (plain.stats().snapshots == 0 || stats.evicted_snapshots > 0));
     expected
 }
 
@@ -102,7 +105,7 @@ fn hash(replies: &[Reply]) -> String {
 
 #[test]
 fn replies_do_not_depend_on_batches_chunks_caches_preemption_or_speculation() {
-    let replies = check_every_way(200, PAGE_BYTES, |options| Fake::random().with(options));
+    let replies = check_every_way(200, 14 * PAGE_BYTES, |options| Fake::random().with(options));
     assert_eq!(hash(&replies), "946b49b3fc1959af");
 }
 
@@ -110,8 +113,32 @@ fn replies_do_not_depend_on_batches_chunks_caches_preemption_or_speculation() {
 fn the_same_holds_through_the_real_decoder() {
     // 2 layers of 2 heads of 16 halves, for keys and values.
     let replies =
-        check_every_way(33, 2 * 2 * 16 * 2 * 2 * 64, |options| options(tiny_chat()).load().unwrap());
+        check_every_way(33, 14 * 2 * 2 * 16 * 2 * 2 * 64, |options| options(tiny_chat()).load().unwrap());
     assert_eq!(hash(&replies), "9fed92a9a1e0b839");
+}
+
+#[test]
+fn keeping_a_state_changes_no_reply() {
+    let probes = Mutex::new(Vec::new());
+    let replies = check_every_way(66, 18 * PAGE_BYTES, |options| {
+        let fake = Fake::random().recurrent();
+        probes.lock().unwrap().push(Arc::clone(&fake.probe));
+        fake.with(options)
+    });
+    assert!(replies == one_by_one(&Fake::random().engine(), &mixed(66)));
+    let probes = probes.into_inner().unwrap();
+    assert!(probes.iter().all(|probe| *probe.rewinds.lock().unwrap() > 0));
+    assert!(*probes.last().unwrap().peak_pages.lock().unwrap() <= 18);
+}
+
+#[test]
+fn the_same_holds_through_real_recurrent_layers_and_shared_keys() {
+    for (family, little_memory) in [("qwen3.5", 295_000), ("lfm2", 66_000), ("gemma4", 300_000)] {
+        // The last two requests are chats, for which these have no template.
+        check_every_way(9, little_memory, |options| {
+            options(Engine::builder(fixture(&format!("models/{family}")))).load().unwrap()
+        });
+    }
 }
 
 #[test]

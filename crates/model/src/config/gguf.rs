@@ -11,11 +11,12 @@ const REQUIRED: &[(&str, &[&str])] = &[
     ("block_count", &["num_hidden_layers", "n_layer"]),
     ("context_length", &["max_position_embeddings", "n_positions"]),
     ("embedding_length", &["hidden_size", "n_embd"]),
-    ("feed_forward_length", &["intermediate_size", "n_inner"]),
     ("attention.head_count", &["num_attention_heads", "n_head", "num_key_value_heads"]),
 ];
 
 const OPTIONAL: &[(&str, &str)] = &[
+    ("feed_forward_length", "intermediate_size"),
+    ("feed_forward_length", "n_inner"),
     ("attention.head_count_kv", "num_key_value_heads"),
     ("attention.key_length", "head_dim"),
     ("attention.layer_norm_rms_epsilon", "rms_norm_eps"),
@@ -86,6 +87,7 @@ pub(super) fn translate(metadata: &Metadata, checkpoint: &Checkpoint) -> Result<
         || metadata.get::<f32>(&full("rope.scaling.attn_factor"))?.is_some_and(|factor| factor != 1.0)
     {
         scaling.insert("rope_type".into(), "longrope".into());
+        copy(&[("rope.scaling.attn_factor", "attention_factor")], &mut scaling);
     }
     keys.insert("rope_scaling".into(), scaling.into());
 
@@ -102,7 +104,9 @@ pub(super) fn translate(metadata: &Metadata, checkpoint: &Checkpoint) -> Result<
     }
 
     match metadata.get::<usize>(&full("attention.value_length"))? {
-        Some(width) if keys.get("head_dim").is_some_and(|head_dim| head_dim != width) => {
+        Some(width)
+            if metadata.get(&full("attention.key_length"))?.is_some_and(|keys: usize| keys != width) =>
+        {
             Err(ModelError::unsupported(
                 "a model whose keys and values differ in width",
                 "choose a model in which they are equal",
@@ -168,7 +172,6 @@ mod tests {
         let cases = [
             ("gemma3", "gemma3.rope.freq_base", None, "without `gemma3.rope.freq_base`"),
             ("gemma3", "gemma3.attention.causal", Some(GgufValue::Bool(false)), "not causal"),
-            ("phi3", "phi3.rope.scaling.attn_factor", Some(GgufValue::Float(1.19)), "longrope"),
             ("llama3", "llama.expert_count", Some(GgufValue::Int(8)), "Mixtral"),
             ("llama3", "general.architecture", Some(GgufValue::String("rwkv7".into())), "\"rwkv7\""),
         ];

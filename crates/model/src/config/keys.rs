@@ -56,6 +56,14 @@ impl<'a> Keys<'a> {
         self.get(key, "a list of whole numbers", |value| value.as_array()?.iter().map(as_index).collect())
     }
 
+    /// A list of so many positive numbers.
+    pub fn factors(self, key: &str, len: usize) -> Result<Option<Vec<f32>>> {
+        self.get(key, &format!("a list of {len} positive numbers"), |value| {
+            let factor = |item: &Value| Some(item.as_f64()? as f32).filter(|&x| x.is_normal() && x > 0.0);
+            value.as_array().filter(|items| items.len() == len)?.iter().map(factor).collect()
+        })
+    }
+
     /// A list with an item for each layer.
     pub fn per_layer<T>(
         self,

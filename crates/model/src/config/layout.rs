@@ -21,6 +21,10 @@ pub(crate) struct Layout {
     pub router: &'static str,
     /// `{}` stands for an expert's index. Without it, a tensor stacks all experts' matrices.
     pub experts: MlpNames,
+    /// Stacks that a checkpoint may have instead.
+    pub stacked_experts: Option<MlpNames>,
+    /// A number that multiplies a layer's output, where it is stored.
+    pub output_scale: Option<&'static str>,
 
     /// A layer's matrices are stored as `[inputs, outputs]`.
     pub transposed: bool,
@@ -30,27 +34,40 @@ pub(crate) struct Layout {
     pub interleaved_heads: bool,
 }
 
+/// Something of each kind of checkpoint.
+#[derive(Debug)]
+pub(crate) struct PerFormat<T> {
+    pub safetensors: T,
+    pub gguf: T,
+}
+
 /// Matrices that read the same input.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Projections<const N: usize> {
     Apart([&'static str; N]),
     /// One tensor holds them one after another.
     Fused(&'static str),
+    /// Fused if the checkpoint has that tensor, as converters now let their users choose.
+    Either([&'static str; N], &'static str),
+    /// One tensor holds a row of each of two in turn.
+    Alternating(&'static str),
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MlpNames {
     pub gate_up: Projections<2>,
     pub down: &'static str,
+    /// As [`Layout::transposed`], for these alone.
+    pub transposed: bool,
 }
 
 impl MlpNames {
     pub const fn apart(gate: &'static str, up: &'static str, down: &'static str) -> Self {
-        Self { gate_up: Projections::Apart([gate, up]), down }
+        Self { gate_up: Projections::Apart([gate, up]), down, transposed: false }
     }
 
     pub const fn fused(gate_up: &'static str, down: &'static str) -> Self {
-        Self { gate_up: Projections::Fused(gate_up), down }
+        Self { gate_up: Projections::Fused(gate_up), down, transposed: false }
     }
 }
 
@@ -72,6 +89,8 @@ pub(crate) const SAFETENSORS: Layout = Layout {
         "mlp.experts.{}.up_proj",
         "mlp.experts.{}.down_proj",
     ),
+    stacked_experts: Some(MlpNames::fused("mlp.experts.gate_up_proj", "mlp.experts.down_proj")),
+    output_scale: None,
     transposed: false,
     norms_less_one: false,
     interleaved_heads: false,
@@ -84,11 +103,16 @@ pub(crate) const GGUF: Layout = Layout {
     layers: "blk",
     mixer_norms: ["attn_norm", "post_attention_norm"],
     feed_forward_norms: ["ffn_norm", "post_ffw_norm"],
-    qkv: Projections::Apart(["attn_q", "attn_k", "attn_v"]),
+    qkv: Projections::Either(["attn_q", "attn_k", "attn_v"], "attn_qkv"),
     head_norms: ["attn_q_norm", "attn_k_norm"],
     attention_output: "attn_output",
     mlp: MlpNames::apart("ffn_gate", "ffn_up", "ffn_down"),
     router: "ffn_gate_inp",
-    experts: MlpNames::apart("ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"),
+    experts: MlpNames {
+        gate_up: Projections::Either(["ffn_gate_exps", "ffn_up_exps"], "ffn_gate_up_exps"),
+        down: "ffn_down_exps",
+        transposed: false,
+    },
+    stacked_experts: None,
     ..SAFETENSORS
 };

@@ -1,11 +1,14 @@
 //! The description of a model that the decoder runs from, whatever its family or file format.
 
 mod gguf;
+mod identity;
 mod keys;
+mod layer;
 mod layout;
 
 pub(crate) use keys::Keys;
-pub(crate) use layout::{GGUF, Layout, MlpNames, Projections, SAFETENSORS};
+pub(crate) use layer::*;
+pub(crate) use layout::{GGUF, Layout, MlpNames, PerFormat, Projections, SAFETENSORS};
 use pellucid_checkpoint::Checkpoint;
 use pellucid_kernels::{Activation, LANES};
 use pellucid_problem::Problem;
@@ -30,52 +33,18 @@ pub(crate) struct Config {
     /// Multiplies what a block adds to the residual stream.
     pub residual_scale: f32,
     pub logit_scale: f32,
+    /// Logits are bounded by this, softly.
+    pub logit_cap: Option<f32>,
     /// The rotary embeddings that layers choose from. With none, positions have a learned table.
     pub ropes: Vec<Rope>,
     pub layers: Vec<LayerConfig>,
+    /// The width of each layer's own embedding of a token, where there are such.
+    pub per_layer: Option<(usize, &'static PerFormat<PerLayerNames>)>,
+    /// Further layers that a checkpoint may hold for drafting tokens. They are not run.
+    pub draft_layers: usize,
     pub parts: Parts,
     pub safetensors: Layout,
     pub gguf: Layout,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct LayerConfig {
-    pub mixer: MixerConfig,
-    pub feed_forward: FeedForwardConfig,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum MixerConfig {
-    Attention(AttentionConfig),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct AttentionConfig {
-    pub heads: usize,
-    pub kv_heads: usize,
-    pub head_dim: usize,
-    /// An index into [`Config::ropes`].
-    pub rope: Option<usize>,
-    pub window: Option<usize>,
-    /// Multiplies the scores.
-    pub scale: f32,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum FeedForwardConfig {
-    /// One MLP of this width.
-    Dense(usize),
-    Experts(ExpertsConfig),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct ExpertsConfig {
-    pub count: usize,
-    /// How many a token goes to.
-    pub active: usize,
-    pub intermediate: usize,
-    /// Whether the chosen experts' weights are scaled to sum to one.
-    pub renormalize: bool,
 }
 
 /// Which weights a model has. The default is Llama's, untied.
@@ -89,6 +58,8 @@ pub(crate) struct Parts {
     pub mlp_bias: bool,
     /// Each head's queries and keys are normalized.
     pub head_norms: bool,
+    /// So are its values, without weights.
+    pub value_norms: bool,
     /// A block's output is normalized as well as its input.
     pub output_norms: bool,
     /// Norms subtract the mean and have a bias.
@@ -106,7 +77,9 @@ impl Config {
             })?,
         };
         let keys = json.as_object().map(Keys).ok_or_else(|| ModelError::config("it is not a JSON object"))?;
-        if keys.object("quantization_config")?.is_some() {
+        let method =
+            keys.object("quantization_config")?.map(|config| config.text("quant_method")).transpose()?;
+        if method.is_some_and(|method| method != Some("mxfp4")) {
             let text = "a checkpoint with a `quantization_config` (such as GPTQ, AWQ, FP8 or bitsandbytes) is not supported";
             let remedy = "use the model's GGUF file, or its unquantized weights with `quantize`";
             return Err(ModelError::Model(Problem::new(text).remedy(remedy).about("quantize")));
@@ -138,54 +111,21 @@ impl Config {
 
     /// The layers that attend.
     pub fn attention(&self) -> impl Iterator<Item = &AttentionConfig> {
-        self.layers.iter().map(|LayerConfig { mixer: MixerConfig::Attention(attention), .. }| attention)
+        self.layers.iter().filter_map(LayerConfig::attention)
     }
 
     /// The layers that attend, each with its index among all layers.
     pub fn attention_mut(&mut self) -> impl Iterator<Item = (usize, &mut AttentionConfig)> {
-        let mixers = self.layers.iter_mut().map(|layer| &mut layer.mixer);
-        mixers.map(|MixerConfig::Attention(attention)| attention).enumerate()
+        self.layers.iter_mut().enumerate().filter_map(|(index, layer)| match &mut layer.mixer {
+            MixerConfig::Attention(attention) => Some((index, attention)),
+            _ => None,
+        })
     }
 
     fn check(&self) -> Result<()> {
-        for layer in &self.layers {
-            let fault = match (layer.mixer, layer.feed_forward) {
-                (MixerConfig::Attention(AttentionConfig { heads, kv_heads, .. }), _)
-                    if heads % kv_heads != 0 =>
-                {
-                    format!("{heads} attention heads cannot share {kv_heads} key-value heads evenly")
-                }
-                (_, FeedForwardConfig::Experts(ExpertsConfig { active, count, .. })) if active > count => {
-                    format!("a token goes to {active} experts, but there are {count}")
-                }
-                _ => continue,
-            };
-            return Err(ModelError::config(fault));
+        if self.attention().next().is_none() {
+            return Err(ModelError::unsupported("a model in which no layer attends", "choose a hybrid one"));
         }
-        Ok(())
-    }
-
-    /// All that bears on a logit and is not in the weights or their shapes. Fingerprints are stored, so a
-    /// new feature adds to this only where it is switched on.
-    pub fn identity(&self) -> Vec<u8> {
-        let bits = |value: f32| value.to_bits() as usize;
-        let gelu = usize::from(self.activation == Activation::GeluTanh);
-        let mut words: Vec<_> =
-            self.attention().take(1).flat_map(|first| [first.heads, first.kv_heads]).collect();
-        words.extend([gelu, bits(self.norm_epsilon), bits(self.embedding_scale)]);
-        if [self.residual_scale, self.logit_scale] != [1.0; 2] {
-            words.extend([bits(self.residual_scale), bits(self.logit_scale)]);
-        }
-        for layer in &self.layers {
-            let MixerConfig::Attention(attention) = layer.mixer;
-            words.extend([attention.window.unwrap_or(0), bits(attention.scale)]);
-            if let Some(rope) = attention.rope.map(|index| &self.ropes[index]) {
-                words.extend(rope.frequencies.iter().chain([&rope.magnitude]).copied().map(bits));
-            }
-            if let FeedForwardConfig::Experts(experts) = layer.feed_forward {
-                words.extend([experts.active, usize::from(experts.renormalize)]);
-            }
-        }
-        words.into_iter().flat_map(|word| (word as u64).to_le_bytes()).collect()
+        self.layers.iter().find_map(LayerConfig::fault).map_or(Ok(()), |fault| Err(ModelError::config(fault)))
     }
 }

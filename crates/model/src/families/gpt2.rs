@@ -31,7 +31,8 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
     let feed_forward = FeedForwardConfig::Dense(keys.size("n_inner")?.unwrap_or(4 * hidden));
     let layer = |number: usize| {
         let scale = if fades_with_depth { scale / number as f32 } else { scale };
-        let attention = AttentionConfig { heads, kv_heads: heads, head_dim, rope: None, window: None, scale };
+        let attention =
+            AttentionConfig { heads, kv_heads: heads, head_dim, scale, ..AttentionConfig::default() };
         LayerConfig { mixer: MixerConfig::Attention(attention), feed_forward }
     };
     Ok(Config {
@@ -44,8 +45,11 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
         embedding_scale: 1.0,
         residual_scale: 1.0,
         logit_scale: 1.0,
+        logit_cap: None,
         ropes: Vec::new(),
         layers: (1..=Config::layer_count(keys, "n_layer")?).map(layer).collect(),
+        per_layer: None,
+        draft_layers: 0,
         parts: Parts {
             tied: keys.flag("tie_word_embeddings")?.unwrap_or(true),
             qkv_bias: true,
@@ -56,6 +60,6 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
             ..Parts::default()
         },
         safetensors: LAYOUT,
-        gguf: Layout { qkv: Projections::Fused("attn_qkv"), ..GGUF },
+        gguf: GGUF,
     })
 }

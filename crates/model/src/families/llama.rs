@@ -15,8 +15,11 @@ pub(super) struct Defaults {
     pub heads: Option<usize>,
     pub kv_heads: Option<usize>,
     pub head_dim: Option<usize>,
+    pub intermediate: Option<usize>,
     pub norm_epsilon: f64,
     pub rope_theta: f64,
+    /// The share of a head that RoPE turns.
+    pub rotary_share: f64,
     pub tied: bool,
 }
 
@@ -26,8 +29,10 @@ pub(super) const DEFAULTS: Defaults = Defaults {
     heads: None,
     kv_heads: None,
     head_dim: None,
+    intermediate: None,
     norm_epsilon: 1e-6,
     rope_theta: 10_000.0,
+    rotary_share: 1.0,
     tied: false,
 };
 
@@ -36,7 +41,7 @@ pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
     if keys.index("num_local_experts")?.is_some_and(|experts| experts > 0) {
         return Err(ModelError::unsupported(
             "a Llama with experts (Mixtral)",
-            "the supported mixture is Qwen3's",
+            "choose a mixture of another family, such as Qwen3.5's",
         ));
     }
     let mut config = like_llama(keys, DEFAULTS)?;
@@ -51,7 +56,7 @@ pub(super) fn like_llama(keys: Keys<'_>, defaults: Defaults) -> Result<Config> {
     let (hidden, heads) =
         (keys.required_size("hidden_size")?, size_or("num_attention_heads", defaults.heads)?);
     let head_dim = Config::head_dim(keys.size("head_dim")?.or(defaults.head_dim), hidden, heads)?;
-    let rope = Rope::read(keys, head_dim, defaults.rope_theta)?;
+    let rope = Rope::read(keys, head_dim, defaults.rope_theta, defaults.rotary_share)?;
     let context = keys.size("max_position_embeddings")?.unwrap_or(defaults.context);
     let kv_heads = keys.size("num_key_value_heads")?.or(defaults.kv_heads).unwrap_or(heads);
     let scale = inverse_root(head_dim as f64);
@@ -61,10 +66,10 @@ pub(super) fn like_llama(keys: Keys<'_>, defaults: Defaults) -> Result<Config> {
             kv_heads,
             head_dim,
             rope: Some(0),
-            window: None,
             scale,
+            ..AttentionConfig::default()
         }),
-        feed_forward: FeedForwardConfig::Dense(keys.required_size("intermediate_size")?),
+        feed_forward: FeedForwardConfig::Dense(size_or("intermediate_size", defaults.intermediate)?),
     };
     Ok(Config {
         family: "llama",
@@ -76,8 +81,11 @@ pub(super) fn like_llama(keys: Keys<'_>, defaults: Defaults) -> Result<Config> {
         embedding_scale: 1.0,
         residual_scale: 1.0,
         logit_scale: 1.0,
+        logit_cap: None,
         ropes: vec![rope],
         layers: vec![layer; Config::layer_count(keys, "num_hidden_layers")?],
+        per_layer: None,
+        draft_layers: 0,
         parts: Parts {
             tied: keys.flag("tie_word_embeddings")?.unwrap_or(defaults.tied),
             qkv_bias: keys.flag("attention_bias")?.unwrap_or(false),

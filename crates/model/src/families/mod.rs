@@ -1,24 +1,30 @@
 //! Model families. Each turns a configuration into a [`Config`], mostly by saying how it differs from Llama.
 
 mod gemma3;
+mod gemma4;
 mod gpt2;
+mod gpt_oss;
 mod granite;
+mod lfm2;
 mod llama;
 mod mistral;
 mod phi3;
 mod qwen;
+mod qwen3_5;
 mod smollm3;
 
 use pellucid_checkpoint::Checkpoint;
 use pellucid_kernels::Activation;
 use serde_json::{Map, Value};
 
-use crate::config::{Config, Keys};
+use crate::config::{Config, ExpertsConfig, Keys};
 use crate::error::{ModelError, Result};
 
 pub(crate) struct Family {
     /// Its name in `config.json`.
     pub model_type: &'static str,
+    /// The names of multimodal models whose `text_config` describes one.
+    wrappers: &'static [&'static str],
     /// Its name in GGUF, if it has one of its own.
     gguf: Option<&'static str>,
     describe: fn(Keys<'_>) -> Result<Config>,
@@ -34,13 +40,14 @@ impl Family {
         gguf: Option<&'static str>,
         describe: fn(Keys<'_>) -> Result<Config>,
     ) -> Self {
-        Self { model_type, gguf, describe, gguf_keys: &[], complete_gguf: |_, _| Ok(()) }
+        Self { model_type, wrappers: &[], gguf, describe, gguf_keys: &[], complete_gguf: |_, _| Ok(()) }
     }
 }
 
 const FAMILIES: &[Family] = &[
     Family::new("llama", Some("llama"), llama::describe),
-    Family::new("mistral", None, mistral::describe),
+    mistral::MISTRAL,
+    mistral::MINISTRAL_3,
     Family::new("qwen2", Some("qwen2"), qwen::describe_2),
     Family::new("qwen3", Some("qwen3"), qwen::describe_3),
     Family::new("qwen3_moe", Some("qwen3moe"), qwen::describe_3_moe),
@@ -54,12 +61,36 @@ const FAMILIES: &[Family] = &[
     Family::new("gpt2", Some("gpt2"), gpt2::describe),
     granite::GRANITE,
     granite::GRANITE_4,
+    qwen3_5::DENSE,
+    qwen3_5::MOE,
+    lfm2::DENSE,
+    lfm2::MOE,
+    gemma4::GEMMA_4,
+    gpt_oss::GPT_OSS,
 ];
 
 pub(crate) fn describe(keys: Keys<'_>) -> Result<Config> {
     let model_type = keys.text("model_type")?.ok_or_else(|| ModelError::config("`model_type` is missing"))?;
+    if let Some(family) = FAMILIES.iter().find(|family| family.wrappers.contains(&model_type)) {
+        return describe_text_model(keys, family);
+    }
     let family = find(model_type, |family| Some(family.model_type))?;
     Ok(Config { family: family.model_type, ..(family.describe)(keys)? })
+}
+
+/// The text model inside a multimodal one, which is of `usual` unless it names another family.
+fn describe_text_model(keys: Keys<'_>, usual: &Family) -> Result<Config> {
+    let text = keys.object("text_config")?.ok_or_else(|| ModelError::config("`text_config` is missing"))?;
+    let family = match text.text("model_type")? {
+        Some(name) if !usual.wrappers.contains(&name.trim_end_matches("_text")) => {
+            find(name, |family| Some(family.model_type))?
+        }
+        _ => usual,
+    };
+    let mut config = Config { family: family.model_type, ..(family.describe)(text)? };
+    // Either level may say so. A head that is stored, and differs, is used in any case.
+    config.parts.tied |= keys.flag("tie_word_embeddings")?.unwrap_or(true);
+    Ok(config)
 }
 
 pub(crate) fn of_gguf(architecture: &str) -> Result<&'static Family> {
@@ -85,6 +116,16 @@ fn activation(name: &str) -> Result<Activation> {
             "these are: silu, and GELU by tanh",
         )),
     }
+}
+
+/// The sizes of a mixture of experts, as most families spell them.
+fn experts(keys: Keys<'_>) -> Result<ExpertsConfig> {
+    Ok(ExpertsConfig {
+        count: keys.size("num_local_experts")?.map_or_else(|| keys.required_size("num_experts"), Ok)?,
+        active: keys.required_size("num_experts_per_tok")?,
+        intermediate: keys.required_size("moe_intermediate_size")?,
+        ..ExpertsConfig::default()
+    })
 }
 
 /// GGUF may give a size for each layer. This returns them, if so, and leaves the largest under `key`.

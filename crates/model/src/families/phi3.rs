@@ -1,4 +1,4 @@
-//! Phi-3 (4K): Llama with a sliding window, stored with fused matrices.
+//! Phi-3 and Phi-4: Llama with a sliding window and perhaps LongRoPE, stored with fused matrices.
 
 use pellucid_checkpoint::Checkpoint;
 use serde_json::{Map, Value};
@@ -7,18 +7,12 @@ use super::apply_window;
 use super::llama::{DEFAULTS, Defaults, like_llama};
 use crate::config::{Config, Keys, MlpNames, Projections};
 use crate::error::Result;
-use crate::rope::depends_on_length;
 
 pub(super) fn describe(keys: Keys<'_>) -> Result<Config> {
-    // Early Phi-3 configurations call LongRoPE "yarn".
-    if keys.object("rope_scaling")?.is_some_and(|scaling| scaling.0.contains_key("long_factor")) {
-        return Err(depends_on_length("longrope"));
-    }
     let mut config = like_llama(keys, Defaults { context: 4096, norm_epsilon: 1e-5, ..DEFAULTS })?;
     apply_window(&mut config, keys, None, |_| true)?;
     config.safetensors.qkv = Projections::Fused("self_attn.qkv_proj");
     config.safetensors.mlp = MlpNames::fused("mlp.gate_up_proj", "mlp.down_proj");
-    config.gguf.qkv = Projections::Fused("attn_qkv");
     config.gguf.mlp = MlpNames::fused("ffn_up", "ffn_down");
     Ok(config)
 }

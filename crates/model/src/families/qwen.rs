@@ -20,12 +20,8 @@ pub(super) fn describe_3(keys: Keys<'_>) -> Result<Config> {
 pub(super) fn describe_3_moe(keys: Keys<'_>) -> Result<Config> {
     let mut config = like_qwen(keys, None, 0)?;
     config.parts.head_norms = true;
-    let experts = ExpertsConfig {
-        count: keys.size("num_local_experts")?.map_or_else(|| keys.required_size("num_experts"), Ok)?,
-        active: keys.required_size("num_experts_per_tok")?,
-        intermediate: keys.required_size("moe_intermediate_size")?,
-        renormalize: keys.flag("norm_topk_prob")?.unwrap_or(false),
-    };
+    let experts =
+        ExpertsConfig { renormalize: keys.flag("norm_topk_prob")?.unwrap_or(false), ..super::experts(keys)? };
     let step = keys.size("decoder_sparse_step")?.unwrap_or(1);
     let dense = keys.indices("mlp_only_layers")?.unwrap_or_default();
     for (index, layer) in config.layers.iter_mut().enumerate() {

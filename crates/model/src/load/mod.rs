@@ -4,8 +4,10 @@
 //! that is inconsistent, or too large, is refused before any of it is read.
 
 mod assemble;
-mod layers;
+mod feed_forward;
+mod mixers;
 mod names;
+mod slice;
 mod tensors;
 
 use std::num::NonZero;
@@ -18,9 +20,10 @@ use sysinfo::System;
 use tensors::Tensors;
 
 use crate::boundary::Shape;
-use crate::config::Config;
+use crate::config::{Config, KvSource};
 use crate::decoder::Decoder;
 use crate::error::{ModelError, Result};
+use crate::rope::LongRope;
 
 /// Raised by any change that moves a logit's bits, together with the committed hashes.
 const NUMERICS_VERSION: u32 = 1;
@@ -39,6 +42,8 @@ pub struct LoadOptions {
     pub quantize: Option<Quantize>,
     /// The precision of keys and values.
     pub kv: KvType,
+    /// The longest sequence that will be run, by default the model's limit. LongRoPE chooses its factors by it.
+    pub context: Option<usize>,
 }
 
 /// What was loaded, and how it runs.
@@ -98,12 +103,15 @@ impl Decoder {
         let mut config = Config::read(checkpoint)?;
         checkpoint.require_weights()?;
         let cpu = start_cpu(options.isa, options.threads)?;
-        apply_stored_rope_factors(&mut config, Tensors::new(checkpoint, &cpu, true))?;
-        let (layers, attention) =
-            (config.layers.len(), *config.attention().next().expect("there is a layer"));
-        let kv_shape =
-            KvShape { heads: attention.kv_heads, head_dim: attention.head_dim, kv_type: options.kv };
-        let cache = KvCache::new(&vec![kv_shape; layers]);
+        apply_rope_factors(&mut config, options.context, Tensors::new(checkpoint, &cpu, true))?;
+        let with_own_kv =
+            config.attention().filter(|attention| !matches!(attention.source, KvSource::Layer(_)));
+        let kv_shapes = with_own_kv.map(|layer| KvShape {
+            heads: layer.kv_heads,
+            head_dim: layer.head_dim,
+            kv_type: options.kv,
+        });
+        let cache = KvCache::new(&kv_shapes.collect::<Vec<_>>());
 
         let mut survey = Assembler::new(Tensors::new(checkpoint, &cpu, true), &config, options.quantize);
         survey.weights()?;
@@ -127,10 +135,21 @@ impl Decoder {
             isa: cpu.isa(),
             threads: cpu.threads(),
         };
-        let Config { vocab, context, hidden, .. } = config;
-        let shape = Shape { vocab, context, layers, heads: attention.heads, hidden, page_bytes };
-        let digest = hash.digest128();
-        Ok(Self { config, weights, cache, cpu, scratch: Default::default(), shape, summary, digest })
+        let layers = config.layers.len();
+        let shape = Shape {
+            vocab: config.vocab,
+            context: config.context,
+            layers,
+            heads: config.attention().next().map_or(0, |attention| attention.heads),
+            hidden: config.hidden,
+            page_bytes,
+            recurrent_layers: (0..layers)
+                .filter(|&layer| config.layers[layer].attention().is_none())
+                .collect(),
+            state_bytes: weights.layers.iter().map(|layer| layer.mixer.body.state_bytes()).sum(),
+        };
+        let (states, scratch) = Default::default();
+        Ok(Self { config, weights, cache, states, cpu, scratch, shape, summary, digest: hash.digest128() })
     }
 
     /// A hash of all that decides a logit: the weights as loaded, the configuration, the KV type and the
@@ -156,11 +175,22 @@ fn start_cpu(isa: Option<Isa>, threads: Option<usize>) -> Result<Cpu> {
         .map_err(|error| ModelError::Options(error.to_string().into()))
 }
 
-fn apply_stored_rope_factors(config: &mut Config, mut tensors: Tensors<'_>) -> Result<()> {
-    if let Some(rope) = config.ropes.first_mut().filter(|_| tensors.has(names::ROPE_FACTORS)) {
-        let factors = tensors.vector(names::ROPE_FACTORS, rope.frequencies.len())?;
-        rope.frequencies.iter_mut().zip(factors).for_each(|(frequency, factor)| *frequency /= factor);
-    }
+/// Divides the frequencies by the factors that the checkpoint has for this context, if any.
+fn apply_rope_factors(config: &mut Config, context: Option<usize>, mut tensors: Tensors<'_>) -> Result<()> {
+    let Some(rope) = config.ropes.first_mut() else { return Ok(()) };
+    let pairs = [rope.frequencies.len()];
+    let factors = match rope.long_rope.take() {
+        Some(LongRope { original_context, factors }) => {
+            let which = usize::from(context.unwrap_or(config.context) > original_context);
+            factors.map_or_else(
+                || tensors.vector(names::LONG_ROPE_FACTORS[which], &pairs),
+                |both| Ok(both[which].clone()),
+            )?
+        }
+        None if tensors.has(names::ROPE_FACTORS) => tensors.vector(names::ROPE_FACTORS, &pairs)?,
+        None => return Ok(()),
+    };
+    rope.frequencies.iter_mut().zip(factors).for_each(|(frequency, factor)| *frequency /= factor);
     Ok(())
 }
 

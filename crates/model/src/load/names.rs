@@ -18,12 +18,28 @@ pub(super) fn head(checkpoint: &Checkpoint) -> &'static str {
 /// GGUF's record of Llama 3's RoPE scaling: a divisor for each frequency.
 pub(super) const ROPE_FACTORS: &str = "rope_freqs.weight";
 
+/// LongRoPE's, for a short context and for a long one.
+pub(super) const LONG_ROPE_FACTORS: [&str; 2] = ["rope_factors_short.weight", "rope_factors_long.weight"];
+
+/// The parts of a checkpoint that read images or sound, or draft tokens.
+const OTHER_PARTS: [&str; 8] = [
+    "vision_tower.",
+    "multi_modal_projector.",
+    "visual.",
+    "audio_tower.",
+    "vision_embedder.",
+    "embed_vision.",
+    "embed_audio.",
+    "mtp.",
+];
+
 /// Whether a tensor is none of the text model's weights: a buffer that follows from the configuration, or
-/// part of a multimodal model's image encoder.
+/// one of the other parts.
 pub(super) fn is_spare(name: &str) -> bool {
     let name = name.strip_prefix("model.").unwrap_or(name);
     [".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq", ROPE_FACTORS]
         .iter()
+        .chain(&LONG_ROPE_FACTORS)
         .any(|end| name.ends_with(end))
-        || ["vision_tower.", "multi_modal_projector."].iter().any(|start| name.starts_with(start))
+        || OTHER_PARTS.iter().any(|start| name.starts_with(start))
 }

@@ -1,69 +1,15 @@
 //! Turns a checkpoint's tensors into packed matrices and vectors, checking and hashing them on the way.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use pellucid_checkpoint::{Checkpoint, TensorInfo};
+use pellucid_checkpoint::{Checkpoint, DType, TensorInfo};
 use pellucid_kernels::{Arena, Cpu, Format, Matrix, Quantize};
 use pellucid_problem::Problem;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128_with_seed};
 
+use super::slice::{RowReader, Slice, Source};
 use crate::error::{ModelError, Result};
-
-/// The rows of a stored tensor that make one matrix, and the entries of its bias.
-#[derive(Clone)]
-pub(super) struct Slice {
-    /// Without `.weight` or `.bias`.
-    pub name: String,
-    /// The whole tensor's shape, with columns last. Any dimensions before the rows count as more rows.
-    pub shape: Vec<usize>,
-    pub rows: Range<usize>,
-    pub order: Order,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Order {
-    Plain,
-    /// Stored as `[columns, rows]`.
-    Transposed,
-    /// In each head, the rows of the first half alternate with those of the second.
-    Interleaved {
-        head_dim: usize,
-    },
-}
-
-impl Slice {
-    pub fn whole(name: String, rows: usize, columns: usize) -> Self {
-        Self { name, shape: vec![rows, columns], rows: 0..rows, order: Order::Plain }
-    }
-
-    /// The same matrix of one of `count` experts.
-    pub fn of_expert(mut self, index: usize, count: usize) -> Self {
-        if self.name.contains("{}") {
-            self.name = self.name.replace("{}", &index.to_string());
-        } else {
-            self.rows = index * self.shape[0] + self.rows.start..index * self.shape[0] + self.rows.end;
-            self.shape.insert(0, count);
-        }
-        self
-    }
-
-    fn columns(&self) -> usize {
-        self.shape[self.shape.len() - 1]
-    }
-
-    fn stored_row(&self, row: usize) -> usize {
-        self.rows.start
-            + match self.order {
-                Order::Plain | Order::Transposed => row,
-                Order::Interleaved { head_dim } => {
-                    let (within, half) = (row % head_dim, head_dim / 2);
-                    row - within + 2 * (within % half) + within / half
-                }
-            }
-    }
-}
 
 /// Values, and the memory that they take.
 #[derive(Clone, Copy, Default)]
@@ -93,23 +39,40 @@ impl<'a> Tensors<'a> {
         self.checkpoint.tensor(name).is_some()
     }
 
-    pub fn vector(&mut self, name: &str, len: usize) -> Result<Vec<f32>> {
-        let (tensor, format) = self.find(name, &[len])?;
+    /// The name of a part's weights, which have no ending where they are a parameter and not a module.
+    pub fn weight_of(&self, part: &str) -> String {
+        if self.has(part) { part.to_owned() } else { format!("{part}.weight") }
+    }
+
+    pub fn bias_of(&self, part: &str) -> String {
+        Some(format!("{part}_bias")).filter(|name| self.has(name)).unwrap_or_else(|| format!("{part}.bias"))
+    }
+
+    /// A small tensor's values.
+    pub fn vector(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        let tensor = self.find(name, shape)?;
+        self.widened(tensor, 0, shape.iter().product())
+    }
+
+    pub fn bias(&mut self, slice: &Slice) -> Result<Vec<f32>> {
+        let tensor = self.find(&self.bias_of(&slice.name), &slice.stacked(&slice.shape[..1]))?;
+        let first = slice.stack.map_or(0, |(index, _)| index * slice.shape[0]);
+        let stored = self.widened(tensor, first, slice.shape[0])?;
+        Ok((0..slice.count).map(|row| stored[slice.stored_row(row) - first]).collect())
+    }
+
+    fn widened(&mut self, tensor: &TensorInfo, first: usize, len: usize) -> Result<Vec<f32>> {
+        let (name, format) = (&tensor.name, tensor.format()?);
         if format.is_quantized() {
             return Err(ModelError::mismatch(format!(
                 "{name:?} is {format:?}, but vectors are never quantized"
             )));
         }
-        let (mut stored, mut values) = (vec![0; tensor.byte_len], vec![0.0; len]);
-        self.checkpoint.read(tensor, 0, &mut stored)?;
+        let (mut stored, mut values) = (vec![0; format.bytes(len)], vec![0.0; len]);
+        self.checkpoint.read(tensor, format.bytes(first), &mut stored)?;
         format.widen(&stored, &mut values);
         values.iter().for_each(|value| self.hash.update(&value.to_le_bytes()));
         Ok(values)
-    }
-
-    pub fn bias(&mut self, slice: &Slice) -> Result<Vec<f32>> {
-        let stored = self.vector(&format!("{}.bias", slice.name), slice.shape[0])?;
-        Ok((0..slice.rows.len()).map(|row| stored[slice.stored_row(row)]).collect())
     }
 
     pub fn count(&mut self, values: usize, bytes: usize) {
@@ -118,12 +81,10 @@ impl<'a> Tensors<'a> {
     }
 
     pub fn matrix(&mut self, slice: &Slice, quantize: Option<Quantize>) -> Result<Matrix> {
-        let (name, rows, columns) = (format!("{}.weight", slice.name), slice.rows.len(), slice.columns());
-        let mut shape = slice.shape.clone();
-        if slice.order == Order::Transposed {
-            shape.reverse();
-        }
-        let (tensor, stored_format) = self.find(&name, &shape)?;
+        let (name, rows, columns) = (self.weight_of(&slice.name), slice.count, slice.shape[1]);
+        let (source, stored_format) = self.source(slice)?;
+        // gpt-oss is released with only its experts quantized, which leaves the rest worth doing.
+        let quantize = quantize.filter(|_| !matches!(source, Source::Blocks { .. }));
         if stored_format.is_quantized() && quantize.is_some() {
             let problem =
                 Problem::new(format!("this model is already quantized ({name:?} is {stored_format:?})"));
@@ -139,16 +100,9 @@ impl<'a> Tensors<'a> {
         self.count(rows * columns, Matrix::packed_bytes(format, rows, columns));
 
         let rows = if self.survey { 0 } else { rows };
-        let mut reader = RowReader {
-            checkpoint: self.checkpoint,
-            tensor,
-            format: stored_format,
-            slice,
-            whole: Vec::new(),
-        };
-        if slice.order == Order::Transposed && rows > 0 {
-            reader.whole.resize(tensor.byte_len, 0);
-            self.checkpoint.read(tensor, 0, &mut reader.whole)?;
+        let mut reader = RowReader { checkpoint: self.checkpoint, source, format: stored_format, slice };
+        if rows > 0 {
+            reader.prepare()?;
         }
         // A sum of the pieces' hashes does not depend on which thread finishes first.
         let hash_sum = Mutex::new(0u128);
@@ -183,56 +137,35 @@ impl<'a> Tensors<'a> {
         Ok(starts.first() == starts.last())
     }
 
-    fn find(&mut self, name: &str, shape: &[usize]) -> Result<(&'a TensorInfo, Format)> {
+    fn source(&mut self, slice: &Slice) -> Result<(Source<'a>, Format)> {
+        let (name, [rows, columns]) = (&slice.name, slice.shape);
+        if !self.has(&format!("{name}_blocks")) {
+            let shape = if slice.transposed { [columns, rows] } else { [rows, columns] };
+            let tensor = self.find(&self.weight_of(name), &slice.stacked(&shape))?;
+            return Ok((Source::Tensor(tensor), tensor.format()?));
+        }
+        let blocks = columns / Format::MXFP4.unit().0;
+        let codes = self.find(&format!("{name}_blocks"), &slice.stacked(&[rows, blocks, 16]))?;
+        let scales = self.find(&format!("{name}_scales"), &slice.stacked(&[rows, blocks]))?;
+        match [codes, scales].into_iter().find(|tensor| tensor.dtype != DType::Other("U8".into())) {
+            Some(TensorInfo { name, dtype, .. }) => {
+                Err(ModelError::mismatch(format!("{name:?} is {dtype}, but should be U8")))
+            }
+            None => Ok((Source::Blocks { codes, scales }, Format::MXFP4)),
+        }
+    }
+
+    /// Converters drop dimensions of one, so those do not count.
+    fn find(&mut self, name: &str, shape: &[usize]) -> Result<&'a TensorInfo> {
         let tensor = self
             .checkpoint
             .tensor(name)
             .ok_or_else(|| ModelError::mismatch(format!("{name:?} is missing")))?;
-        let format = tensor.format()?;
-        if tensor.shape != shape {
+        if tensor.shape.iter().filter(|&&len| len != 1).ne(shape.iter().filter(|&&len| len != 1)) {
             let problem = format!("{name:?} has the shape {:?}, but should have {shape:?}", tensor.shape);
             return Err(ModelError::mismatch(problem));
         }
         self.used.insert(&tensor.name);
-        Ok((tensor, format))
-    }
-}
-
-/// Reads a slice's rows in their proper order.
-struct RowReader<'a> {
-    checkpoint: &'a Checkpoint,
-    tensor: &'a TensorInfo,
-    format: Format,
-    slice: &'a Slice,
-    /// The whole tensor, if it is transposed.
-    whole: Vec<u8>,
-}
-
-impl RowReader<'_> {
-    fn read(&self, rows: Range<usize>, output: &mut [u8]) -> Result<()> {
-        let row_bytes = self.format.bytes(self.slice.columns());
-        let read_from = |row, output: &mut [u8]| {
-            self.checkpoint.read(self.tensor, self.slice.stored_row(row) * row_bytes, output)
-        };
-        match self.slice.order {
-            Order::Plain => read_from(rows.start, output)?,
-            Order::Interleaved { .. } => {
-                rows.zip(output.chunks_exact_mut(row_bytes))
-                    .try_for_each(|(row, output)| read_from(row, output))?;
-            }
-            Order::Transposed if self.format == Format::F32 => self.transpose::<4>(rows, output),
-            Order::Transposed => self.transpose::<2>(rows, output),
-        }
-        Ok(())
-    }
-
-    fn transpose<const N: usize>(&self, rows: Range<usize>, output: &mut [u8]) {
-        let (output, columns) = (output.as_chunks_mut::<N>().0, self.slice.columns());
-        for (column, stored) in self.whole.as_chunks::<N>().0.chunks_exact(self.slice.shape[0]).enumerate() {
-            for (row, &value) in stored[self.slice.stored_row(rows.start)..][..rows.len()].iter().enumerate()
-            {
-                output[row * columns + column] = value;
-            }
-        }
+        Ok(tensor)
     }
 }

@@ -94,6 +94,57 @@ fn the_text_model_inside_a_multimodal_gemma_runs() {
 }
 
 #[test]
+fn the_text_models_inside_newer_multimodal_ones_run_beside_their_other_parts() {
+    for (family, wrapper, root, other_part) in [
+        ("qwen3.5", "qwen3_5", "model.language_model.", "mtp.fc.weight"),
+        ("qwen3.5-moe", "qwen3_5_moe", "model.language_model.", "model.visual.pos_embed.weight"),
+        (
+            "gemma4",
+            "gemma4",
+            "model.language_model.",
+            "model.language_model.layers.3.self_attn.k_proj.weight",
+        ),
+        ("gemma4-moe", "gemma4", "model.language_model.", "model.audio_tower.output_proj.weight"),
+        ("lfm2", "lfm2_vl", "model.language_model.", "model.multi_modal_projector.linear_1.weight"),
+        ("ministral3", "mistral3", "language_model.model.", "vision_tower.ln_pre.weight"),
+    ] {
+        let copy = edited(family, |config| {
+            *config = json!({"model_type": wrapper, "text_config": config_v4(family)})
+        });
+        rename_tensors(copy.path(), |name| {
+            Some(name.strip_prefix("model.").map_or(name.into(), |name| format!("{root}{name}")))
+        });
+        add_tensor(copy.path(), other_part);
+        assert_matches(copy.path(), family);
+    }
+}
+
+#[test]
+fn other_layouts_of_the_same_weights_match_transformers() {
+    assert_matches(&fixture("gguf/qwen3.5-moe.fused.gguf"), "qwen3.5-moe");
+    assert_matches(&fixture("models/qwen3.5-moe.stacked"), "qwen3.5-moe");
+}
+
+#[test]
+fn mxfp4_experts_give_the_same_bits_from_safetensors_and_from_gguf() {
+    let (safetensors, gguf) = (fixture("models/gpt-oss.mxfp4"), fixture("gguf/gpt-oss.mxfp4.gguf"));
+    let [ours, converted] =
+        [&safetensors, &gguf].map(|path| bits(&all_logits(&mut load(path, &exact()), &tokens(100, 0))));
+    assert!(ours == converted);
+    // The experts' inputs are rounded to 8 bits.
+    let (_, mean) = distance(&safetensors, &exact(), "gpt-oss");
+    assert!(mean < 0.05, "it is off by {mean} on average");
+}
+
+#[test]
+fn long_rope_takes_its_short_factors_when_the_context_is_the_original_one() {
+    for path in [folder("phi4"), fixture("gguf/phi4.gguf")] {
+        let (largest, _) = distance(&path, &LoadOptions { context: Some(128), ..exact() }, "phi4.short");
+        assert!(largest < 0.001, "it is off by {largest}");
+    }
+}
+
+#[test]
 fn gpt2_loads_without_its_prefix() {
     let copy = edited("gpt2", |_| {});
     rename_tensors(copy.path(), |name| Some(name.trim_start_matches("transformer.").to_owned()));

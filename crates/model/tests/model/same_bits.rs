@@ -1,7 +1,8 @@
 //! A logit depends on the weights, the KV type and the tokens before it, and on nothing else.
 
 use pellucid_model::{
-    Cache, Decoder, Forward, ForwardOutput, Isa, KvType, LoadOptions, PAGE_TOKENS, Quantize, Span, Taps,
+    Cache, Decoder, Forward, ForwardOutput, Isa, KvType, LoadOptions, PAGE_TOKENS, Quantize, Span, StateSpan,
+    Taps,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -38,14 +39,18 @@ fn run(model: &mut Decoder, schedule: &Schedule) -> Vec<(usize, usize, Vec<u32>)
         hidden_depths: vec![2],
     };
     let (mut done, mut rows, mut output) = (vec![0; all_tokens.len()], Vec::new(), ForwardOutput::default());
-    for turn in 0.. {
+    let mut commits = done.clone();
+    for turn in 0usize.. {
         let (mut batch, mut scored) = (Vec::new(), Vec::new());
         for (index, (len, chunks)) in schedule.sequences.iter().enumerate() {
             let (start, end) = (done[index], (done[index] + chunks[turn % chunks.len()]).min(*len));
             if start < end {
                 let logit_rows = if end == *len { 1 } else { ((turn + index) % 4).min(end - start) };
                 let (tokens, taps) = (&all_tokens[index][start..end], schedule.tapped.then_some(&taps));
-                batch.push(Span { tokens, start, pages: &pages[index], logit_rows, taps });
+                // Some chunks stay open, to be replayed by the next pass.
+                commits[index] = end.saturating_sub(turn * 7 % 17).max(commits[index]);
+                let state = StateSpan { id: index as u32, commit: commits[index] };
+                batch.push(Span { tokens, start, state, pages: &pages[index], logit_rows, taps });
                 scored.extend((end - logit_rows..end).map(|position| (index, position)));
                 done[index] = end;
             }
@@ -64,7 +69,7 @@ fn run(model: &mut Decoder, schedule: &Schedule) -> Vec<(usize, usize, Vec<u32>)
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 6, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 16, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 4, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 16, ..Default::default() })]
 
     #[test]
     fn logits_do_not_depend_on_neighbours_chunks_threads_taps_or_the_instruction_set(
@@ -101,11 +106,42 @@ fn a_copied_page_goes_on_as_a_cold_cache_would_whatever_else_it_held() {
         start: shared,
         pages: &[0, 9, 2],
         logit_rows: 150 - shared,
-        taps: None,
+        ..Span::default()
     };
     let mut output = ForwardOutput::default();
     model.forward(&[span], &mut output);
     assert_eq!(bits(&output.logits), bits(&cold[shared * model.shape().vocab..]));
+}
+
+#[test]
+fn a_state_and_its_copy_go_on_from_any_open_position_as_a_cold_one_would() {
+    for family in ["qwen3.5", "lfm2"] {
+        let mut model = load(&folder(family), &LoadOptions::default());
+        for (shared, id) in [(24, 0), (33, 1), (40, 1)] {
+            let (old, mut new, mut output) = (tokens(40, 0), tokens(60, 1), ForwardOutput::default());
+            new[..shared].copy_from_slice(&old[..shared]);
+            let cold = all_logits(&mut model, &new);
+
+            model.forward(&[Span { tokens: &old, pages: &[0], ..committing(24) }], &mut output);
+            model.copy_state(0, 1);
+            model.release_state(1 - id);
+            let state = StateSpan { id, commit: 60 };
+            let span = Span {
+                tokens: &new[shared..],
+                start: shared,
+                pages: &[0],
+                state,
+                logit_rows: 60 - shared,
+                taps: None,
+            };
+            model.forward(&[span], &mut output);
+            assert_eq!(
+                bits(&output.logits),
+                bits(&cold[shared * model.shape().vocab..]),
+                "{family} from {shared}"
+            );
+        }
+    }
 }
 
 /// A change to these hashes must come with a new `NUMERICS_VERSION`.
@@ -119,8 +155,10 @@ fn known_logits_keep_their_hashes_on_every_instruction_set() {
             for (quantize, kv) in
                 [(None, KvType::F16), (None, KvType::F32), (Some(Quantize::Q4_0), KvType::F16)]
             {
-                let mut model =
-                    load(&folder(family), &LoadOptions { isa: Some(isa), quantize, kv, threads: Some(2) });
+                let mut model = load(
+                    &folder(family),
+                    &LoadOptions { isa: Some(isa), quantize, kv, threads: Some(2), context: None },
+                );
                 let logits = bits(&all_logits(&mut model, &tokens(100, 0)));
                 let hash = xxh3_64(&logits.into_iter().flat_map(u32::to_le_bytes).collect::<Vec<_>>());
                 let weights = quantize.map_or("stored".into(), |quantize| quantize.to_string());

@@ -4,12 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use pellucid_checkpoint::Checkpoint;
-use pellucid_model::{Decoder, Forward, ForwardOutput, KvType, LoadOptions, ModelError, PAGE_TOKENS, Span};
+use pellucid_model::{
+    Decoder, Forward, ForwardOutput, KvType, LoadOptions, ModelError, PAGE_TOKENS, Span, StateSpan,
+};
 use safetensors::SafeTensors;
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub const FAMILIES: [&str; 14] = [
+pub const FAMILIES: [&str; 23] = [
     "llama2",
     "llama3",
     "linear",
@@ -24,6 +26,15 @@ pub const FAMILIES: [&str; 14] = [
     "gpt2",
     "granite",
     "granite4",
+    "qwen3.5",
+    "qwen3.5-moe",
+    "lfm2",
+    "lfm2-moe",
+    "gemma4",
+    "gemma4-moe",
+    "gpt-oss",
+    "ministral3",
+    "phi4",
 ];
 
 pub fn fixture(path: &str) -> PathBuf {
@@ -68,6 +79,15 @@ pub fn rename_tensors(folder: &Path, rename: impl Fn(&str) -> Option<String>) {
     fs::write(path, safetensors::serialize(renamed, None).unwrap()).unwrap();
 }
 
+/// Adds a tensor to a copied checkpoint.
+pub fn add_tensor(folder: &Path, name: &str) {
+    let path = folder.join("model.safetensors");
+    let bytes = fs::read(&path).unwrap();
+    let mut tensors = SafeTensors::deserialize(&bytes).unwrap().tensors();
+    tensors.push((name.into(), tensors[0].1.clone()));
+    fs::write(path, safetensors::serialize(tensors, None).unwrap()).unwrap();
+}
+
 /// Tokens that every fixture's vocabulary has.
 pub fn tokens(count: usize, seed: u32) -> Vec<u32> {
     (1..=count as u32).map(|i| (i * i).wrapping_add(seed).wrapping_mul(2_654_435_761) >> 24).collect()
@@ -77,11 +97,16 @@ pub fn pages_for(tokens: usize, first: u32) -> Vec<u32> {
     (first..).take(tokens.div_ceil(PAGE_TOKENS)).collect()
 }
 
+/// What a span takes its other fields from, if it leaves nothing before `commit` open.
+pub fn committing(commit: usize) -> Span<'static> {
+    Span { state: StateSpan { id: 0, commit }, ..Span::default() }
+}
+
 /// Every position's logits, from one pass.
 pub fn all_logits(model: &mut Decoder, tokens: &[u32]) -> Vec<f32> {
     let (pages, mut output) = (pages_for(tokens.len(), 0), ForwardOutput::default());
     model.forward(
-        &[Span { tokens, start: 0, pages: &pages, logit_rows: tokens.len(), taps: None }],
+        &[Span { tokens, start: 0, pages: &pages, logit_rows: tokens.len(), ..committing(tokens.len()) }],
         &mut output,
     );
     output.logits

@@ -16,7 +16,14 @@ fn taps_give_the_asked_rows_of_the_real_pass() {
         hidden_depths: vec![0, 2],
     };
     model.forward(
-        &[Span { tokens: &tokens, start: 0, pages: &pages, logit_rows: 1, taps: Some(&taps) }],
+        &[Span {
+            tokens: &tokens,
+            start: 0,
+            pages: &pages,
+            logit_rows: 1,
+            taps: Some(&taps),
+            ..Span::default()
+        }],
         &mut output,
     );
 
@@ -40,5 +47,29 @@ fn taps_give_the_asked_rows_of_the_real_pass() {
                 assert!((within.iter().sum::<f32>() - 1.0).abs() < 1e-5);
             }
         }
+    }
+}
+
+#[test]
+fn the_lens_on_the_last_layer_gives_the_logits_of_every_family() {
+    for family in FAMILIES {
+        let mut model = load(&folder(family), &exact());
+        let (tokens, pages, mut output) = (tokens(40, 0), pages_for(40, 0), ForwardOutput::default());
+        let (logits, shape) = (all_logits(&mut model, &tokens), model.shape().clone());
+        let all = Vec::from_iter(0..shape.layers);
+        let taps = Taps {
+            positions: 30..31,
+            attention_layers: all,
+            attention_heads: vec![0],
+            hidden_depths: vec![shape.layers],
+        };
+        model.forward(
+            &[Span { tokens: &tokens, pages: &pages, taps: Some(&taps), ..committing(40) }],
+            &mut output,
+        );
+
+        assert_eq!(output.tapped.len(), shape.layers - shape.recurrent_layers.len() + 1, "{family}");
+        let Some((_, Tapped::Hidden { vector, .. })) = output.tapped.last() else { panic!("{family}") };
+        assert_eq!(model.unembed(vector), logits[30 * shape.vocab..][..shape.vocab], "{family}");
     }
 }

@@ -269,6 +269,8 @@ class Attention:
     layers: list[int]
     heads: list[int]
     weights: NDArray[np.float32]
+    recurrent_layers: list[int] | None = None
+    """The model's layers that keep a state instead of attending, if it has any. They have no weights."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

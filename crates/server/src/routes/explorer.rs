@@ -101,6 +101,7 @@ async fn model(State(app): State<Arc<App>>) -> Json<Value> {
         "context": engine.context(),
         "vocab": engine.vocab_size(),
         "layers": engine.layers(),
+        "recurrent_layers": engine.recurrent_layers(),
         "heads": engine.heads(),
         "hidden": engine.hidden_size(),
         "chat": engine.tokenizer().has_chat_template(),

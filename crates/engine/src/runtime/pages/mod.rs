@@ -20,6 +20,10 @@ impl Table {
         &self.pages
     }
 
+    pub fn tokens(&self) -> &[u32] {
+        &self.tokens
+    }
+
     /// How many positions are computed.
     pub fn len(&self) -> usize {
         self.tokens.len()
@@ -54,6 +58,8 @@ struct Found {
 #[derive(Debug, Default)]
 pub(crate) struct Pages {
     capacity: usize,
+    /// The part of the capacity that states have.
+    lent: usize,
     idle_limit: usize,
     pages: Vec<Page>,
     roots: Vec<PageId>,
@@ -80,7 +86,25 @@ impl Pages {
 
     /// Pages that can be had without taking any from a sequence.
     pub fn available(&self) -> usize {
-        self.capacity - self.held()
+        self.capacity - self.lent - self.held()
+    }
+
+    pub fn lent(&self) -> usize {
+        self.lent
+    }
+
+    /// Sets so many pages' worth of memory aside, if they are available.
+    pub fn lend(&mut self, count: usize) -> bool {
+        let fits = count <= self.available();
+        if fits {
+            self.lent += count;
+            self.trim_to(self.available());
+        }
+        fits
+    }
+
+    pub fn take_back(&mut self, count: usize) {
+        self.lent -= count;
     }
 
     pub fn take_ops(&mut self) -> impl Iterator<Item = PageOp> {
@@ -156,7 +180,11 @@ impl Pages {
     /// Frees the idle pages over the limit. The latest sequence stays whole however long it is, because a
     /// conversation or a session is about to ask for it again.
     pub fn trim(&mut self) {
-        while self.idle.len() > self.idle_limit.max(self.last_released)
+        self.trim_to(self.idle_limit.max(self.last_released));
+    }
+
+    fn trim_to(&mut self, idle: usize) {
+        while self.idle.len() > idle
             && let Some((_, id)) = self.idle.pop_first()
         {
             self.discard(id);
@@ -230,15 +258,15 @@ impl Pages {
     }
 
     fn allocate(&mut self) -> PageId {
-        let id = if let Some(id) = self.free.pop() {
-            id
-        } else if self.pages.len() < self.capacity {
-            self.pages.push(Page::default());
-            (self.pages.len() - 1) as PageId
-        } else {
+        let id = if self.idle.len() >= self.available() {
             let (_, id) = self.idle.pop_first().expect("callers check that a page is available");
             self.unlink(id);
             id
+        } else if let Some(id) = self.free.pop() {
+            id
+        } else {
+            self.pages.push(Page::default());
+            (self.pages.len() - 1) as PageId
         };
         self.page_mut(id).holders = 1;
         id

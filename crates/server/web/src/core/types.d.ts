@@ -5,6 +5,7 @@ export interface Model {
   context: number;
   vocab: number;
   layers: number;
+  recurrent_layers: number[];
   heads: number;
   hidden: number;
   chat: boolean;
@@ -63,6 +64,7 @@ export interface WordMap {
 
 export interface Attention {
   tokens: Token[];
+  layers: number[];
   weights: number[][][];
 }
 

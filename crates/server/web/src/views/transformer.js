@@ -13,7 +13,17 @@ import { aboutSelection, callOf, selectionStrip, showSelection, View } from "./v
 /** Past this many columns their labels would run together. */
 const MAX_LABELS = 64;
 
-const layer = () => (state.layer < 0 ? Math.floor(model.layers * 0.6) : state.layer);
+/** @param {number} layer */
+const isRecurrent = (layer) => model.recurrent_layers.includes(layer);
+
+const allLayers = () => [...Array(model.layers).keys()];
+
+/** The chosen layer, or the next one that has attention weights. */
+function layer() {
+  const chosen = state.layer < 0 ? Math.floor(model.layers * 0.6) : state.layer;
+  const attending = allLayers().filter((index) => !isRecurrent(index));
+  return attending.find((index) => index >= chosen) ?? attending[attending.length - 1];
+}
 
 /** The first token attends to nothing but itself. */
 const skipFirst = () => state.skip_first && selected() > 0;
@@ -34,7 +44,9 @@ function heatMap(name, rows, tokens) {
   const strengths = rows.map((row) => row.map(Math.sqrt));
   /** @type {(row: number, key: number) => string} */
   const describe = (row, key) =>
-    `${name} ${row}, ${tokens ? label(tokens[key]) : key}: ${percent(rows[row][key])}`;
+    name === "layer" && isRecurrent(row)
+      ? `layer ${row} keeps a state, and has no attention weights`
+      : `${name} ${row}, ${tokens ? label(tokens[key]) : key}: ${percent(rows[row][key])}`;
   const every = Math.ceil(rows.length / 10);
   const labelled = tokens && tokens.length <= MAX_LABELS;
   return h(
@@ -106,10 +118,10 @@ export class TransformerView extends View {
     const items = keys.map((key) => h("li", {}, chip(tokens[key]), h("span", {}, percent(weights[key]))));
     return [h("ol", { class: "strongest", "aria-label": "Strongest weights" }, ...items)];
   });
-  #byLayer = new Answer((/** @type {Attention} */ { tokens, weights }) => [
+  #byLayer = new Answer((/** @type {Attention} */ { tokens, layers, weights }) => [
     heatMap(
       "layer",
-      weights.map(([row]) => row),
+      allLayers().map((index) => weights[layers.indexOf(index)]?.[0] ?? tokens.map(() => 0)),
       tokens,
     ),
   ]);

@@ -1,0 +1,139 @@
+//! All that the model keeps of sequences, within one budget: their pages and, if it has recurrent layers, their states.
+
+use pellucid_model::{Cache, PAGE_TOKENS, PageId};
+
+use super::pages::{PageOp, Pages, Table, common_prefix};
+use super::states::{State, StateOp, States};
+use super::{Need, Stats};
+
+/// What one sequence holds.
+#[derive(Debug, Default)]
+pub(super) struct Past {
+    table: Table,
+    pub state: Option<State>,
+}
+
+impl Past {
+    /// How many positions are computed.
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn pages(&self) -> &[PageId] {
+        self.table.pages()
+    }
+}
+
+pub(super) struct Memory {
+    pub pages: Pages,
+    states: States,
+}
+
+impl Memory {
+    pub fn new(pages: Pages, states: States) -> Self {
+        Self { pages, states }
+    }
+
+    pub fn report(&self, stats: &mut Stats) {
+        stats.kv_pages_used = self.pages.held() + self.pages.lent() - self.snapshot_pages();
+        stats.kv_pages_cached = self.pages.idle() + self.snapshot_pages();
+        (stats.snapshots, stats.evicted_snapshots) = (self.states.snapshots(), self.states.evictions);
+    }
+
+    /// Pages that a newcomer could have for its tokens, without taking any from a sequence.
+    pub fn room(&self) -> usize {
+        (self.pages.available() + self.snapshot_pages()).saturating_sub(self.states.pages_each)
+    }
+
+    /// How many of a newcomer's tokens need not be computed, and how much of the room it would take.
+    pub fn peek(&self, need: &Need<'_>) -> (usize, usize) {
+        let (cached, shared_pages) = self.pages.peek(need.reusable());
+        let resumable = self.states.resumable(&need.reusable()[..cached]);
+        (resumable, need.required().div_ceil(PAGE_TOKENS) - shared_pages.min(resumable / PAGE_TOKENS))
+    }
+
+    /// Leaves `past` holding as much of what `need` may reuse as can be had, with room for the rest. False if
+    /// that would take memory from another sequence.
+    pub fn follow(&mut self, past: &mut Past, need: &Need<'_>) -> bool {
+        if !self.states.are_kept() {
+            self.pages.seek(&mut past.table, need.reusable());
+            return self.reserve(past, need.required());
+        }
+        while !self.follow_with_state(past, need) {
+            if !self.states.evict(&mut self.pages) {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn follow_with_state(&mut self, past: &mut Past, need: &Need<'_>) -> bool {
+        let tokens = need.reusable();
+        let agreed = common_prefix(past.table.tokens(), tokens);
+        if let Some(committed) = past.state.as_ref().map(|state| state.committed).filter(|&at| at <= agreed) {
+            if agreed < past.len() {
+                self.pages.seek(&mut past.table, &tokens[..agreed]);
+                past.state.iter_mut().for_each(State::clear_marks);
+            }
+            return past.len() >= committed && self.reserve(past, need.required());
+        }
+        self.lose_state(past);
+        let (cached, _) = self.pages.peek(tokens);
+        let resumable = self.states.resumable(&tokens[..cached]);
+        self.pages.seek(&mut past.table, &tokens[..resumable]);
+        if past.len() == resumable && self.reserve(past, need.required()) {
+            past.state =
+                self.states.start(&mut self.pages, resumable, cached, &need.tokens[..need.required()]);
+        }
+        past.state.is_some()
+    }
+
+    /// Gives `past` room for `length` positions, or changes nothing if there is not enough.
+    pub fn reserve(&mut self, past: &mut Past, length: usize) -> bool {
+        self.pages.reserve(&mut past.table, length)
+    }
+
+    /// Notes that a pass has computed `tokens` at the end of `past`, and committed its state up to `commit`.
+    pub fn record(&mut self, past: &mut Past, tokens: &[u32], commit: usize) {
+        self.pages.record(&mut past.table, tokens);
+        if let Some(state) = &mut past.state {
+            self.states.record(&mut self.pages, state, commit, past.table.tokens());
+        }
+    }
+
+    /// Empties `past`. What it held stays cached.
+    pub fn release(&mut self, past: &mut Past) {
+        if let Some(state) = past.state.take() {
+            self.states.keep(&mut self.pages, state, past.table.tokens());
+        }
+        self.pages.release(&mut past.table);
+    }
+
+    /// Forgets a state that is of no more use, which leaves the sequence to start from a snapshot.
+    pub fn lose_state(&mut self, past: &mut Past) {
+        if let Some(state) = past.state.take() {
+            self.states.discard(&mut self.pages, state);
+        }
+        if self.states.are_kept() {
+            self.pages.release(&mut past.table);
+        }
+    }
+
+    /// Brings the model's memory up to date.
+    pub fn update(&mut self, cache: Option<&mut dyn Cache>) {
+        let (page_ops, state_ops) = (self.pages.take_ops(), self.states.take_ops());
+        let Some(cache) = cache else { return };
+        page_ops.for_each(|op| match op {
+            PageOp::Copy { from, to } => cache.copy_page(from, to),
+            PageOp::Release(page) => cache.release_page(page),
+        });
+        state_ops.for_each(|op| match op {
+            StateOp::Copy { from, to } => cache.copy_state(from, to),
+            StateOp::Release(state) => cache.release_state(state),
+        });
+    }
+
+    fn snapshot_pages(&self) -> usize {
+        self.states.snapshots() * self.states.pages_each
+    }
+}
