@@ -74,11 +74,12 @@ impl Buffer {
         unsafe { std::slice::from_raw_parts_mut(self.region.as_mut_ptr().add(self.offset), self.len) }
     }
 
-    /// Lets the system take the memory back, as Linux does at once, which leaves the contents unspecified.
-    pub fn discard(&mut self) {
+    /// Lets the system take the memory from `first` on back, as Linux does at once, which leaves its contents unspecified.
+    pub fn discard(&mut self, first: usize) {
         /// A multiple of every system's page size, so that no neighbour's bytes are touched.
         const GRAIN: usize = 64 << 10;
-        let (start, end) = (self.offset.next_multiple_of(GRAIN), (self.offset + self.len) / GRAIN * GRAIN);
+        let (start, end) =
+            ((self.offset + first).next_multiple_of(GRAIN), (self.offset + self.len) / GRAIN * GRAIN);
         if start < end {
             // SAFETY: the pages lie wholly within this buffer, to which no reference exists.
             #[cfg(unix)]

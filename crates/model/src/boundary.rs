@@ -28,6 +28,10 @@ pub struct Shape {
     pub hidden: usize,
     /// The memory that one page takes, over all layers.
     pub page_bytes: usize,
+    /// The part of that which layers with a sliding window take.
+    pub window_bytes: usize,
+    /// The most positions that any of those sees, counting the token's own.
+    pub window: usize,
     /// The layers that keep a state instead of attending, and so have no attention weights.
     pub recurrent_layers: Vec<usize>,
     /// The most memory that one state takes; 0 if the model keeps none.
@@ -123,6 +127,9 @@ pub trait Cache {
 
     /// Gives a page's memory back. Its id may be used again.
     fn release_page(&mut self, page: PageId);
+
+    /// Gives back only its [`Shape::window_bytes`]. No span may then have the page within its window.
+    fn release_window(&mut self, page: PageId);
 
     /// Makes `to` a copy of `from`.
     fn copy_state(&mut self, from: StateId, to: StateId);

@@ -92,6 +92,10 @@ impl Cache for Decoder {
         self.cache.release_page(page);
     }
 
+    fn release_window(&mut self, page: PageId) {
+        self.cache.release_window(page);
+    }
+
     fn copy_state(&mut self, from: StateId, to: StateId) {
         self.states.copy(from, to);
     }

@@ -45,11 +45,17 @@ impl Memory {
         (self.pages.available() + self.snapshot_pages()).saturating_sub(self.states.pages_each)
     }
 
+    /// The most pages that a newcomer could come to have.
+    pub fn longest(&self) -> usize {
+        self.pages.footprint().longest_within(self.room())
+    }
+
     /// How many of a newcomer's tokens need not be computed, and how much of the room it would take.
     pub fn peek(&self, need: &Need<'_>) -> (usize, usize) {
         let (cached, shared_pages) = self.pages.peek(need.reusable());
+        let pages = need.required().div_ceil(PAGE_TOKENS);
         let resumable = self.states.resumable(&need.reusable()[..cached]);
-        (resumable, need.required().div_ceil(PAGE_TOKENS) - shared_pages.min(resumable / PAGE_TOKENS))
+        (resumable, self.pages.footprint().whole_pages(pages, shared_pages.min(resumable / PAGE_TOKENS)))
     }
 
     /// Leaves `past` holding as much of what `need` may reuse as can be had, with room for the rest. False if
@@ -126,6 +132,7 @@ impl Memory {
         page_ops.for_each(|op| match op {
             PageOp::Copy { from, to } => cache.copy_page(from, to),
             PageOp::Release(page) => cache.release_page(page),
+            PageOp::ReleaseWindow(page) => cache.release_window(page),
         });
         state_ops.for_each(|op| match op {
             StateOp::Copy { from, to } => cache.copy_state(from, to),

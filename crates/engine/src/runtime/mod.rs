@@ -22,6 +22,7 @@ pub use stats::Stats;
 pub(crate) use task::{Flow, Need, Pass, Task};
 
 use self::memory::Memory;
+use self::pages::Footprint;
 use self::scheduler::Scheduler;
 use self::states::States;
 use self::worker::{Command, Worker};
@@ -41,7 +42,7 @@ pub(crate) struct Runtime {
     commands: Sender<Command>,
     stats: Arc<Mutex<Stats>>,
     capacity: Capacity,
-    /// The pages that are left for a sequence that has all the memory, once it has its state.
+    /// The most pages that a sequence can have, with all the memory to itself.
     most_pages: usize,
 }
 
@@ -53,13 +54,15 @@ impl Runtime {
         let Capacity { kv_pages, idle_pages, prefill_chunk, .. } = capacity;
         let state_pages = model.shape().state_bytes.div_ceil(model.shape().page_bytes.max(1));
         let states = States::new(state_pages, kv_pages, idle_pages, turn_ends.to_vec());
-        let scheduler = Scheduler::new(Memory::new(Pages::new(kv_pages, idle_pages), states), prefill_chunk);
+        let pages = Pages::new(kv_pages, idle_pages, Footprint::new(model.shape(), prefill_chunk));
+        let memory = Memory::new(pages, states);
+        let (most_pages, scheduler) = (memory.longest(), Scheduler::new(memory, prefill_chunk));
         let worker = Worker::new(model, scheduler, Arc::clone(&stats));
         std::thread::Builder::new()
             .name("pellucid-engine".into())
             .spawn(move || worker.serve(&inbox))
             .map_err(|error| Error::failed(format!("cannot start the engine's thread: {error}")))?;
-        Ok(Self { commands, stats, capacity, most_pages: kv_pages.saturating_sub(state_pages) })
+        Ok(Self { commands, stats, capacity, most_pages })
     }
 
     pub fn stats(&self) -> Stats {

@@ -201,7 +201,7 @@ impl Scheduler {
                     self.memory.release(&mut slot.past);
                 }
                 if self.running.is_empty() {
-                    slot.outcome = Some(Err(no_room(need.required(), self.memory.room())));
+                    slot.outcome = Some(Err(no_room(need.required(), self.memory.longest())));
                 }
                 return;
             }

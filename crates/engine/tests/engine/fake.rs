@@ -213,6 +213,10 @@ impl Cache for Fake {
         self.probe.pages.lock().unwrap().remove(&page);
     }
 
+    fn release_window(&mut self, _: PageId) {
+        unreachable!("no layer has a sliding window");
+    }
+
     fn copy_state(&mut self, from: StateId, to: StateId) {
         let mut states = self.probe.states.lock().unwrap();
         let copy = states[&from].clone();

@@ -61,11 +61,10 @@ fn together(engine: &Engine, requests: &[Request]) -> Vec<Reply> {
 
 /// Returns the plain replies, after checking them against every other way of running.
 fn check_every_way(
-    count: u64,
+    requests: Vec<Request>,
     little_memory: u64,
     load: impl Fn(&dyn Fn(EngineBuilder) -> EngineBuilder) -> Engine,
 ) -> Vec<Reply> {
-    let requests = mixed(count);
     let plain = load(&|builder| builder.speculate(Speculate::Off));
     let expected = one_by_one(&plain, &requests);
     let check = |way: &str, engine: &Engine, replies: Vec<Reply>| {
@@ -91,7 +90,10 @@ fn check_every_way(
     let cramped = load(&|builder| builder.kv_memory(little_memory).speculate(Speculate::Lookup));
     check("short of memory", &cramped, together(&cramped, &requests));
     let stats = cramped.stats();
-    assert!(stats.preemptions > 0 && (plain.stats().snapshots == 0 || stats.evicted_snapshots > 0));
+    assert!(
+        stats.preemptions > 0 && (plain.stats().snapshots == 0 || stats.evicted_snapshots > 0),
+        "{stats:?}"
+    );
     expected
 }
 
@@ -105,22 +107,23 @@ fn hash(replies: &[Reply]) -> String {
 
 #[test]
 fn replies_do_not_depend_on_batches_chunks_caches_preemption_or_speculation() {
-    let replies = check_every_way(200, 14 * PAGE_BYTES, |options| Fake::random().with(options));
+    let replies = check_every_way(mixed(200), 14 * PAGE_BYTES, |options| Fake::random().with(options));
     assert_eq!(hash(&replies), "946b49b3fc1959af");
 }
 
 #[test]
 fn the_same_holds_through_the_real_decoder() {
     // 2 layers of 2 heads of 16 halves, for keys and values.
-    let replies =
-        check_every_way(33, 14 * 2 * 2 * 16 * 2 * 2 * 64, |options| options(tiny_chat()).load().unwrap());
+    let replies = check_every_way(mixed(33), 14 * 2 * 2 * 16 * 2 * 2 * 64, |options| {
+        options(tiny_chat()).load().unwrap()
+    });
     assert_eq!(hash(&replies), "9fed92a9a1e0b839");
 }
 
 #[test]
 fn keeping_a_state_changes_no_reply() {
     let probes = Mutex::new(Vec::new());
-    let replies = check_every_way(66, 18 * PAGE_BYTES, |options| {
+    let replies = check_every_way(mixed(66), 18 * PAGE_BYTES, |options| {
         let fake = Fake::random().recurrent();
         probes.lock().unwrap().push(Arc::clone(&fake.probe));
         fake.with(options)
@@ -133,12 +136,26 @@ fn keeping_a_state_changes_no_reply() {
 
 #[test]
 fn the_same_holds_through_real_recurrent_layers_and_shared_keys() {
-    for (family, little_memory) in [("qwen3.5", 295_000), ("lfm2", 66_000), ("gemma4", 300_000)] {
-        // The last two requests are chats, for which these have no template.
-        check_every_way(9, little_memory, |options| {
+    for (family, little_memory) in [("qwen3.5", 295_000), ("lfm2", 66_000), ("gemma4", 250_000)] {
+        // From the tenth on, the mixed requests are chats, for which these have no template.
+        let growing = (0..4).map(|seed| Request::raw("a").seed(seed).max_tokens(260).ignore_eos(true));
+        check_every_way(growing.chain(mixed(9)).collect(), little_memory, |options| {
             options(Engine::builder(fixture(&format!("models/{family}")))).load().unwrap()
         });
     }
+}
+
+#[test]
+fn a_text_that_outgrows_the_memory_of_its_sliding_windows_gets_the_same_reply() {
+    let builder = || Engine::builder(fixture("models/gemma3")).prefill_chunk(32);
+    // Four of its six layers slide, and this is room for 9 whole pages.
+    let (roomy, cramped) = (builder().load().unwrap(), builder().kv_memory(9 * 6 * 8192).load().unwrap());
+    for (shared, length) in [(0, 900), (900, 940), (300, 800), (780, 900)] {
+        let tokens = (0..length).map(|at| (at * at + if at < shared { 0 } else { shared }) % 251 + 1);
+        let request = Request::tokens(Vec::from_iter(tokens)).seed(1).max_tokens(20).logprobs(true);
+        assert!(bits(run(&cramped, request.clone())) == bits(run(&roomy, request)), "{length} tokens");
+    }
+    assert!(cramped.stats().computed_tokens > roomy.stats().computed_tokens);
 }
 
 #[test]

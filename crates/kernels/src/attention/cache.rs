@@ -37,6 +37,8 @@ pub struct KvShape {
     pub head_dim: usize,
     /// The precision.
     pub kv_type: KvType,
+    /// Whether the layer has a sliding window, so that its part of a page can be released alone.
+    pub slides: bool,
 }
 
 impl KvShape {
@@ -63,6 +65,8 @@ pub struct KvCache {
     /// Each with its offset in a page.
     layers: Vec<(KvShape, usize)>,
     page_bytes: usize,
+    /// The size of the layers with a sliding window, which come last in a page.
+    window_bytes: usize,
     arena: Arena,
     pages: Vec<Buffer>,
 }
@@ -70,13 +74,26 @@ pub struct KvCache {
 impl KvCache {
     /// An empty cache.
     pub fn new(shapes: &[KvShape]) -> Self {
-        let (mut layers, mut page_bytes) = (Vec::new(), 0);
+        let bytes =
+            |slides| shapes.iter().filter(|shape| shape.slides == slides).map(KvShape::page_bytes).sum();
+        let (mut layers, mut ends) = (Vec::new(), [0, bytes(false)]);
         for &shape in shapes {
             assert!(shape.head_dim.is_multiple_of(LANES));
-            layers.push((shape, page_bytes));
-            page_bytes += shape.page_bytes();
+            layers.push((shape, ends[usize::from(shape.slides)]));
+            ends[usize::from(shape.slides)] += shape.page_bytes();
         }
-        Self { layers, page_bytes, arena: Arena::default(), pages: Vec::new() }
+        Self {
+            layers,
+            page_bytes: ends[1],
+            window_bytes: bytes(true),
+            arena: Arena::default(),
+            pages: Vec::new(),
+        }
+    }
+
+    /// The part of a page's memory that layers with a sliding window take.
+    pub fn window_bytes(&self) -> usize {
+        self.window_bytes
     }
 
     /// The memory that a page takes.
@@ -99,7 +116,14 @@ impl KvCache {
     /// Gives a page's memory back.
     pub fn release_page(&mut self, page: u32) {
         if let Some(page) = self.pages.get_mut(page as usize) {
-            page.discard();
+            page.discard(0);
+        }
+    }
+
+    /// Gives back the part of it that layers with a sliding window take.
+    pub fn release_window(&mut self, page: u32) {
+        if let Some(page) = self.pages.get_mut(page as usize) {
+            page.discard(self.page_bytes - self.window_bytes);
         }
     }
 

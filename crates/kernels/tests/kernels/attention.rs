@@ -75,7 +75,7 @@ proptest! {
         let (heads, head_dim, length) = (group * KV_HEADS, 16 * panels, first + count);
         let case = Case {
             attention: Attention { layer: 1, heads, scale: 0.7, window, sinks: has_sinks.then_some(&SINKS) },
-            shape: KvShape { heads: KV_HEADS, head_dim, kv_type },
+            shape: KvShape { heads: KV_HEADS, head_dim, kv_type, slides: window.is_some() },
             queries: noise(length * heads * head_dim, 1),
             keys: noise(length * KV_HEADS * head_dim, 2),
             values: noise(length * KV_HEADS * head_dim, 3),

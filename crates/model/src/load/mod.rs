@@ -110,6 +110,7 @@ impl Decoder {
             heads: layer.kv_heads,
             head_dim: layer.head_dim,
             kv_type: options.kv,
+            slides: layer.window.is_some(),
         });
         let cache = KvCache::new(&kv_shapes.collect::<Vec<_>>());
 
@@ -143,6 +144,8 @@ impl Decoder {
             heads: config.attention().next().map_or(0, |attention| attention.heads),
             hidden: config.hidden,
             page_bytes,
+            window_bytes: cache.window_bytes(),
+            window: config.attention().filter_map(|attention| attention.window).max().unwrap_or(0),
             recurrent_layers: (0..layers)
                 .filter(|&layer| config.layers[layer].attention().is_none())
                 .collect(),

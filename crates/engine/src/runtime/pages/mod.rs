@@ -4,14 +4,21 @@
 //! that its keys and values depend on. Sequences share full pages by reference, and copy a page that
 //! matches only in part. A page that nobody holds stays in the tree, idle, until its room is needed.
 
+mod windows;
+
 use std::collections::BTreeMap;
 
 use pellucid_model::{PAGE_TOKENS, PageId};
+
+pub(crate) use self::windows::Footprint;
+use self::windows::{Idle, Windows};
 
 /// One sequence's pages, and the tokens whose keys and values they hold.
 #[derive(Debug, Default)]
 pub(crate) struct Table {
     pages: Vec<PageId>,
+    /// Those whose window parts it holds.
+    window: Vec<PageId>,
     tokens: Vec<u32>,
 }
 
@@ -35,6 +42,7 @@ impl Table {
 pub(crate) enum PageOp {
     Copy { from: PageId, to: PageId },
     Release(PageId),
+    ReleaseWindow(PageId),
 }
 
 #[derive(Debug, Default)]
@@ -61,6 +69,8 @@ pub(crate) struct Pages {
     /// The part of the capacity that states have.
     lent: usize,
     idle_limit: usize,
+    footprint: Footprint,
+    windows: Windows,
     pages: Vec<Page>,
     roots: Vec<PageId>,
     free: Vec<PageId>,
@@ -72,21 +82,43 @@ pub(crate) struct Pages {
 }
 
 impl Pages {
-    pub fn new(capacity: usize, idle_limit: usize) -> Self {
-        Self { capacity, idle_limit, ..Self::default() }
+    pub fn new(capacity: usize, idle_limit: usize, footprint: Footprint) -> Self {
+        Self { capacity, idle_limit, footprint, ..Self::default() }
     }
 
+    pub fn footprint(&self) -> Footprint {
+        self.footprint
+    }
+
+    /// The memory that sequences hold, in whole pages.
     pub fn held(&self) -> usize {
-        self.pages.len() - self.free.len() - self.idle.len()
+        self.held_bytes().div_ceil(self.footprint.page)
     }
 
+    /// The rest of the memory in use, likewise.
     pub fn idle(&self) -> usize {
-        self.idle.len()
+        self.used_bytes().div_ceil(self.footprint.page) - self.held()
     }
 
     /// Pages that can be had without taking any from a sequence.
     pub fn available(&self) -> usize {
         self.capacity - self.lent - self.held()
+    }
+
+    fn budget_bytes(&self) -> usize {
+        (self.capacity - self.lent) * self.footprint.page
+    }
+
+    fn used_bytes(&self) -> usize {
+        self.bytes(self.pages.len() - self.free.len(), self.windows.len())
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.bytes(self.pages.len() - self.free.len() - self.idle.len(), self.windows.held())
+    }
+
+    fn bytes(&self, pages: usize, window_parts: usize) -> usize {
+        pages * self.footprint.global_part() + window_parts * self.footprint.window_part
     }
 
     pub fn lent(&self) -> usize {
@@ -98,7 +130,7 @@ impl Pages {
         let fits = count <= self.available();
         if fits {
             self.lent += count;
-            self.trim_to(self.available());
+            self.keep_to_budget();
         }
         fits
     }
@@ -113,7 +145,7 @@ impl Pages {
 
     /// How many of `tokens` are cached, and how many of those pages some sequence holds already.
     pub fn peek(&self, tokens: &[u32]) -> (usize, usize) {
-        let found = self.find(None, tokens);
+        let found = self.find(tokens);
         let cached = found.full.len() * PAGE_TOKENS + found.partial.map_or(0, |(_, count)| count);
         (cached, found.full.iter().filter(|&&id| self.page(id).holders > 0).count())
     }
@@ -124,26 +156,40 @@ impl Pages {
             return;
         }
         let keep = common_prefix(&table.tokens, tokens);
-        let (index, offset) = (keep / PAGE_TOKENS, keep % PAGE_TOKENS);
+        self.move_window(table, Vec::new(), Idle::Last);
         self.release_from(table, keep.div_ceil(PAGE_TOKENS));
-        if let Some(&last) = table.pages.get(index) {
-            let page = self.page_mut(last);
-            if keep == tokens.len() && page.holders == 1 && page.children.is_empty() {
-                page.tokens.truncate(offset);
-                table.tokens.truncate(keep);
-                return;
-            }
-            self.release_from(table, index);
+        if let Some(&last) = table.pages.get(keep / PAGE_TOKENS)
+            && keep == tokens.len()
+            && (self.page(last).holders, self.page(last).children.len()) == (1, 0)
+            && self.can_go_on(&table.pages, keep)
+        {
+            self.page_mut(last).tokens.truncate(keep % PAGE_TOKENS);
+            table.tokens.truncate(keep);
+        } else {
+            self.release_from(table, 0);
+            self.extend_from_cache(table, tokens);
         }
-        self.extend_from_cache(table, tokens);
+        self.move_window(table, self.behind(&table.pages, table.len()).to_vec(), Idle::Last);
+        self.keep_to_budget();
     }
 
-    /// Gives `table` room for `length` positions, or changes nothing if there is not enough.
+    /// Gives `table` room for `length` positions, or takes nothing if there is not enough. Layers with a sliding
+    /// window get room for one pass only.
     pub fn reserve(&mut self, table: &mut Table, length: usize) -> bool {
+        let needed = self.footprint.needed(table.len(), length);
+        let still_needed =
+            table.window.iter().filter(|id| table.pages[needed.start..].contains(id)).copied().collect();
+        self.move_window(table, still_needed, Idle::Passed);
+
         let missing = length.div_ceil(PAGE_TOKENS).saturating_sub(table.pages.len());
-        let fits = missing <= self.available();
+        let unheld = needed
+            .clone()
+            .filter(|&index| table.pages.get(index).is_none_or(|&id| !self.windows.is_held(id)));
+        let fits = self.held_bytes() + self.bytes(missing, unheld.count()) <= self.budget_bytes();
         if fits {
             table.pages.extend((0..missing).map(|_| self.allocate()));
+            self.move_window(table, table.pages[needed].to_vec(), Idle::Passed);
+            self.keep_to_budget();
         }
         fits
     }
@@ -163,6 +209,13 @@ impl Pages {
             if offset + here.len() == PAGE_TOKENS
                 && let Some(twin) = self.covering_sibling(id)
             {
+                if let Some(own) = table.window.iter_mut().find(|page| **page == id) {
+                    if !self.windows.has(twin) {
+                        self.ops.push(PageOp::Copy { from: id, to: twin });
+                    }
+                    self.windows.hold(twin);
+                    *own = twin;
+                }
                 self.hold(twin);
                 self.let_go(id);
                 table.pages[index] = twin;
@@ -174,57 +227,96 @@ impl Pages {
     /// Empties `table`. Its pages stay cached.
     pub fn release(&mut self, table: &mut Table) {
         self.last_released = table.pages.len();
+        self.move_window(table, Vec::new(), Idle::Last);
         self.release_from(table, 0);
     }
 
     /// Frees the idle pages over the limit. The latest sequence stays whole however long it is, because a
     /// conversation or a session is about to ask for it again.
     pub fn trim(&mut self) {
-        self.trim_to(self.idle_limit.max(self.last_released));
-    }
-
-    fn trim_to(&mut self, idle: usize) {
-        while self.idle.len() > idle
+        while self.idle.len() > self.idle_limit.max(self.last_released)
             && let Some((_, id)) = self.idle.pop_first()
         {
             self.discard(id);
         }
     }
 
+    /// Drops the window parts that have been passed, then idle pages, then any other idle window parts.
+    fn keep_to_budget(&mut self) {
+        while self.used_bytes() > self.budget_bytes() {
+            if let Some((_, id)) =
+                self.windows.oldest().filter(|&(why, _)| why == Idle::Passed || self.idle.is_empty())
+            {
+                self.windows.remove(id);
+                self.ops.push(PageOp::ReleaseWindow(id));
+            } else {
+                let (_, id) = self.idle.pop_first().expect("what is held fits the budget");
+                self.discard(id);
+            }
+        }
+    }
+
+    /// Makes `pages` those whose window parts `table` holds.
+    fn move_window(&mut self, table: &mut Table, pages: Vec<PageId>, why: Idle) {
+        if pages != table.window {
+            pages.iter().for_each(|&id| self.windows.hold(id));
+            std::mem::replace(&mut table.window, pages)
+                .into_iter()
+                .for_each(|id| self.windows.let_go(id, why));
+        }
+    }
+
+    /// Of a sequence's `pages`, those whose window parts it needs to go on from `length`.
+    fn behind<'a>(&self, pages: &'a [PageId], length: usize) -> &'a [PageId] {
+        &pages[self.footprint.needed(length, length)]
+    }
+
+    fn can_go_on(&self, pages: &[PageId], length: usize) -> bool {
+        self.behind(pages, length).iter().all(|&id| self.windows.has(id))
+    }
+
     fn extend_from_cache(&mut self, table: &mut Table, tokens: &[u32]) {
-        let found = self.find(table.pages.last().copied(), &tokens[table.len()..]);
+        let found = self.find(tokens);
         found.full.iter().for_each(|&id| self.hold(id));
         table.pages.extend(found.full);
         let mut length = table.pages.len() * PAGE_TOKENS;
-        if let Some((source, count)) = found.partial
-            && let Some(id) = self.continue_page(source, count)
-        {
-            table.pages.push(id);
+        if let Some((source, count)) = found.partial {
+            self.hold(source);
+            table.pages.push(source);
+            self.move_window(table, self.behind(&table.pages, length + count).to_vec(), Idle::Last);
+            if !self.make_last_page_own(table, count) {
+                self.move_window(table, Vec::new(), Idle::Last);
+                self.release_from(table, 0);
+                return self.extend_from_cache(table, &tokens[..length]);
+            }
             length += count;
         }
-        table.tokens.extend(&tokens[table.tokens.len()..length]);
+        table.tokens.extend(&tokens[..length]);
     }
 
-    /// A page of one's own that starts with the first `count` positions of `source`.
-    fn continue_page(&mut self, source: PageId, count: usize) -> Option<PageId> {
-        let page = self.page(source);
-        if page.holders == 0 && page.tokens.len() == count {
-            self.hold(source);
-            return Some(source);
+    /// Leaves `table` ending with a page that it alone holds, with the first `count` positions of the one that
+    /// it ends with now. False if that takes a copy, and there is no room.
+    fn make_last_page_own(&mut self, table: &mut Table, count: usize) -> bool {
+        let last = table.pages.len() - 1;
+        let source = table.pages[last];
+        if self.page(source).holders == 1 && self.page(source).tokens.len() == count {
+            return true;
         }
-        self.hold(source);
-        let copy = (self.available() > 0).then(|| self.allocate());
-        if let Some(copy) = copy {
-            self.ops.push(PageOp::Copy { from: source, to: copy });
-            self.link(copy, self.page(source).parent);
-            self.page_mut(copy).tokens = self.page(source).tokens[..count].to_vec();
+        if self.available() == 0 {
+            return false;
         }
+        let copy = self.allocate();
+        self.ops.push(PageOp::Copy { from: source, to: copy });
+        self.link(copy, self.page(source).parent);
+        self.page_mut(copy).tokens = self.page(source).tokens[..count].to_vec();
+        table.pages[last] = copy;
+        self.move_window(table, self.behind(&table.pages, last * PAGE_TOKENS + count).to_vec(), Idle::Last);
         self.let_go(source);
-        copy
+        true
     }
 
-    fn find(&self, mut parent: Option<PageId>, tokens: &[u32]) -> Found {
-        let mut found = Found::default();
+    fn find(&self, tokens: &[u32]) -> Found {
+        let (mut found, mut parent) = (Found::default(), None);
         for chunk in tokens.chunks(PAGE_TOKENS) {
             let matches = self.children(parent).iter().map(|&id| (id, self.page(id)));
             // Among equals, a page that can be taken over saves a copy.
@@ -242,6 +334,13 @@ impl Pages {
                 }
             }
         }
+        // A sequence can go on only from where the window parts behind it are still in memory.
+        let (mut path, whole) = (found.full.clone(), found.full.len() * PAGE_TOKENS);
+        path.extend(found.partial.map(|(id, _)| id));
+        found.partial = found.partial.filter(|&(_, count)| self.can_go_on(&path, whole + count));
+        while found.partial.is_none() && !self.can_go_on(&path, found.full.len() * PAGE_TOKENS) {
+            found.full.pop();
+        }
         found
     }
 
@@ -258,8 +357,10 @@ impl Pages {
     }
 
     fn allocate(&mut self) -> PageId {
-        let id = if self.idle.len() >= self.available() {
-            let (_, id) = self.idle.pop_first().expect("callers check that a page is available");
+        // Taking over an idle page saves giving its memory back, unless window parts are to go first.
+        let is_full =
+            self.windows.len() == 0 && self.used_bytes() + self.footprint.page > self.budget_bytes();
+        let id = if is_full && let Some((_, id)) = self.idle.pop_first() {
             self.unlink(id);
             id
         } else if let Some(id) = self.free.pop() {
@@ -306,6 +407,7 @@ impl Pages {
     }
 
     fn unlink(&mut self, id: PageId) {
+        self.windows.remove(id);
         let page = std::mem::take(self.page_mut(id));
         debug_assert!(page.children.is_empty(), "only leaves are evicted");
         if !page.tokens.is_empty() {

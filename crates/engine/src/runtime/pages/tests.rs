@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -5,32 +7,53 @@ use super::*;
 
 /// Stands in for the model's memory: a slot holds the whole prefix that it was computed from.
 #[derive(Default)]
-struct Memory(BTreeMap<PageId, BTreeMap<usize, Vec<u32>>>);
+struct Memory {
+    pages: BTreeMap<PageId, BTreeMap<usize, Vec<u32>>>,
+    /// The pages whose window parts are whole.
+    windows: BTreeSet<PageId>,
+}
 
 impl Memory {
-    /// Computes what `table` lacks of `tokens`, and returns how many positions that was.
+    /// Computes what `table` lacks of `tokens`, a pass at a time, and returns how many positions that was.
     fn compute(&mut self, pages: &mut Pages, table: &mut Table, tokens: &[u32]) -> Option<usize> {
         pages.seek(table, tokens);
-        let fits = pages.reserve(table, tokens.len());
-        for op in pages.take_ops() {
-            match op {
-                PageOp::Copy { from, to } => self.0.insert(to, self.0[&from].clone()),
-                PageOp::Release(id) => self.0.remove(&id),
-            };
+        let first = table.len();
+        loop {
+            let fits = pages.reserve(table, tokens.len());
+            self.update(pages);
+            let (start, end) = (fits.then_some(table.len())?, tokens.len().min(table.len() + 90));
+            if start == end {
+                return Some(end - first);
+            }
+            assert!(self.holds(table, pages.footprint));
+            for position in start..end {
+                let (id, slot) = (table.pages[position / PAGE_TOKENS], position % PAGE_TOKENS);
+                self.pages.entry(id).or_default().insert(slot, tokens[..=position].to_vec());
+                self.windows.extend((slot == 0).then_some(id));
+            }
+            pages.record(table, &tokens[start..end]);
         }
-        let start = fits.then_some(table.len())?;
-        for position in start..tokens.len() {
-            let page = self.0.entry(table.pages[position / PAGE_TOKENS]).or_default();
-            page.insert(position % PAGE_TOKENS, tokens[..=position].to_vec());
-        }
-        pages.record(table, &tokens[start..]);
-        Some(tokens.len() - start)
     }
 
-    fn holds(&self, table: &Table) -> bool {
+    fn update(&mut self, pages: &mut Pages) {
+        for op in pages.take_ops() {
+            match op {
+                PageOp::Copy { from, to } => {
+                    assert!(self.windows.contains(&from));
+                    self.pages.insert(to, self.pages[&from].clone());
+                    self.windows.insert(to)
+                }
+                PageOp::Release(id) => self.pages.remove(&id).is_some() & self.windows.remove(&id),
+                PageOp::ReleaseWindow(id) => self.windows.remove(&id),
+            };
+        }
+    }
+
+    fn holds(&self, table: &Table, footprint: Footprint) -> bool {
         (0..table.len()).all(|position| {
-            self.0[&table.pages[position / PAGE_TOKENS]][&(position % PAGE_TOKENS)]
-                == table.tokens[..=position]
+            let id = table.pages[position / PAGE_TOKENS];
+            self.pages[&id][&(position % PAGE_TOKENS)] == table.tokens[..=position]
+                && (position + footprint.window <= table.len() || self.windows.contains(&id))
         })
     }
 }
@@ -45,7 +68,7 @@ fn run(pages: &mut Pages, memory: &mut Memory, tokens: impl IntoIterator<Item = 
 
 #[test]
 fn a_prefix_is_reused_down_to_the_token() {
-    let (mut pages, mut memory) = (Pages::new(10, 10), Memory::default());
+    let (mut pages, mut memory) = (Pages::new(10, 10, Footprint::default()), Memory::default());
     assert_eq!(run(&mut pages, &mut memory, 0..150), 150);
     assert_eq!(run(&mut pages, &mut memory, (0..100).chain(500..510)), 10);
     assert_eq!(run(&mut pages, &mut memory, 0..151), 1);
@@ -53,7 +76,7 @@ fn a_prefix_is_reused_down_to_the_token() {
 
 #[test]
 fn the_oldest_prefix_is_evicted_from_its_end() {
-    let (mut pages, mut memory) = (Pages::new(4, 4), Memory::default());
+    let (mut pages, mut memory) = (Pages::new(4, 4, Footprint::default()), Memory::default());
     run(&mut pages, &mut memory, 0..128);
     run(&mut pages, &mut memory, 1000..1128);
     run(&mut pages, &mut memory, 2000..2064);
@@ -63,22 +86,38 @@ fn the_oldest_prefix_is_evicted_from_its_end() {
 
 #[test]
 fn idle_pages_stay_within_their_limit_except_for_the_latest_sequence() {
-    let (mut pages, mut memory) = (Pages::new(100, 2), Memory::default());
+    let (mut pages, mut memory) = (Pages::new(100, 2, Footprint::default()), Memory::default());
     run(&mut pages, &mut memory, 0..320);
     assert_eq!(pages.idle(), 5);
     run(&mut pages, &mut memory, 1000..1010);
     assert_eq!(pages.idle(), 2);
 }
 
+#[test]
+fn window_parts_that_have_been_passed_are_kept_while_there_is_room_and_are_the_first_to_go() {
+    let footprint = Footprint { page: 10, window_part: 9, window: 64, ahead: 90 };
+    let (mut pages, mut memory) = (Pages::new(8, 100, footprint), Memory::default());
+    run(&mut pages, &mut memory, 0..400);
+    assert_eq!(pages.peek(&Vec::from_iter(0..100)).0, 100);
+
+    // This has more pages than would fit whole.
+    assert_eq!(run(&mut pages, &mut memory, 1000..2000), 1000);
+    assert_eq!(pages.peek(&Vec::from_iter(0..100)).0, 0);
+    assert_eq!(pages.peek(&Vec::from_iter(0..400)).0, 400);
+    assert_eq!(run(&mut pages, &mut memory, 1000..2010), 10);
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
     fn tables_always_hold_their_own_prefix(
         capacity in 3..12usize,
-        moves in prop::collection::vec((0..3usize, 0..3usize, 0..200usize, 0..2u32, 0..90usize, 0..4), 1..40),
+        window in prop::option::weighted(0.7, (1..100usize, 1..=4usize)),
+        moves in prop::collection::vec((0..3usize, 0..3usize, 0..400usize, 0..2u32, 0..90usize, 0..4), 1..40),
     ) {
-        let (mut pages, mut memory) = (Pages::new(capacity, 3), Memory::default());
+        let footprint = window.map_or(Footprint::default(), |(window, window_part)| Footprint { page: 4, window_part, window, ahead: 90 });
+        let (mut pages, mut memory) = (Pages::new(capacity, 3, footprint), Memory::default());
         let mut tables: [Table; 3] = Default::default();
         for (which, like, keep, token, count, release) in moves {
             let mut tokens: Vec<u32> = tables[like].tokens.iter().copied().take(keep).collect();
@@ -88,8 +127,8 @@ proptest! {
                 pages.release(&mut tables[which]);
                 pages.trim();
             }
-            prop_assert!(tables.iter().all(|table| memory.holds(table)));
-            prop_assert!(memory.0.len() <= capacity);
+            prop_assert!(tables.iter().all(|table| memory.holds(table, footprint)));
+            prop_assert!(memory.pages.len() * footprint.global_part() + memory.windows.len() * footprint.window_part <= capacity * footprint.page);
         }
         tables.iter_mut().for_each(|table| pages.release(table));
         prop_assert_eq!(pages.held(), 0);
