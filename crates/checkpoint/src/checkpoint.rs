@@ -42,6 +42,28 @@ impl Checkpoint {
         Ok(Self { path, gguf, weights: Weights::default() })
     }
 
+    /// Like [`Checkpoint::open_without_weights`], with a GGUF model's tensors listed, though they cannot be read.
+    pub fn open_headers(path: impl AsRef<Path>) -> Result<Self> {
+        let path = locate(path.as_ref())?;
+        if path.is_dir() {
+            return Ok(Self { path, gguf: None, weights: Weights::default() });
+        }
+        let (metadata, tensors) = gguf::open_headers(&path)?;
+        let tensors = tensors.into_iter().map(|tensor| (tensor.name.clone(), tensor)).collect();
+        Ok(Self { path, gguf: Some(metadata), weights: Weights { files: Vec::new(), tensors } })
+    }
+
+    /// A warning if the folder holds a PEFT adapter, which opening the folder does not apply.
+    pub fn unused_adapter(&self) -> Option<String> {
+        let files = [folder::ADAPTER_CONFIG, "adapter_model.safetensors", "adapter_model.bin"];
+        let file = files.into_iter().find(|file| self.file(file).is_some())?;
+        Some(format!(
+            "{} has an adapter ({file}) beside its weights, and runs without it\n  \
+             to apply it, merge it into the weights with PEFT's `merge_and_unload`",
+            self.path.display()
+        ))
+    }
+
     /// The folder, or the (first) GGUF file.
     pub fn path(&self) -> &Path {
         &self.path
@@ -105,7 +127,10 @@ impl Checkpoint {
                 byte_len: tensor.byte_len,
             });
         }
-        self.weights.files[tensor.file].read_at(tensor.offset + byte_offset as u64, out)
+        let file = self.weights.files.get(tensor.file).ok_or_else(|| {
+            Error::unusable(&self.path, "was opened for its headers alone", "open the whole model")
+        })?;
+        file.read_at(tensor.offset + byte_offset as u64, out)
     }
 }
 

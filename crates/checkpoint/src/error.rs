@@ -1,6 +1,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use pellucid_problem::Problem;
+
 /// The result of everything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -14,7 +16,7 @@ pub enum Error {
     Io { action: &'static str, path: PathBuf, cause: io::Error },
 
     /// A checkpoint's file is cut off, inconsistent or not what its name says.
-    #[error("{} is damaged: {problem}\n  download or convert it again; `pellucid pull` repairs a cached model", path.display())]
+    #[error("{} is damaged: {problem}\n  download or convert it again; `pull` repairs a cached model", path.display())]
     Damaged { path: PathBuf, problem: String },
 
     /// A sound file or folder that is not a model which we can read.
@@ -38,7 +40,7 @@ pub enum Error {
 
     /// A text file cannot be read.
     #[error(transparent)]
-    Text(#[from] pellucid_problem::Problem),
+    Text(#[from] Problem),
 
     /// A model's name or a hub setting is wrong, or the hub has no such model for this user.
     #[error("{problem}\n  {remedy}")]
@@ -50,6 +52,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// The message, with its way out apart.
+    pub fn problem(&self) -> Problem {
+        let message = self.to_string();
+        match (self, message.rsplit_once("\n  ")) {
+            (Self::Text(problem), _) => problem.clone(),
+            (_, Some((text, remedy))) => Problem::new(text).remedy(remedy),
+            (_, None) => Problem::new(&message),
+        }
+    }
+
     /// Whether the user named a wrong thing or a bad file, as opposed to a failure on the way.
     pub fn is_bad_input(&self) -> bool {
         use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied};

@@ -6,6 +6,9 @@ use std::path::Path;
 use crate::gguf::SplitName;
 use crate::{Error, Result, safetensors};
 
+/// The file by which PEFT knows an adapter.
+pub(crate) const ADAPTER_CONFIG: &str = "adapter_config.json";
+
 /// The names of the files directly in a folder, sorted. A dangling link is not a file.
 pub(crate) fn file_names(folder: &Path) -> Result<Vec<String>> {
     let entries = fs::read_dir(folder).map_err(Error::io("list", folder))?;

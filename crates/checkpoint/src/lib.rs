@@ -23,6 +23,6 @@ pub use checkpoint::Checkpoint;
 pub use dtype::DType;
 pub use error::{Error, Result};
 pub use gguf::{FromValue, Metadata, Value};
-pub use hub::{CachedModel, Hub, Progress, Want, pull, resolve};
+pub use hub::{CachedModel, Hub, Progress, Removed, Want, pull, resolve};
 pub use pellucid_formats::Format;
 pub use tensor::TensorInfo;

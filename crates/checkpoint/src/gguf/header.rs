@@ -5,7 +5,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use super::{Metadata, Value};
+use super::{Metadata, Value, ollama};
 use crate::{DType, Error, Format, Result, TensorInfo};
 
 /// The largest vocabularies in use take about 15 MB.
@@ -22,7 +22,7 @@ const STRING: u32 = 8;
 const LIST: u32 = 9;
 const F64: u32 = 12;
 
-/// Reads a header in order: [`Parser::metadata`], then [`Parser::tensors`].
+/// Reads a header from its start: all of it, or only the metadata.
 pub(crate) struct Parser<'a, R> {
     input: R,
     path: &'a Path,
@@ -34,6 +34,13 @@ pub(crate) struct Parser<'a, R> {
 impl<'a, R: Read> Parser<'a, R> {
     pub fn new(input: R, path: &'a Path, file_len: u64) -> Self {
         Self { input, path, file_len, position: 0, tensor_count: 0 }
+    }
+
+    pub fn header(&mut self) -> Result<(Metadata, Vec<TensorInfo>)> {
+        let metadata = self.metadata()?;
+        let mut tensors = self.tensors(&metadata)?;
+        tensors.retain(|tensor| !ollama::is_for_images(tensor));
+        Ok((metadata, tensors))
     }
 
     pub fn metadata(&mut self) -> Result<Metadata> {
@@ -48,11 +55,12 @@ impl<'a, R: Read> Parser<'a, R> {
                 return Err(self.damaged(format!("the key {key:?} appears twice")));
             }
         }
+        ollama::complete(&mut metadata);
         Ok(metadata)
     }
 
     /// The tensors, with their offsets counted from the start of the file.
-    pub fn tensors(&mut self, metadata: &Metadata) -> Result<Vec<TensorInfo>> {
+    fn tensors(&mut self, metadata: &Metadata) -> Result<Vec<TensorInfo>> {
         let alignment = u64::from(metadata.get::<u32>("general.alignment")?.unwrap_or(32));
         if !alignment.is_power_of_two() {
             return Err(self.damaged(format!("its alignment, {alignment}, is not a power of two")));

@@ -2,6 +2,7 @@
 
 mod header;
 mod metadata;
+mod ollama;
 
 use std::fs::File;
 use std::io::BufReader;
@@ -11,10 +12,10 @@ pub(crate) use header::Parser;
 pub use metadata::{FromValue, Metadata, Value};
 
 use crate::tensor::{WeightFile, Weights};
-use crate::{Error, Result};
+use crate::{Error, Result, TensorInfo};
 
-/// Ends the name of a file that keeps a model's metadata alone, and so has no other parts.
-pub(crate) const METADATA_ONLY: &str = ".metadata.gguf";
+/// Ends the name of a file that keeps only the header of a GGUF file. Those of release 0.1 list no tensors.
+pub(crate) const HEADER_ONLY: &str = ".metadata.gguf";
 
 /// A name such as `model-00002-of-00005.gguf`.
 pub(crate) struct SplitName<'a> {
@@ -29,6 +30,14 @@ impl<'a> SplitName<'a> {
         let (rest, count) = name.strip_suffix(".gguf")?.rsplit_once("-of-")?;
         let (stem, part) = rest.rsplit_once('-')?;
         Some(Self { stem, part: number(part)?, count: number(count)? })
+    }
+
+    /// The names of all of a model's files, given the first.
+    pub fn parts_of(first: &str) -> Vec<String> {
+        match SplitName::parse(first) {
+            Some(split) => (1..=split.count.max(1)).map(|part| split.name_of(part)).collect(),
+            None => vec![first.to_owned()],
+        }
     }
 
     fn of_path(path: &'a Path) -> Option<Self> {
@@ -63,11 +72,26 @@ pub(crate) fn open_metadata(path: &Path) -> Result<Metadata> {
     parser(&WeightFile::open(path)?).metadata()
 }
 
+/// The metadata and the tensors that the headers list, of those parts whose headers are beside the first.
+pub(crate) fn open_headers(path: &Path) -> Result<(Metadata, Vec<TensorInfo>)> {
+    let header = |path: &Path| parser(&WeightFile::open(path)?).header();
+    let (metadata, mut tensors) = header(path)?;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let (first, ending) = name.strip_suffix(HEADER_ONLY).map_or((&*name, ""), |first| (first, HEADER_ONLY));
+    for part in SplitName::parts_of(first).iter().skip(1) {
+        let part = path.with_file_name(format!("{part}{ending}"));
+        if part.is_file() {
+            tensors.extend(header(&part)?.1);
+        }
+    }
+    Ok((metadata, tensors))
+}
+
 pub(crate) fn open(path: &Path) -> Result<(Metadata, Weights)> {
     let mut weights = Weights::default();
     let metadata = add_file(&mut weights, path)?;
     let count = metadata.get::<usize>("split.count")?.unwrap_or(1);
-    if count <= 1 || path.to_string_lossy().ends_with(METADATA_ONLY) {
+    if count <= 1 {
         return Ok((metadata, weights));
     }
     let Some(split) = SplitName::of_path(path).filter(|split| split.count == count) else {
@@ -98,9 +122,7 @@ fn check_place(metadata: &Metadata, path: &Path, part: usize, count: usize) -> R
 
 fn add_file(weights: &mut Weights, path: &Path) -> Result<Metadata> {
     let file = WeightFile::open(path)?;
-    let mut parser = parser(&file);
-    let metadata = parser.metadata()?;
-    let tensors = parser.tensors(&metadata)?;
+    let (metadata, tensors) = parser(&file).header()?;
     weights.add(file, tensors)?;
     Ok(metadata)
 }

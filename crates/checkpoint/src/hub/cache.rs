@@ -5,7 +5,7 @@
 //!                     blobs/CHECKSUM           a file's bytes; CHECKSUM.incomplete on the way
 //!                     snapshots/COMMIT/FILE    a link to a blob
 //!                     trees/COMMIT.json        Python's listing, which we only read
-//!                     .pellucid/               our listings, and the metadata of GGUF files
+//!                     .pellucid/               our listings, and the headers of GGUF files
 //! .locks/models--OWNER--NAME/CHECKSUM.lock
 //! ```
 
@@ -17,7 +17,7 @@ use std::{io, process, thread};
 
 use super::create_parent;
 use super::listing::{Listing, is_commit};
-use crate::gguf::METADATA_ONLY;
+use crate::gguf::HEADER_ONLY;
 use crate::{Error, Result};
 
 pub(super) const FOLDER_PREFIX: &str = "models--";
@@ -44,10 +44,17 @@ impl Repository {
     }
 
     pub fn set_commit(&self, revision: &str, commit: &str) -> Result<()> {
+        self.create_snapshot(commit)?;
         if self.commit(revision).as_deref() == Some(commit) {
             return Ok(());
         }
         self.write_whole(&self.folder.join("refs").join(revision), commit.as_bytes())
+    }
+
+    /// Python calls a repository corrupt if it has no `snapshots`, or a ref to a commit that has no folder there.
+    pub fn create_snapshot(&self, commit: &str) -> Result<()> {
+        let snapshot = self.snapshot(commit);
+        fs::create_dir_all(&snapshot).map_err(Error::io("create", &snapshot))
     }
 
     /// Every cached revision by name, then the commits that have no name.
@@ -67,9 +74,13 @@ impl Repository {
         self.folder.join("blobs").join(checksum)
     }
 
-    /// Where the head of a GGUF file is kept, for a tokenizer without the weights.
-    pub fn gguf_metadata(&self, commit: &str, file: &str) -> PathBuf {
-        self.folder.join(OURS).join(commit).join(format!("{file}{METADATA_ONLY}"))
+    /// Where the header of a GGUF file is kept, to judge the model and to tokenize without the weights.
+    pub fn gguf_header(&self, commit: &str, file: &str) -> PathBuf {
+        self.gguf_headers(commit).join(format!("{file}{HEADER_ONLY}"))
+    }
+
+    pub fn gguf_headers(&self, commit: &str) -> PathBuf {
+        self.folder.join(OURS).join(commit)
     }
 
     pub fn listing(&self, commit: &str) -> Option<Listing> {
@@ -78,6 +89,7 @@ impl Repository {
     }
 
     pub fn save_listing(&self, commit: &str, listing: &Listing) -> Result<()> {
+        self.create_snapshot(commit)?;
         let path = self.listing_path(OURS, commit);
         let json = serde_json::to_vec(listing).map_err(|cause| Error::io("write", &path)(cause.into()))?;
         self.write_whole(&path, &json)
@@ -121,6 +133,61 @@ impl Repository {
         })
     }
 
+    pub fn exists(&self) -> bool {
+        self.folder.is_dir()
+    }
+
+    /// The disk space that the repository takes. A link takes none.
+    pub fn bytes(&self) -> u64 {
+        let files = |folder: PathBuf| files_under(&folder).into_iter().map(move |file| folder.join(file));
+        let all = files(self.folder.clone()).chain(files(self.folder.join(OURS)));
+        all.filter_map(|path| path.symlink_metadata().ok()).filter(|it| it.is_file()).map(|it| it.len()).sum()
+    }
+
+    pub fn delete(&self) -> Result<()> {
+        delete(&self.folder)
+    }
+
+    /// Forgets a revision. Its files go too, unless another revision names the same commit.
+    pub fn delete_revision(&self, revision: &str, commit: &str) -> Result<()> {
+        let refs = self.folder.join("refs");
+        let names =
+            files_under(&refs).into_iter().filter(|name| self.commit(name).as_deref() == Some(commit));
+        let (going, staying): (Vec<_>, Vec<_>) =
+            names.partition(|name| name == revision || revision == commit);
+        going.iter().try_for_each(|name| delete(&refs.join(name)))?;
+        if !staying.is_empty() {
+            return Ok(());
+        }
+        let mut files = files_under(&self.snapshot(commit));
+        files.extend(self.listing(commit).map(|listing| listing.names()).unwrap_or_default());
+        delete(&self.gguf_headers(commit))?;
+        self.delete_files(commit, &files)?;
+        [self.snapshot(commit), self.listing_path(OURS, commit)].iter().try_for_each(|path| delete(path))
+    }
+
+    /// Deletes files of a commit, with the blobs that no other file links to, and then the repository if
+    /// nothing is left in it.
+    pub fn delete_files(&self, commit: &str, files: &[String]) -> Result<()> {
+        let (snapshots, listing) = (self.folder.join("snapshots"), self.listing(commit).unwrap_or_default());
+        let mut blobs = Vec::new();
+        for file in files {
+            let link = self.snapshot(commit).join(file);
+            blobs.extend(linked_blob(&link));
+            blobs.extend(listing.files.get(file).and_then(|entry| Some(entry.checksum()?.to_owned())));
+            delete(&link)?;
+            delete(&self.gguf_header(commit, file))?;
+        }
+        let left = files_under(&snapshots);
+        let linked: Vec<String> = left.iter().filter_map(|file| linked_blob(&snapshots.join(file))).collect();
+        for blob in blobs.iter().filter(|blob| !linked.contains(blob)).map(|blob| self.blob(blob)) {
+            delete(&blob)?;
+            delete(&blob.with_extension("incomplete"))?;
+        }
+        let has_header = files_under(&self.folder.join(OURS)).iter().any(|file| file.ends_with(HEADER_ONLY));
+        if left.is_empty() && !has_header { self.delete() } else { Ok(()) }
+    }
+
     /// Containers that share a cache can have equal process ids, so the time is in the name too.
     fn temporary(&self) -> Result<PathBuf> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -130,6 +197,18 @@ impl Repository {
         create_parent(&path)?;
         Ok(path)
     }
+}
+
+/// The name of the blob that a snapshot's file links to.
+fn linked_blob(link: &Path) -> Option<String> {
+    Some(fs::read_link(link).ok()?.file_name()?.to_str()?.to_owned())
+}
+
+/// Deletes a file or a folder, if it is there. A link is deleted, never followed.
+fn delete(path: &Path) -> Result<()> {
+    let Ok(about) = path.symlink_metadata() else { return Ok(()) };
+    let deleted = if about.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    deleted.map_err(Error::io("delete", path))
 }
 
 fn symlink(target: &Path, link: &Path) -> io::Result<()> {

@@ -8,13 +8,14 @@ use super::name::DEFAULT_REVISION;
 use super::plan::tag_of;
 use super::{Hub, HubName, Plan, Want};
 use crate::folder;
+use crate::gguf::HEADER_ONLY;
 
 /// A model in the cache, whoever downloaded it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CachedModel {
     /// A name that [`resolve`](crate::resolve) finds it by.
     pub name: String,
-    /// Its folder, or its first GGUF file.
+    /// Its folder, or its first GGUF file, or the header of that file if no more has been fetched.
     pub path: PathBuf,
     /// The size of its files on disk.
     pub bytes: u64,
@@ -41,6 +42,16 @@ impl Hub {
     }
 }
 
+/// The GGUF models of a commit, each by its first part, of which at least the header is on disk.
+pub(super) fn ggufs_begun(repository: &Repository, commit: &str) -> Vec<String> {
+    let headers = files_under(&repository.gguf_headers(commit));
+    let mut files = files_under(&repository.snapshot(commit));
+    files.extend(headers.iter().filter_map(|file| Some(file.strip_suffix(HEADER_ONLY)?.to_owned())));
+    files.sort();
+    files.dedup();
+    folder::gguf_models(&files, None).into_iter().map(Into::into).collect()
+}
+
 fn models_at(repository: &Repository, mut name: HubName) -> Option<Vec<CachedModel>> {
     let commit = repository.commit(&name.revision)?;
     let snapshot = repository.snapshot(&commit);
@@ -55,7 +66,7 @@ fn models_at(repository: &Repository, mut name: HubName) -> Option<Vec<CachedMod
     };
 
     let mut models = Vec::new();
-    let ggufs = folder::gguf_models(&on_disk, None);
+    let ggufs = ggufs_begun(repository, &commit);
     if folder::safetensors_entry(&on_disk).is_some() || (ggufs.is_empty() && !on_disk.is_empty()) {
         let plan = Plan::from_cache(repository, &commit, &name, Want::Everything);
         let others: Vec<String> = on_disk.iter().filter(|file| !file.ends_with(".gguf")).cloned().collect();
@@ -67,12 +78,16 @@ fn models_at(repository: &Repository, mut name: HubName) -> Option<Vec<CachedMod
         });
     }
     for file in ggufs {
-        let tag = tag_of(file, &listed);
+        let tag = tag_of(&file, &listed);
         name.tag = Some(tag.into());
         models.extend(Plan::from_cache(repository, &commit, &name, Want::Everything).map(|plan| {
             CachedModel {
                 name: format!("{spelling}:{tag}"),
-                path: plan.entry(),
+                path: if on_disk.contains(&file) {
+                    plan.entry()
+                } else {
+                    repository.gguf_header(&commit, &file)
+                },
                 bytes: size(plan.files()),
                 complete: plan.missing().is_empty(),
             }

@@ -1,30 +1,30 @@
 //! HTTP requests to the hub, and what their failures mean to a user.
 
-use std::cell::OnceCell;
-use std::fmt::Write;
+use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
-use std::time::Duration;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::http::{HeaderValue, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, Proxy, ProxyProtocol};
 
+use super::retry::{self, Failure, LONGEST_WAIT, PAUSES};
 use super::{Hub, HubName, unavailable};
 use crate::{Error, Result};
 
 const MAX_REDIRECTS: usize = 10;
-/// The waits before asking a busy hub again.
-const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
 pub(super) struct Client<'a> {
     hub: &'a Hub,
     name: &'a HubName,
     agent: OnceCell<Agent>,
+    /// The hub answered 401 to the token, so requests go without it.
+    token_refused: Cell<bool>,
 }
 
 impl<'a> Client<'a> {
     pub fn new(hub: &'a Hub, name: &'a HubName) -> Self {
-        Self { hub, name, agent: OnceCell::new() }
+        Self { hub, name, agent: OnceCell::new(), token_refused: Cell::new(false) }
     }
 
     pub fn api_url(&self, route: &str, revision: &str) -> String {
@@ -41,48 +41,83 @@ impl<'a> Client<'a> {
     /// `file` names what is being fetched, if not the model as a whole. The bytes are asked for from
     /// `offset` on, but a server may send them all.
     pub fn get(&self, url: &str, file: Option<&str>, offset: u64) -> Result<Response<Body>> {
+        self.retrying(|| self.try_get(url, file, offset))
+    }
+
+    /// Repeats `attempt` for as long as its failures may pass, up to a few times.
+    pub fn retrying<T>(&self, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T> {
         let mut pauses = PAUSES.into_iter();
         loop {
-            let response = self.follow(url, file, offset)?;
-            match (response.status().as_u16(), pauses.next()) {
-                (200 | 206, _) => return Ok(response),
-                (416, _) if offset > 0 => return self.get(url, file, 0),
-                (429 | 500 | 502..=504, Some(pause)) => std::thread::sleep(pause),
-                _ => return Err(self.refusal(&response, file)),
+            match (attempt(), pauses.next()) {
+                (Ok(value), _) => return Ok(value),
+                (Err(Failure::Passing { wait: Some(wait), .. }), Some(pause)) if wait > pause => {
+                    self.hub.announce_wait(wait);
+                    std::thread::sleep(wait);
+                }
+                (Err(Failure::Passing { .. }), Some(pause)) => std::thread::sleep(pause),
+                (Err(Failure::Passing { error, .. } | Failure::Final(error)), _) => return Err(error),
             }
         }
     }
 
+    /// One try of [`Client::get`].
+    pub fn try_get(&self, url: &str, file: Option<&str>, offset: u64) -> Result<Response<Body>, Failure> {
+        let response = self.follow(url, file, offset)?;
+        match response.status().as_u16() {
+            200 | 206 => Ok(response),
+            416 if offset > 0 => self.try_get(url, file, 0),
+            // The hub refuses an expired token even for a public model.
+            401 if self.token().is_some() => {
+                self.token_refused.set(true);
+                self.try_get(url, file, offset)
+            }
+            _ if retry::is_busy(&response) => match retry::wait_asked(&response) {
+                Some(wait) if wait > LONGEST_WAIT => {
+                    let problem = format!("the hub asks for a wait of {} s", wait.as_secs());
+                    Err(self.failed(file, problem, "run it again after that").into())
+                }
+                wait => Err(Failure::Passing { error: self.refusal(&response, file), wait }),
+            },
+            _ => Err(self.refusal(&response, file).into()),
+        }
+    }
+
+    fn token(&self) -> Option<&str> {
+        self.hub.token.as_deref().filter(|_| !self.hub.withholds_token && !self.token_refused.get())
+    }
+
     /// Follows redirects here, so that each hop decides anew whether it gets the token.
-    fn follow(&self, url: &str, file: Option<&str>, offset: u64) -> Result<Response<Body>> {
+    fn follow(&self, url: &str, file: Option<&str>, offset: u64) -> Result<Response<Body>, Failure> {
         let agent = self.agent(file)?;
         let mut url = url.to_owned();
         for _ in 0..=MAX_REDIRECTS {
             let mut request = agent.get(&url);
-            if let Some(token) =
-                self.hub.token.as_ref().filter(|_| origin(&url) == origin(&self.hub.endpoint))
-            {
+            if let Some(token) = self.token().filter(|_| origin(&url) == origin(&self.hub.endpoint)) {
                 request = request.header("authorization", bearer(token)?);
             }
             if offset > 0 {
                 request = request.header("range", format!("bytes={offset}-"));
             }
-            let response = request.call().map_err(|cause| self.broken(file, cause))?;
+            let response = request.call().map_err(|cause| self.interrupted(file, cause))?;
             match header(&response, "location").filter(|_| response.status().is_redirection()) {
                 Some(location) => url = join(&url, location),
                 None => return Ok(response),
             }
         }
-        Err(self.unsound(file, format!("the hub redirected more than {MAX_REDIRECTS} times")))
+        Err(self.unsound(file, format!("the hub redirected more than {MAX_REDIRECTS} times")).into())
     }
 
     fn agent(&self, file: Option<&str>) -> Result<&Agent> {
         let hub = self.hub;
         if hub.offline {
-            let problem = format!("{} must come from the hub, but HF_HUB_OFFLINE is set", self.what(file));
+            let problem =
+                format!("{} is not on this disk, and HF_HUB_OFFLINE rules out the hub", self.what(file));
             return Err(unavailable(
                 problem,
-                format!("unset it, or use a model in {}", hub.cache_dir().display()),
+                format!(
+                    "check the name or path, unset that variable, or use a model in {}",
+                    hub.cache_dir().display()
+                ),
             ));
         }
         if let Some(agent) = self.agent.get() {
@@ -124,7 +159,7 @@ impl<'a> Client<'a> {
             (_, Some("GatedRepo"), _) => self.gated(),
             (_, Some("RevisionNotFound"), _) => unavailable(
                 format!("{repository} has no revision {revision:?}, or no longer the cached commit"),
-                "name a branch, a tag or a commit that it has; `pellucid pull` moves to the latest commit",
+                "name a branch, a tag or a commit that it has; `pull` moves to the latest commit",
             ),
             // The hub does not tell strangers whether a model is private or absent.
             (401 | 403 | 404, _, None) => unavailable(
@@ -154,8 +189,21 @@ impl<'a> Client<'a> {
 
     fn token_advice(&self) -> &'static str {
         match self.hub.token {
+            Some(_) if self.hub.withholds_token => "unset HF_HUB_DISABLE_IMPLICIT_TOKEN to send your token",
+            Some(_) if self.token_refused.get() => {
+                "log in again with `hf auth login`, or renew HF_TOKEN: the hub refused your token"
+            }
             Some(_) => "check that your token (HF_TOKEN, or the saved one) is valid and has access",
             None => "set HF_TOKEN to an access token",
+        }
+    }
+
+    /// As [`Client::broken`], for a caller that tries again.
+    pub fn interrupted(&self, file: Option<&str>, cause: impl Into<ureq::Error>) -> Failure {
+        let cause = cause.into();
+        match retry::is_dropped(&cause) {
+            true => Failure::Passing { error: self.broken(file, cause), wait: None },
+            false => Failure::Final(self.broken(file, cause)),
         }
     }
 
@@ -248,12 +296,6 @@ pub(super) fn join(base: &str, link: &str) -> String {
 
 /// Percent-encodes one segment of a URL's path.
 fn escape(segment: &str) -> String {
-    segment.bytes().fold(String::new(), |mut escaped, byte| {
-        if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) {
-            escaped.push(byte.into());
-        } else {
-            let _ = write!(escaped, "%{byte:02X}");
-        }
-        escaped
-    })
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(segment, RESERVED).to_string()
 }

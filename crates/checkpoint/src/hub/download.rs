@@ -12,8 +12,6 @@ use crate::{Error, Result};
 
 /// A download is given up after this many broken connections in a row that got it no further.
 const MAX_FRUITLESS_ATTEMPTS: usize = 2;
-/// The count of tensors follows GGUF's magic and version.
-const GGUF_TENSOR_COUNT: std::ops::Range<usize> = 8..16;
 
 pub(super) struct Downloader<'a> {
     client: &'a Client<'a>,
@@ -56,9 +54,10 @@ impl<'a> Downloader<'a> {
                 )
             })
         };
-        if let Some(path) = plan.metadata_only() {
-            let first = &plan.files()[0];
-            self.gguf_metadata(first, entry(first)?, path)?;
+        if plan.is_headers_only() {
+            for file in plan.files() {
+                self.gguf_header(file, entry(file)?)?;
+            }
             return Ok(plan.entry());
         }
         let mut fetch_all = |files: &[String]| {
@@ -185,20 +184,26 @@ impl<'a> Downloader<'a> {
         Ok(Attempt::Complete)
     }
 
-    /// Keeps a GGUF file up to the end of its metadata, as a file with no tensors.
+    /// Keeps a GGUF file up to the end of its list of tensors, unless the whole file is here.
     ///
     /// The hub has no checksum for a part of a file, so parsing it is the only check.
-    fn gguf_metadata(&mut self, file: &str, entry: &Entry, path: &Path) -> Result<()> {
-        let client = self.client;
-        let response = client.get(&client.file_url(self.commit, file), Some(file), 0)?;
-        let mut head =
-            Recorder { input: BufReader::new(response.into_body().into_reader()), bytes: Vec::new() };
-        Parser::new(&mut head, Path::new(file), entry.size).metadata().map_err(|error| match error {
-            Error::Io { cause, .. } => client.broken(Some(file), cause),
-            other => other,
+    fn gguf_header(&mut self, file: &str, entry: &Entry) -> Result<()> {
+        let (client, path) = (self.client, self.repository.gguf_header(self.commit, file));
+        let is_here = path.is_file() || self.repository.snapshot(self.commit).join(file).is_file();
+        if is_here && self.trusts_cache {
+            return Ok(());
+        }
+        let bytes = client.retrying(|| {
+            let response = client.try_get(&client.file_url(self.commit, file), Some(file), 0)?;
+            let mut head =
+                Recorder { input: BufReader::new(response.into_body().into_reader()), bytes: Vec::new() };
+            match Parser::new(&mut head, Path::new(file), entry.size).header() {
+                Ok(_) => Ok(head.bytes),
+                Err(Error::Io { cause, .. }) => Err(client.interrupted(Some(file), cause)),
+                Err(other) => Err(other.into()),
+            }
         })?;
-        head.bytes[GGUF_TENSOR_COUNT].fill(0);
-        self.repository.write_whole(path, &head.bytes)
+        self.repository.write_whole(&path, &bytes)
     }
 
     fn report(&mut self, file: &str, done: u64, entry: &Entry) {

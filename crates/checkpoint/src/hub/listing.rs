@@ -125,10 +125,13 @@ pub(super) fn latest_commit(client: &Client, name: &HubName) -> Result<String> {
 
 /// A page of the API, and the URL of the next one.
 fn get_json<T: DeserializeOwned>(client: &Client, url: &str) -> Result<(T, Option<String>)> {
-    let mut response = client.get(url, None, 0)?;
-    let next = header(&response, "link").and_then(next_link).map(|link| join(url, link));
-    let body = response.body_mut().with_config().limit(MAX_PAGE_BYTES).read_to_vec();
-    let page = serde_json::from_slice(&body.map_err(|cause| client.broken(None, cause))?).map_err(|_| {
+    let (body, next) = client.retrying(|| {
+        let mut response = client.try_get(url, None, 0)?;
+        let next = header(&response, "link").and_then(next_link).map(|link| join(url, link));
+        let body = response.body_mut().with_config().limit(MAX_PAGE_BYTES).read_to_vec();
+        Ok((body.map_err(|cause| client.interrupted(None, cause))?, next))
+    })?;
+    let page = serde_json::from_slice(&body).map_err(|_| {
         client.unsound(None, "the answer is not the hub's JSON; it may be a login or error page")
     })?;
     Ok((page, next))

@@ -7,11 +7,14 @@ mod download;
 mod listing;
 mod name;
 mod plan;
+mod remove;
+mod retry;
 mod settings;
 
 use std::path::{Path, PathBuf};
 
 pub use cached_models::CachedModel;
+pub use remove::Removed;
 pub use settings::Hub;
 
 use self::cache::Repository;
@@ -25,11 +28,14 @@ use crate::{Error, Result};
 /// How much of a model is needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {
-    /// The tokenizer, chat template and configuration; of a GGUF file, only its metadata. Open the
+    /// The tokenizer, chat template and configuration; of a GGUF model, only its first file's header. Open the
     /// result with [`Checkpoint::open_without_weights`](crate::Checkpoint::open_without_weights).
+    Tokenizer,
+    /// The same, and the headers of a GGUF model's other files. Open the result with
+    /// [`Checkpoint::open_headers`](crate::Checkpoint::open_headers).
     ///
     /// Asking for this first lets a caller refuse a model before its weights are downloaded.
-    Tokenizer,
+    Headers,
     /// The weights too.
     Everything,
 }
@@ -47,8 +53,8 @@ pub struct Progress<'a> {
 
 /// Finds the model that `name` stands for, and downloads what the cache lacks.
 ///
-/// A name is a folder, a GGUF file, or `owner/name` with an optional `@revision`. `:Q4_K_M` after
-/// a folder or a hub name picks one of its GGUF files. A cached model needs no network at all.
+/// A name is a folder, a GGUF file, a hub name with an optional `@revision`, or a URL of the hub. `:Q4_K_M`
+/// after a folder or a hub name picks one of its GGUF files. A cached model needs no network at all.
 pub fn resolve(name: &str, want: Want, hub: &Hub, mut progress: impl FnMut(Progress<'_>)) -> Result<PathBuf> {
     let name = match ModelName::parse(name)? {
         ModelName::Local(path) => return Ok(path),
@@ -58,6 +64,8 @@ pub fn resolve(name: &str, want: Want, hub: &Hub, mut progress: impl FnMut(Progr
     let commit = repository.commit(&name.revision);
     let cached = commit.as_ref().and_then(|commit| Plan::from_cache(&repository, commit, &name, want));
     if let Some(plan) = cached.as_ref().filter(|plan| plan.missing().is_empty()) {
+        // Release 0.1 made no snapshot for a GGUF file's header. A read-only cache is used as it is.
+        let _ = commit.map(|commit| repository.create_snapshot(&commit));
         return Ok(plan.entry());
     }
 
@@ -70,7 +78,7 @@ pub fn resolve(name: &str, want: Want, hub: &Hub, mut progress: impl FnMut(Progr
     });
     match cached {
         // Python may have cached a tokenizer without the model's configuration.
-        Some(plan) if fetched.is_err() && want == Want::Tokenizer && plan.can_tokenize() => Ok(plan.entry()),
+        Some(plan) if fetched.is_err() && want != Want::Everything && plan.can_tokenize() => Ok(plan.entry()),
         _ => fetched,
     }
 }

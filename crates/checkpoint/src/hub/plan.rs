@@ -13,8 +13,8 @@ const TOKENIZER: &str = "tokenizer.json";
 const MODEL_SETTINGS: [&str; 2] = [CONFIG, "generation_config.json"];
 const TOKENIZER_FILES: [&str; 4] =
     [TOKENIZER, "tokenizer_config.json", "chat_template.jinja", "additional_chat_templates/tool_use.jinja"];
-/// Fetched with the rest, but Python may leave it out, and the cache is whole without it.
-const OPTIONAL: [&str; 1] = ["special_tokens_map.json"];
+/// Fetched with the rest, but Python may leave them out, and the cache is whole without them.
+const OPTIONAL: [&str; 2] = ["special_tokens_map.json", folder::ADAPTER_CONFIG];
 
 pub(super) struct Plan {
     snapshot: PathBuf,
@@ -26,8 +26,8 @@ pub(super) struct Plan {
 enum Form {
     Folder,
     Gguf,
-    /// The head of the GGUF file is enough, and is kept at this path.
-    GgufMetadata(PathBuf),
+    /// The header of each GGUF file is enough. They are kept at these paths.
+    GgufHeaders(Vec<PathBuf>),
 }
 
 impl Plan {
@@ -43,14 +43,12 @@ impl Plan {
         let weights = folder::safetensors_entry(names);
         if name.tag.is_some() || (weights.is_none() && !folder::gguf_models(names, None).is_empty()) {
             let first = pick_gguf(&name.repository, names, name.tag.as_deref())?;
-            let (files, form) = match (want, SplitName::parse(&first)) {
-                (Want::Tokenizer, _) => {
-                    (vec![first.clone()], Form::GgufMetadata(repository.gguf_metadata(commit, &first)))
+            let files = if want == Want::Tokenizer { vec![first] } else { SplitName::parts_of(&first) };
+            let form = match want {
+                Want::Everything => Form::Gguf,
+                _ => {
+                    Form::GgufHeaders(files.iter().map(|file| repository.gguf_header(commit, file)).collect())
                 }
-                (_, Some(split)) => {
-                    ((1..=split.count.max(1)).map(|part| split.name_of(part)).collect(), Form::Gguf)
-                }
-                (_, None) => (vec![first.clone()], Form::Gguf),
             };
             return Ok(Self { snapshot, files, form });
         }
@@ -98,11 +96,12 @@ impl Plan {
 
     /// The files that must still be fetched before the model can be opened.
     pub fn missing(&self) -> Vec<&str> {
-        if matches!(&self.form, Form::GgufMetadata(path) if path.is_file()) {
-            return Vec::new();
-        }
-        let needed = self.files.iter().map(String::as_str).filter(|file| !OPTIONAL.contains(file));
-        needed.filter(|file| !self.snapshot.join(file).is_file()).collect()
+        let has_header =
+            |index: usize| matches!(&self.form, Form::GgufHeaders(paths) if paths[index].is_file());
+        let is_here = |index, file: &str| has_header(index) || self.snapshot.join(file).is_file();
+        let files = self.files.iter().map(String::as_str).enumerate();
+        let lacking = files.filter(|&(index, file)| !OPTIONAL.contains(&file) && !is_here(index, file));
+        lacking.map(|(_, file)| file).collect()
     }
 
     pub fn can_tokenize(&self) -> bool {
@@ -110,20 +109,16 @@ impl Plan {
             && self.snapshot.join(TOKENIZER).is_file()
     }
 
-    /// Where the head of the GGUF file goes, if no more than that is wanted.
-    pub fn metadata_only(&self) -> Option<&Path> {
-        match &self.form {
-            Form::GgufMetadata(path) if !self.snapshot.join(&self.files[0]).is_file() => Some(path),
-            _ => None,
-        }
+    pub fn is_headers_only(&self) -> bool {
+        matches!(self.form, Form::GgufHeaders(_))
     }
 
     /// What to hand to `Checkpoint`.
     pub fn entry(&self) -> PathBuf {
-        match (&self.form, self.metadata_only()) {
-            (Form::Folder, _) => self.snapshot.clone(),
-            (_, Some(path)) => path.to_owned(),
-            (_, None) => self.snapshot.join(&self.files[0]),
+        match &self.form {
+            Form::Folder => self.snapshot.clone(),
+            Form::GgufHeaders(paths) if paths[0].is_file() => paths[0].clone(),
+            _ => self.snapshot.join(&self.files[0]),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::name::expand_home;
@@ -19,10 +20,12 @@ pub struct Hub {
     cache: PathBuf,
     pub(super) endpoint: String,
     pub(super) token: Option<String>,
+    pub(super) withholds_token: bool,
     pub(super) offline: bool,
     pub(super) timeout: Duration,
     pub(super) proxy: Option<String>,
     pub(super) no_proxy: String,
+    on_wait: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
 impl Hub {
@@ -32,10 +35,12 @@ impl Hub {
             cache: cache.into(),
             endpoint: endpoint.trim_end_matches('/').into(),
             token: None,
+            withholds_token: false,
             offline: false,
             timeout: DEFAULT_TIMEOUT,
             proxy: None,
             no_proxy: String::new(),
+            on_wait: Arc::new(|_| {}),
         }
     }
 
@@ -46,6 +51,7 @@ impl Hub {
     /// | `HF_HOME` | `$XDG_CACHE_HOME/huggingface`, or `~/.cache/huggingface` |
     /// | `HF_HUB_CACHE` | `$HF_HOME/hub` |
     /// | `HF_TOKEN` | what is in the file `HF_TOKEN_PATH`, or in `$HF_HOME/token` |
+    /// | `HF_HUB_DISABLE_IMPLICIT_TOKEN` | off; when on, no token is sent |
     /// | `HF_ENDPOINT` | `https://huggingface.co` |
     /// | `HF_HUB_OFFLINE` | off |
     /// | `HF_HUB_DOWNLOAD_TIMEOUT` | 10 seconds without a byte |
@@ -76,7 +82,10 @@ impl Hub {
             hub = hub.token(&token);
         }
         if let Some(value) = text(&["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"]) {
-            hub.offline = parse_offline(&value)?;
+            hub.offline = parse_switch("HF_HUB_OFFLINE", &value)?;
+        }
+        if let Some(value) = text(&["HF_HUB_DISABLE_IMPLICIT_TOKEN"]) {
+            hub.withholds_token = parse_switch("HF_HUB_DISABLE_IMPLICIT_TOKEN", &value)?;
         }
         if let Some(value) = text(&["HF_HUB_DOWNLOAD_TIMEOUT"]) {
             hub.timeout = parse_timeout(&value)?;
@@ -106,6 +115,15 @@ impl Hub {
         Self { timeout, ..self }
     }
 
+    /// Sets who is told, in a sentence, when the hub makes a download wait.
+    pub fn on_wait(self, on_wait: Arc<dyn Fn(&str) + Send + Sync>) -> Self {
+        Self { on_wait, ..self }
+    }
+
+    pub(super) fn announce_wait(&self, wait: Duration) {
+        (self.on_wait)(&format!("the hub is busy, so the download waits for {} s", wait.as_secs()));
+    }
+
     /// The folder that holds the cached models.
     pub fn cache_dir(&self) -> &Path {
         &self.cache
@@ -124,11 +142,11 @@ impl fmt::Debug for Hub {
     }
 }
 
-fn parse_offline(value: &str) -> Result<bool> {
+fn parse_switch(variable: &str, value: &str) -> Result<bool> {
     match value.to_lowercase().as_str() {
         "1" | "true" | "yes" | "on" => Ok(true),
         "0" | "false" | "no" | "off" => Ok(false),
-        _ => Err(unavailable(format!("HF_HUB_OFFLINE is {value:?}"), "set it to 1 or 0")),
+        _ => Err(unavailable(format!("{variable} is {value:?}"), "set it to 1 or 0")),
     }
 }
 

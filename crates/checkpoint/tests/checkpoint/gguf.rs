@@ -204,3 +204,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_vision_encoder_in_the_same_file_is_passed_over() {
+    let names = ["v.blk.0.attn_q.weight", "mm.mm_soft_emb_norm.weight", "output_norm.weight"];
+    let file = names.iter().fold(GgufWriter::default(), |file, name| file.tensor(name, &[1], 0, &[0; 4]));
+    let checkpoint = open(&file.bytes()).unwrap();
+    assert_eq!(Vec::from_iter(checkpoint.tensors().map(|tensor| &*tensor.name)), ["output_norm.weight"]);
+}

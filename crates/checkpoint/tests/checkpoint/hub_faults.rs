@@ -1,7 +1,7 @@
 //! Networks and hubs that misbehave.
 
 use std::net::TcpListener;
-use std::sync::Barrier;
+use std::sync::{Arc, Barrier, mpsc};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -106,6 +106,58 @@ fn a_busy_hub_is_asked_again_but_not_for_ever() {
     mock.heal();
     mock.fail(WEIGHTS, Fault::Page(503, ""), 1);
     mock.assert_serves_whole_model();
+}
+
+#[test]
+fn a_wait_that_the_hub_asks_for_is_announced_and_kept() {
+    for header in ["retry-after: 1", r#"ratelimit: "api";r=0;t=1"#] {
+        let (mock, (sender, announced)) = (MockHub::tiny_chat(), mpsc::channel());
+        mock.fail("revision/main", Fault::Busy(header), 1);
+        let hub = mock.hub().on_wait(Arc::new(move |wait| sender.send(wait.to_owned()).unwrap()));
+        resolve(NAME, Want::Everything, &hub, |_| {}).unwrap();
+        assert_eq!(Vec::from_iter(announced.try_iter()), ["the hub is busy, so the download waits for 1 s"]);
+    }
+    let mock = MockHub::tiny_chat();
+    mock.fail("revision/main", Fault::Busy("retry-after: 86400"), ALWAYS);
+    assert_says(mock.get(), "a wait of 86400 s");
+    assert_eq!(mock.take_requests().len(), 1);
+}
+
+#[test]
+fn a_dropped_connection_is_tried_again_at_every_step() {
+    let mock = MockHub::tiny_chat();
+    mock.state().files.insert("m-F32.gguf".into(), fs::read(fixture("gguf/qwen2.gguf")).unwrap());
+    for ending in ["revision/main", "recursive=true", "tokenizer.json", WEIGHTS, "m-F32.gguf"] {
+        mock.fail(ending, Fault::HangUp, 1);
+        mock.fail(ending, Fault::Cut(20), 1);
+    }
+    mock.get().unwrap();
+    mock.resolve("acme/tiny:F32", Want::Headers).unwrap();
+}
+
+#[test]
+fn a_refused_token_is_left_out_and_named_only_if_that_fails_too() {
+    let mock = MockHub::tiny_chat();
+    let hub = mock.hub().token("hf_expired");
+    resolve(NAME, Want::Everything, &hub, |_| {}).unwrap();
+    assert_eq!(mock.take_requests().iter().filter(|request| request.authorization.is_some()).count(), 1);
+    assert_says(resolve("acme/private", Want::Everything, &hub, |_| {}), "log in again");
+}
+
+#[test]
+fn no_token_is_sent_when_implicit_ones_are_disabled() {
+    let mock = MockHub::tiny_chat();
+    let hub = Hub::from_vars(|name| match name {
+        "HF_ENDPOINT" => Some(mock.url.clone().into()),
+        "HF_HOME" => Some(mock.home.path().into()),
+        "HF_TOKEN" => Some("hf_test".into()),
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN" => Some("1".into()),
+        _ => None,
+    });
+    let hub = hub.unwrap();
+    resolve(NAME, Want::Everything, &hub, |_| {}).unwrap();
+    assert_says(resolve("acme/private", Want::Everything, &hub, |_| {}), "HF_HUB_DISABLE_IMPLICIT_TOKEN");
+    assert!(mock.take_requests().iter().all(|request| request.authorization.is_none()));
 }
 
 #[test]

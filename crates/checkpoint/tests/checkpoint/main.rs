@@ -5,5 +5,6 @@ mod gguf;
 mod hub_cache;
 mod hub_faults;
 mod hub_names;
+mod hub_remove;
 mod mock_hub;
 mod support;

@@ -18,6 +18,7 @@ use crate::support::model_files;
 pub const NAME: &str = "acme/tiny";
 pub const COMMIT: &str = "1111111111111111111111111111111111111111";
 pub const WEIGHTS: &str = "model.safetensors";
+const EXPIRED: &str = "Bearer hf_expired";
 const PAGE: usize = 4;
 
 #[derive(Clone, Copy)]
@@ -30,6 +31,10 @@ pub enum Fault {
     Silence,
     /// An error page with this status and `X-Error-Code`.
     Page(u16, &'static str),
+    /// A 429 with this header.
+    Busy(&'static str),
+    /// Hangs up without a word.
+    HangUp,
     /// An error page that claims success and gives no length.
     UnsizedPage,
     FlipByte,
@@ -109,6 +114,20 @@ impl MockHub {
         self.home.path().join("hub/models--acme--tiny").join(path)
     }
 
+    /// What `scan_cache_dir` of Python's `huggingface_hub` demands of each repository.
+    #[track_caller]
+    pub fn assert_sound_for_python(&self) {
+        let snapshots = self.cached("snapshots");
+        assert!(snapshots.is_dir() || !self.cached("").exists());
+        if let Ok(commit) = std::fs::read_to_string(self.cached("refs/main")) {
+            assert!(snapshots.join(commit).is_dir());
+        }
+        for snapshot in std::fs::read_dir(snapshots).into_iter().flatten() {
+            let mut files = std::fs::read_dir(snapshot.unwrap().path()).unwrap();
+            assert!(files.all(|file| file.unwrap().path().exists()), "a link is broken");
+        }
+    }
+
     pub fn weights_blob(&self) -> PathBuf {
         self.cached("blobs").join(hex(&Sha256::digest(&self.state().files[WEIGHTS])))
     }
@@ -172,7 +191,10 @@ fn serve(mut stream: &TcpStream, shared: &Mutex<State>, to_cdn: bool) -> io::Res
 
     let mut state = shared.lock().unwrap();
     state.requests.push(request.clone());
-    let (mut status, mut headers, mut body) = state.answer(&request.path, to_cdn);
+    let (mut status, mut headers, mut body) = match request.authorization.as_deref() {
+        Some(EXPIRED) => (401, String::new(), Vec::new()),
+        _ => state.answer(&request.path, to_cdn),
+    };
     let fault = state
         .faults
         .iter_mut()
@@ -188,6 +210,8 @@ fn serve(mut stream: &TcpStream, shared: &Mutex<State>, to_cdn: bool) -> io::Res
         Some(Fault::Page(code, why)) => {
             (status, headers, body) = (code, format!("x-error-code: {why}\r\n"), page)
         }
+        Some(Fault::Busy(header)) => (status, headers, body) = (429, format!("{header}\r\n"), page),
+        Some(Fault::HangUp) => return Ok(()),
         Some(Fault::UnsizedPage) => {
             return stream.write_all(&[b"HTTP/1.1 200 OK\r\n\r\n", &page[..]].concat());
         }
@@ -222,7 +246,12 @@ impl State {
             self.files.get(&name.replace("%20", " ")).map(|bytes| ok(String::new(), bytes.clone()))
         };
         let redirect = |to: String| Some((302, format!("location: {to}\r\n"), Vec::new()));
-        let answer = if let Some(name) = path.strip_prefix(if is_cdn { "/" } else { "/api/resolve-cache/" }) {
+        let answer = if let Some(rest) = path.strip_prefix("/api/models/tiny/") {
+            // The model's old name, without an owner.
+            redirect(format!("/api/models/{NAME}/{rest}"))
+        } else if let Some(rest) = path.strip_prefix("/tiny/") {
+            redirect(format!("/{NAME}/{rest}"))
+        } else if let Some(name) = path.strip_prefix(if is_cdn { "/" } else { "/api/resolve-cache/" }) {
             file(name)
         } else if let Some(name) = path.strip_prefix(&format!("/{NAME}/resolve/{}/", self.commit)) {
             redirect(if is_lfs(name) {
