@@ -15,7 +15,7 @@ use super::{Merger, Tokenizer};
 use crate::{Error, Result};
 
 /// Special tokens that end a turn, even where a checkpoint forgets to list them.
-const END_OF_TURN: [&str; 7] = [
+pub(super) const END_OF_TURN: [&str; 7] = [
     "<|im_end|>",
     "<|eot_id|>",
     "<|eom_id|>",
@@ -161,5 +161,6 @@ pub(super) fn assemble(
         added: AddedTokens::new(added)?,
         roles,
         digest: digest.finalize().into(),
+        warning: None,
     })
 }

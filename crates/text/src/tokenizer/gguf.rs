@@ -10,7 +10,7 @@ use super::added::AddedToken;
 use super::alphabet::Alphabet;
 use super::build::{Description, MergeOrder, Roles};
 use super::json::split_merges;
-use super::pre_tokenizers;
+use super::{gguf_gaps, pre_tokenizers};
 use crate::{Error, Result};
 
 // The values of `tokenizer.ggml.token_type` that matter here.
@@ -56,11 +56,12 @@ pub(super) fn read(metadata: &Metadata) -> Result<Tokenizer> {
         added: added_tokens(metadata, tokens, types, &roles)?,
         roles,
     };
+    let mut warning = None;
     let usually_adds_bos = match model {
         "gpt2" => byte_level(metadata, &mut description)?,
         "llama" => {
             description.unknown = id("unknown")?;
-            sentencepiece(metadata, tokens, &mut description)?;
+            warning = sentencepiece(metadata, tokens, &mut description)?;
             true
         }
         _ => {
@@ -69,7 +70,7 @@ pub(super) fn read(metadata: &Metadata) -> Result<Tokenizer> {
         }
     };
     description.roles.adds_bos = metadata.get("tokenizer.ggml.add_bos_token")?.unwrap_or(usually_adds_bos);
-    description.build()
+    Ok(Tokenizer { warning, ..description.build()? })
 }
 
 /// Fills in byte-level BPE, and returns whether such a tokenizer usually adds BOS.
@@ -88,17 +89,26 @@ fn byte_level<'a>(metadata: &'a Metadata, description: &mut Description<'a>) -> 
     Ok(known.adds_bos)
 }
 
-fn sentencepiece(metadata: &Metadata, tokens: &[String], description: &mut Description) -> Result<()> {
+/// Fills in SentencePiece, and returns a warning if the file leaves its merges to be inferred.
+fn sentencepiece<'a>(
+    metadata: &'a Metadata,
+    tokens: &[String],
+    description: &mut Description<'a>,
+) -> Result<Option<String>> {
     let scores: &[f32] = metadata.require("tokenizer.ggml.scores")?;
     check_length("scores", scores.len(), tokens)?;
     let mut steps = vec![json!({"type": "Replace", "pattern": {"String": " "}, "content": "▁"})];
     if metadata.get("tokenizer.ggml.add_space_prefix")?.unwrap_or(true) {
-        steps.push(json!({"type": "Prepend", "prepend": "▁"}));
+        match gguf_gaps::space_at_start_only(tokens) {
+            Some(pre_tokenizer) => description.pre_tokenizer = pre_tokenizer,
+            None => steps.push(json!({"type": "Prepend", "prepend": "▁"})),
+        }
     }
-    description.order = MergeOrder::Scored(scores.to_vec());
+    let (order, warning) = gguf_gaps::merge_order(metadata, tokens, scores)?;
+    description.order = order;
     description.alphabet = Alphabet::SentencePiece;
     description.normalizer = json!({"type": "Sequence", "normalizers": steps});
-    Ok(())
+    Ok(warning)
 }
 
 fn added_tokens(
@@ -114,8 +124,7 @@ fn added_tokens(
         let kind = types.get(id as usize).copied();
         let special = matches!(kind, Some(UNKNOWN | CONTROL))
             || [roles.bos, roles.eos].contains(&Some(id))
-            || (kind == Some(USER_DEFINED)
-                && matches!(content.as_str(), "<start_of_turn>" | "<end_of_turn>"));
+            || (kind != Some(UNUSED) && gguf_gaps::marks_a_turn(content));
         (special || kind == Some(USER_DEFINED)).then(|| {
             let rstrip = phi3 && !matches!(content.as_str(), "<unk>" | "<s>" | "<|endoftext|>");
             AddedToken { id, content: content.clone(), special, rstrip, ..AddedToken::default() }

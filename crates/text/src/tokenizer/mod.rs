@@ -10,6 +10,7 @@ mod bpe;
 mod build;
 mod excess;
 mod gguf;
+mod gguf_gaps;
 mod json;
 mod pre_tokenizers;
 mod vocabulary;
@@ -37,6 +38,7 @@ pub struct Tokenizer {
     added: AddedTokens,
     roles: Roles,
     digest: [u8; 32],
+    warning: Option<String>,
 }
 
 struct Merger {
@@ -285,6 +287,11 @@ impl Tokenizer {
         let mut spaced = false;
         merger.words.split("a", true, |word| spaced |= word.starts_with([SPACE_MARK, 'Ġ']));
         spaced
+    }
+
+    /// A liberty that had to be taken with the tokenizer's file, if one was.
+    pub fn warning(&self) -> Option<&str> {
+        self.warning.as_deref()
     }
 
     /// A SHA-256 of everything that decides ids and bytes, the same on every platform.

@@ -42,7 +42,9 @@ const KNOWN: &[PreTokenizer] = &[
         adds_bos: true,
         ..PLAIN
     },
-    PreTokenizer { names: &["smaug-bpe", "dbrx"], patterns: &[LLAMA3], ..PLAIN },
+    // SmolLM3's: Llama 3's tokenizer without its BOS.
+    PreTokenizer { names: &["smaug-bpe"], patterns: &[LLAMA3], whole_words: true, ..PLAIN },
+    PreTokenizer { names: &["dbrx"], patterns: &[LLAMA3], ..PLAIN },
     PreTokenizer {
         names: &["qwen2", "deepseek-r1-qwen"],
         patterns: &[QWEN2],

@@ -53,6 +53,40 @@ fn a_converted_vocabulary_gives_the_ids_of_its_tokenizer_json() {
     assert!(converted.decode(&ids[..ids.len() - 1]) + "<|endoftext|>" == text);
 }
 
+/// Checks a vocabulary's vectors once `edit` has changed the bytes that start at `text`.
+fn assert_vectors_after(path: &Path, text: &str, edit: impl FnOnce(&mut [u8])) {
+    let (mut bytes, folder) = (std::fs::read(path).unwrap(), tempfile::tempdir().unwrap());
+    let at = bytes.windows(text.len()).position(|window| window == text.as_bytes()).unwrap();
+    edit(&mut bytes[at..]);
+    let copy = folder.path().join("edited.gguf");
+    std::fs::write(&copy, bytes).unwrap();
+    for vectors in ["gguf.inp", "gguf.out"] {
+        std::fs::copy(path.with_extension(vectors), copy.with_extension(vectors)).unwrap();
+    }
+    assert_vectors(&copy);
+}
+
+#[test]
+#[ignore = "needs PELLUCID_TEST_DATA"]
+fn public_data_tokenizes_exactly_without_its_scores() {
+    let (path, key) =
+        (within("PELLUCID_TEST_DATA", "vocab/ggml-vocab-llama-spm.gguf"), "tokenizer.ggml.scores");
+    assert_vectors_after(&path, key, |bytes| {
+        // The list follows its key, two types and its length.
+        let scores = bytes[key.len() + 16..].chunks_mut(4).take(32_000);
+        scores.for_each(|score| score.copy_from_slice(&(-1000_f32).to_le_bytes()));
+    });
+}
+
+#[test]
+#[ignore = "needs PELLUCID_PEER"]
+fn the_peers_llama3_tokenizes_exactly_as_smollm3_and_ollama_label_it() {
+    let path = within("PELLUCID_PEER", "source/models/ggml-vocab-llama-bpe.gguf");
+    let (key, name) = ("tokenizer.ggml.pre", b"smaug-bpe");
+    assert_vectors_after(&path, key, |bytes| bytes[key.len() + 12..][..name.len()].copy_from_slice(name));
+    assert_vectors_after(&path, key, |bytes| bytes[0] = b'x');
+}
+
 /// Appends a GGUF value, and returns its type.
 fn write_value(file: &mut Vec<u8>, value: &Value) -> u32 {
     let (kind, bytes) = match value {
@@ -121,6 +155,53 @@ fn sentencepiece_joins_the_best_score_first_and_falls_back_to_bytes() {
     };
     assert_eq!(encode("ab!", [0.0, 0.0, 0.0, 0.0, 0.0, -1.0, -2.0]), [0, 5, 4, 1]);
     assert_eq!(encode("ab!", [0.0, 0.0, 0.0, 0.0, 0.0, -2.0, -1.0]), [0, 2, 6, 1]);
+}
+
+fn sentencepiece(tokens: &[&str], mut changes: Value) -> Tokenizer {
+    let kind = |token: &&str| if token.starts_with('[') { 3 } else { 1 };
+    changes["ggml.model"] = "llama".into();
+    changes["ggml.tokens"] = tokens.into();
+    changes["ggml.token_type"] = tokens.iter().map(kind).collect();
+    Tokenizer::load(&checkpoint(changes)).unwrap()
+}
+
+#[test]
+fn equal_scores_give_way_to_the_merges_or_else_to_the_ids_with_a_warning() {
+    let (tokens, scores) = (["▁", "a", "b", "ab", "▁a"], [-1000.0; 5]);
+    let listed = sentencepiece(&tokens, json!({"ggml.scores": scores, "ggml.merges": ["a b", "▁ a"]}));
+    let inferred = sentencepiece(&tokens, json!({"ggml.scores": scores, "ggml.merges": null}));
+    assert_eq!((listed.encode("ab"), listed.warning()), (vec![0, 3], None));
+    assert_eq!(inferred.encode("ab"), [0, 3]);
+    assert!(inferred.warning().unwrap().contains("same score"));
+}
+
+#[test]
+fn turn_markers_of_the_normal_type_are_control_tokens() {
+    let tokens = ["▁", "a", "<start_of_turn>", "<end_of_turn>"];
+    let gemma =
+        sentencepiece(&tokens, json!({"ggml.scores": [0.0, 0.0, 0.0, 0.0], "ggml.add_space_prefix": false}));
+    assert_eq!(gemma.encode("<start_of_turn>a<end_of_turn>"), [2, 1, 3]);
+    assert_eq!((gemma.end_ids(), gemma.is_special(2)), (&[3][..], true));
+}
+
+#[test]
+fn mistral_puts_no_space_after_a_control_token_as_llama_2_does() {
+    let encode = |control, text: &str| {
+        let tokenizer =
+            sentencepiece(&["▁", "a", "▁a", control], json!({"ggml.scores": [0.0, 0.0, -1.0, 0.0]}));
+        tokenizer.encode(&text.replace('#', control))
+    };
+    assert_eq!([encode("[INST]", "# a"), encode("[INST]", "a#a")], [vec![3, 2], vec![2, 3, 1]]);
+    assert_eq!([encode("[OTHER]", "# a"), encode("[OTHER]", "a#a")], [vec![3, 0, 2], vec![2, 3, 2]]);
+}
+
+#[test]
+fn llama_3_takes_a_word_whole_also_as_smollm3_and_ollama_label_it() {
+    for name in [json!("llama-bpe"), json!("smaug-bpe"), json!("default"), Value::Null] {
+        let tokens = ["a", "b", "ab", "<|start_header_id|>", "<|eot_id|>"];
+        let fields = json!({"ggml.pre": name, "ggml.tokens": tokens, "ggml.token_type": [1, 1, 1, 3, 3], "ggml.merges": []});
+        assert_eq!(Tokenizer::load(&checkpoint(fields)).unwrap().encode("ab"), [2], "{name}");
+    }
 }
 
 #[test]
