@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::engine::{Engine, ServerBans, Shared};
 use crate::hex::hex;
-use crate::models::{check_supported, resolve};
+use crate::models::{Fetcher, ModelInfo};
 use crate::request::ModelDefaults;
 use crate::runtime::{Capacity, Runtime};
 use crate::{EngineOptions, Error, Isa, KvType, Progress, Quantize, Result, Speculate, Summary, Tokenizer};
@@ -27,8 +27,6 @@ const FALLBACK_KV_MEMORY: u64 = 2048 * MIB;
 const IDLE_MEMORY: u64 = 512 * MIB;
 const IDLE_PAGES: usize = 512;
 
-type Reporter = Box<dyn FnMut(Progress<'_>) + Send>;
-
 /// Options for loading a model. Made by [`Engine::builder`].
 ///
 /// Of these, only `quantize`, `kv`, `context` and `ban` can change a reply.
@@ -37,7 +35,7 @@ pub struct EngineBuilder {
     name: String,
     options: EngineOptions,
     bans: Vec<String>,
-    progress: Reporter,
+    fetcher: Fetcher,
 }
 
 impl Engine {
@@ -51,7 +49,8 @@ impl Engine {
 impl EngineOptions {
     /// Starts to load a model with these options.
     pub fn builder(self, name: impl Into<String>) -> EngineBuilder {
-        EngineBuilder { name: name.into(), options: self, bans: Vec::new(), progress: Box::new(|_| {}) }
+        let fetcher: Fetcher = Fetcher::new(Box::new(|_| {}));
+        EngineBuilder { name: name.into(), options: self, bans: Vec::new(), fetcher }
     }
 }
 
@@ -134,7 +133,14 @@ impl EngineBuilder {
 
     /// Is told how downloads are going.
     pub fn progress(mut self, report: impl FnMut(Progress<'_>) + Send + 'static) -> Self {
-        self.progress = Box::new(report);
+        self.fetcher.progress = Box::new(report);
+        self
+    }
+
+    /// Is told of each liberty that loading takes with the model's files, and of long waits for the hub.
+    /// By default these go to standard error.
+    pub fn on_warning(mut self, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.fetcher.warn = Arc::new(warn);
         self
     }
 
@@ -146,16 +152,14 @@ impl EngineBuilder {
     pub fn load(mut self) -> Result<Engine> {
         self.options.check()?;
         let EngineOptions { threads, isa, quantize, kv, .. } = self.options;
-        let options =
-            LoadOptions { threads, isa, quantize, kv: kv.unwrap_or_default(), context: self.options.context };
-        check_supported(&resolve(&self.name, Want::Tokenizer, &mut self.progress)?)?;
-        let checkpoint = Checkpoint::open(resolve(&self.name, Want::Everything, &mut self.progress)?)?;
-        checkpoint.require_weights()?;
+        let options = LoadOptions { threads, isa, quantize, kv: kv.unwrap_or_default(), context: self.options.context };
+        let checkpoint = self.fetcher.open(&self.name)?;
         let (decoder, tokenizer) = std::thread::scope(|scope| {
             let tokenizer = scope.spawn(|| Tokenizer::load(&self.name, &checkpoint));
             (Decoder::load(&checkpoint, &options), tokenizer.join())
         });
         let (decoder, tokenizer) = (decoder?, tokenizer.map_err(|payload| Error::from_panic(&*payload))??);
+        self.fetcher.warn_of(&checkpoint, &tokenizer);
         let (digest, summary) = (decoder.digest(), decoder.summary().clone());
         self.start(Box::new(decoder), digest, Some(summary), tokenizer)
     }
@@ -165,8 +169,20 @@ impl EngineBuilder {
     /// # Errors
     /// If the model cannot be fetched, or its tokenizer is damaged or unsupported.
     pub fn load_tokenizer(mut self) -> Result<Tokenizer> {
-        let path = resolve(&self.name, Want::Tokenizer, &mut self.progress)?;
-        Tokenizer::load(&self.name, &Checkpoint::open_without_weights(path)?)
+        let path = self.fetcher.resolve(&self.name, Want::Tokenizer)?;
+        let tokenizer = Tokenizer::load(&self.name, &Checkpoint::open_without_weights(path)?)?;
+        if let Some(warning) = tokenizer.text().warning() {
+            (self.fetcher.warn)(warning);
+        }
+        Ok(tokenizer)
+    }
+
+    /// Describes the model from its headers, also if it cannot run. No weights are downloaded.
+    ///
+    /// # Errors
+    /// If the model cannot be found or fetched, or its files are not a model's.
+    pub fn show(mut self) -> Result<ModelInfo> {
+        self.fetcher.show(&self.name)
     }
 
     fn start(

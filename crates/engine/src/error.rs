@@ -104,7 +104,7 @@ impl From<Problem> for Error {
 impl From<pellucid_checkpoint::Error> for Error {
     fn from(error: pellucid_checkpoint::Error) -> Self {
         let kind = if error.is_bad_input() { ErrorKind::Model } else { ErrorKind::Download };
-        Self::new(kind, error.to_string())
+        Self::new(kind, error.problem())
     }
 }
 

@@ -6,6 +6,7 @@
 mod answer;
 mod bench;
 mod builder;
+mod defaults;
 mod engine;
 mod error;
 mod generate;
@@ -35,7 +36,7 @@ pub use inspect::{
     Neighbor, NeighborQuery, Neighbors, Prediction, Projection, Query, Term, word_vectors,
 };
 pub use machine::MachineLimits;
-pub use models::{ModelOnDisk, Progress, models, pull};
+pub use models::{ModelInfo, ModelOnDisk, Progress, RemovedModels, models, pull, remove_model};
 pub use options::{EngineOptions, LoadGroup, LoadOption};
 pub use pellucid_model::{Isa, KvType, Quantize, Summary};
 pub use pellucid_sampler::{Candidates, Domain, History, Stage, StageError, parameters};

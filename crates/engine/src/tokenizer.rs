@@ -9,7 +9,7 @@ use pellucid_text::{ChatTemplate, Dialect, Encode};
 use serde_json::{Map, Value};
 
 use crate::request::ModelDefaults;
-use crate::{Error, Result, Token};
+use crate::{Error, Result, Token, defaults};
 
 /// A model's vocabulary, chat template and default settings. It needs no weights, and is cheap to clone.
 #[derive(Clone)]
@@ -41,16 +41,7 @@ impl Tokenizer {
     pub(crate) fn load(name: &str, checkpoint: &Checkpoint) -> Result<Self> {
         let text = pellucid_text::Tokenizer::load(checkpoint)?;
         let template = ChatTemplate::load(checkpoint, &text)?;
-        let mut defaults = match checkpoint.json("generation_config.json")? {
-            Some(Value::Object(fields)) => fields,
-            _ => Map::new(),
-        };
-        if defaults.get("eos_token_id").is_none_or(Value::is_null)
-            && let Some(config) = checkpoint.json("config.json")?
-        {
-            defaults.insert("eos_token_id".into(), config["eos_token_id"].clone());
-        }
-        Ok(tokenizer_from_parts(name, text, template, defaults))
+        Ok(tokenizer_from_parts(name, text, template, defaults::read(checkpoint)?))
     }
 
     /// The name that the model was loaded by.

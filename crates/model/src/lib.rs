@@ -12,6 +12,7 @@ mod families;
 mod feed_forward;
 mod load;
 mod mixers;
+mod outline;
 mod per_layer;
 mod rope;
 mod taps;
@@ -23,5 +24,6 @@ pub use boundary::{
 };
 pub use decoder::Decoder;
 pub use error::ModelError;
-pub use load::{LoadOptions, Summary, available_memory, check_supported, measure_peak_rates};
+pub use load::{LoadOptions, Summary, available_memory, measure_peak_rates};
+pub use outline::{Outline, check_supported};
 pub use pellucid_kernels::{Isa, KvType, PeakRates, Quantize, UnknownName};

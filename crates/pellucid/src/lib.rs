@@ -26,13 +26,14 @@
 //!
 //! A [`Session`] and a [`Sampler`] put the loop in your own hands, and a [`Stage`] adds a rule to the engine's.
 //!
-//! # Two laws
+//! # Three laws
 //!
 //! - **Same bits.** The same prompt ids, settings, seed and [fingerprint](Engine::fingerprint) give the same
 //!   text and log-probabilities, whatever the batch, cache, threads or CPU. That is why the engine is free to
 //!   cache, preempt and speculate.
 //! - **What is shown is what ran.** Traces observe the one forward pass and the one sampler, and change
 //!   no result.
+//! - **A released reply can be made again.** A fingerprint keeps its bits in later releases.
 //!
 //! # Stability
 //!
@@ -43,10 +44,10 @@
 pub use pellucid_engine::{
     Attention, AttentionQuery, Candidate, Candidates, Choice, Confidence, ContextOverflow, Delta, Echo,
     EmbeddingQuery, Embeddings, Engine, EngineBuilder, Error, ErrorKind, Event, FieldConfidence, FinalSpread,
-    FinishReason, Handle, History, Input, Isa, KvType, Lens, LensLayer, Logprob, Merge, Message, ModelOnDisk,
-    ModelSpread, Neighbor, Neighbors, OnLoop, Prediction, Prepared, Preset, Progress, Prompt, Quantize,
-    Reply, Request, ResponseFormat, Result, Role, Sampler, SamplerOrder, Score, ScoredToken, Session,
-    Settings, Speculate, Stage, StageEffect, StageError, Stats, Step, StopCause, Stream, Summary, Term,
-    Timings, Token, Tokenizer, Tool, ToolCall, ToolCallDelta, ToolChoice, TopLogprob, Usage, Vote, Warning,
-    WarningCode, models, pull,
+    FinishReason, Handle, History, Input, Isa, KvType, Lens, LensLayer, Logprob, Merge, Message, ModelInfo,
+    ModelOnDisk, ModelSpread, Neighbor, Neighbors, OnLoop, Prediction, Prepared, Preset, Progress, Prompt,
+    Quantize, RemovedModels, Reply, Request, ResponseFormat, Result, Role, Sampler, SamplerOrder, Score,
+    ScoredToken, Session, Settings, Speculate, Stage, StageEffect, StageError, Stats, Step, StopCause,
+    Stream, Summary, Term, Timings, Token, Tokenizer, Tool, ToolCall, ToolCallDelta, ToolChoice, TopLogprob,
+    Usage, Vote, Warning, WarningCode, models, pull, remove_model,
 };

@@ -9,6 +9,7 @@
 
 mod convert;
 mod engine;
+mod models;
 mod rows;
 mod session;
 mod stages;
@@ -28,6 +29,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         engine::Engine,
+        models::{list_models, remove_model, show_model},
         rows::Rows,
         session::{Sampler, Session},
         stages::{StageCall, StageCalls, Stages, stage_channel},

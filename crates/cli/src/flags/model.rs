@@ -7,13 +7,17 @@ use pellucid_store::{Model, Run};
 
 use super::{count, flag_name};
 use crate::outcome::bad_input;
-use crate::terminal::download_progress;
+use crate::terminal::{download_progress, warn};
 
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
-/// A builder that shows its downloads.
+/// A builder that shows its downloads and its warnings.
 pub fn builder(name: &str) -> EngineBuilder {
-    Engine::builder(name).progress(download_progress())
+    reporting(Engine::builder(name))
+}
+
+fn reporting(builder: EngineBuilder) -> EngineBuilder {
+    builder.progress(download_progress()).on_warning(|warning| warn(warning))
 }
 
 /// Refuses a model that cannot hold a conversation, on behalf of the flag or command that needs one.
@@ -28,7 +32,7 @@ pub fn require_chat_template(engine: &Engine, needed_by: &str) -> anyhow::Result
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct ModelName {
-    /// A hub name (owner/name, owner/name@revision, owner/name:Q4_K_M), a folder or a .gguf file
+    /// A hub name (owner/name, owner/name@revision, owner/name:Q4_K_M) or URL, a folder or a .gguf file
     #[arg(short, long, env = "PELLUCID_MODEL", hide_env_values = true, default_value = DEFAULT_MODEL)]
     #[arg(value_hint = clap::ValueHint::AnyPath, help_heading = "Model")]
     model: String,
@@ -112,7 +116,7 @@ impl ModelFlags {
 
     /// For a command with options of its own to add.
     pub fn builder(&self) -> EngineBuilder {
-        self.load.0.clone().builder(self.name()).progress(download_progress())
+        reporting(self.load.0.clone().builder(self.name()))
     }
 
     /// What a store notes, so that the model can be loaded again.

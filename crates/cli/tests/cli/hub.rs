@@ -8,7 +8,7 @@ use crate::support::{Pellucid, assert_has, pellucid};
 const RUN: &str = "run Hi --seed 1 --max-tokens 8";
 const ALWAYS: usize = usize::MAX;
 
-fn online(hub: &MockHub, words: &str) -> Pellucid {
+pub fn online(hub: &MockHub, words: &str) -> Pellucid {
     let command = pellucid(words).env("HF_ENDPOINT", &hub.url).env("HF_HOME", hub.home.path());
     command.env("HF_HUB_OFFLINE", "0").env("PELLUCID_MODEL", NAME)
 }

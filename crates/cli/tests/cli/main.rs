@@ -8,6 +8,7 @@ mod jobs;
 #[expect(dead_code, reason = "the checkpoint crate's tests use the rest")]
 #[path = "../../../checkpoint/tests/checkpoint/mock_hub.rs"]
 mod mock_hub;
+mod models;
 mod run;
 mod support;
 #[cfg(unix)]

@@ -104,10 +104,23 @@ fn draw_seed() -> Result<u64> {
 }
 
 impl ModelDefaults {
+    /// The request fields that the model sets, as JSON.
+    pub fn to_json(&self) -> Result<Map<String, Value>> {
+        Ok(Request { given: self.fields()?, ..Request::default() }.to_json())
+    }
+
     /// The request fields that `generation_config.json` sets.
     fn fields(&self) -> Result<Given> {
-        const SAME_NAME: [&str; 6] =
-            ["temperature", "top_k", "top_p", "min_p", "typical_p", "repetition_penalty"];
+        const SAME_NAME: [&str; 8] = [
+            "temperature",
+            "top_k",
+            "top_p",
+            "min_p",
+            "typical_p",
+            "xtc_probability",
+            "xtc_threshold",
+            "repetition_penalty",
+        ];
         let mut given = Given::default();
         for (key, name) in
             SAME_NAME.map(|name| (name, name)).into_iter().chain([("max_new_tokens", "max_tokens")])

@@ -70,11 +70,6 @@ pub struct Summary {
     pub threads: usize,
 }
 
-/// Checks a model's configuration, which needs none of its weights.
-pub fn check_supported(checkpoint: &Checkpoint) -> Result<()> {
-    Config::read(checkpoint).map(drop)
-}
-
 /// The memory that the process could still take without swapping, within its container's limit, if known.
 pub fn available_memory() -> Option<u64> {
     let mut system = System::new();

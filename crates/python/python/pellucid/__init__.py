@@ -19,6 +19,7 @@ from ._errors import (
     StageError,
 )
 from ._model import Model, ModelOptions
+from ._models import ModelInfo, ModelOnDisk, RemovedModels, models, remove_model, show_model
 from ._native import VERSION as _VERSION
 from ._reply import Reply
 from ._request import Fields, Prompt
@@ -36,14 +37,20 @@ __all__ = [
     "InvalidRequestError",
     "Model",
     "ModelError",
+    "ModelInfo",
+    "ModelOnDisk",
     "ModelOptions",
     "PellucidError",
     "Prompt",
+    "RemovedModels",
     "Reply",
     "Sampler",
     "Session",
     "Stage",
     "StageError",
     "Stream",
+    "models",
+    "remove_model",
+    "show_model",
     "types",
 ]

@@ -1,0 +1,86 @@
+//! From a name to a checkpoint, with a model refused before its weights are downloaded.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pellucid_checkpoint::{Checkpoint, Hub, Want};
+
+use crate::{Result, Tokenizer, defaults};
+
+/// How far the download of one file has come. Files come one after another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The file's name in its repository.
+    pub file: &'a str,
+    /// The bytes on disk, with those of an earlier, interrupted download.
+    pub done: u64,
+    /// The file's size. The last report of a file has `done == total`.
+    pub total: u64,
+}
+
+/// Gets a model's files, and tells its caller how that goes.
+pub(crate) struct Fetcher<P = Box<dyn FnMut(Progress<'_>) + Send>> {
+    pub progress: P,
+    pub warn: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+impl<P: FnMut(Progress<'_>)> Fetcher<P> {
+    pub fn new(progress: P) -> Self {
+        Self { progress, warn: Arc::new(|warning| eprintln!("warning: {warning}")) }
+    }
+
+    /// The whole model.
+    pub fn open(&mut self, name: &str) -> Result<Checkpoint> {
+        let headers = Checkpoint::open_headers(self.resolve(name, Want::Headers)?)?;
+        // A tokenizer is slow to build, so it is built twice only to save a download.
+        match on_disk(name)? {
+            Some(_) => pellucid_model::check_supported(&headers)?,
+            None => check_runs(name, &headers)?,
+        }
+        let checkpoint = Checkpoint::open(self.resolve(name, Want::Everything)?)?;
+        checkpoint.require_weights()?;
+        Ok(checkpoint)
+    }
+
+    pub fn pull(&mut self, name: &str) -> Result<PathBuf> {
+        let hub = self.hub()?;
+        let mut pull = |want| pellucid_checkpoint::pull(name, want, &hub, forward_to(&mut self.progress));
+        check_runs(name, &Checkpoint::open_headers(pull(Want::Headers)?)?)?;
+        Ok(pull(Want::Everything)?)
+    }
+
+    /// Finds a model, and downloads what the cache lacks of it.
+    pub fn resolve(&mut self, name: &str, want: Want) -> Result<PathBuf> {
+        Ok(pellucid_checkpoint::resolve(name, want, &self.hub()?, forward_to(&mut self.progress))?)
+    }
+
+    /// Passes on each liberty that was taken with a model's files.
+    pub fn warn_of(&self, checkpoint: &Checkpoint, tokenizer: &Tokenizer) {
+        warnings(checkpoint, Some(tokenizer)).iter().for_each(|warning| (self.warn)(warning));
+    }
+
+    fn hub(&self) -> Result<Hub> {
+        Ok(Hub::from_env()?.on_wait(Arc::clone(&self.warn)))
+    }
+}
+
+/// Where a model is, if it needs no download.
+pub(super) fn on_disk(name: &str) -> Result<Option<PathBuf>> {
+    Ok(pellucid_checkpoint::resolve(name, Want::Everything, &Hub::from_env()?.offline(true), |_| {}).ok())
+}
+
+/// Checks all that can be checked without the weights.
+pub(super) fn check_runs(name: &str, headers: &Checkpoint) -> Result<()> {
+    pellucid_model::check_supported(headers)?;
+    Tokenizer::load(name, headers).map(drop)
+}
+
+pub(super) fn warnings(checkpoint: &Checkpoint, tokenizer: Option<&Tokenizer>) -> Vec<String> {
+    let of_tokenizer = tokenizer.and_then(|tokenizer| tokenizer.text().warning()).map(str::to_owned);
+    [checkpoint.unused_adapter(), of_tokenizer, defaults::unused(checkpoint)].into_iter().flatten().collect()
+}
+
+fn forward_to(progress: &mut impl FnMut(Progress<'_>)) -> impl FnMut(pellucid_checkpoint::Progress<'_>) {
+    |pellucid_checkpoint::Progress { file, done, total }| progress(Progress { file, done, total })
+}
