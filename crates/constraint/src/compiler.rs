@@ -1,21 +1,22 @@
 //! From what a request asks for to a grammar that replies can share.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use pellucid_text::Tokenizer;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::ban::Bans;
-use crate::limits::{CONSTRAINT_BYTES, DOCUMENT_DEPTH, ENDING_BYTES, UNICODE_CLASSES};
+use crate::cache::Cache;
+use crate::limits::{CONSTRAINT_BYTES, UNICODE_CLASSES};
 use crate::parser::Parser;
-use crate::schema::{self, Schema};
+use crate::schema::{self, Compiled, Schema, ToolSchema};
 use crate::token_set::TokenSet;
 use crate::vocabulary::Vocabulary;
-use crate::{BanList, Error, Guard, ending, grammar};
+use crate::{BanList, Error, Guard, grammar, stack};
 
 const CACHED_CONSTRAINTS: usize = 16;
+const CACHED_TOOLS: usize = 1024;
 
 /// What a reply has to be.
 #[derive(Clone, Debug, Serialize)]
@@ -41,6 +42,13 @@ pub enum Spec {
     },
 }
 
+/// How a schema is read.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Whether an object that lists `properties`, and says nothing of other keys, may have others.
+    pub extra_keys: bool,
+}
+
 /// A function that the model may call.
 #[derive(Clone, Debug, Serialize)]
 pub struct Tool {
@@ -56,8 +64,9 @@ pub struct Compiler {
     eos: Arc<[u32]>,
     every_token: TokenSet,
     vocabulary: OnceLock<Result<Arc<Vocabulary>, Error>>,
-    /// The latest first, each under its spec as JSON text: `Value`'s equality ignores the order of keys.
-    cache: Mutex<VecDeque<(String, Arc<Constraint>)>>,
+    /// By their JSON text, because `Value`'s equality ignores the order of keys.
+    constraints: Cache<Constraint>,
+    tools: Cache<ToolSchema>,
 }
 
 impl Compiler {
@@ -70,24 +79,42 @@ impl Compiler {
             every_token: TokenSet::matching(size, |_| true),
             tokenizer,
             vocabulary: OnceLock::new(),
-            cache: Mutex::default(),
+            constraints: Cache::new(CACHED_CONSTRAINTS),
+            tools: Cache::new(CACHED_TOOLS),
         }
     }
 
-    /// Compiles a constraint, or says why it cannot be enforced.
+    /// As [`compile_with`](Self::compile_with), where an object may have any key that its schema allows.
     pub fn compile(&self, spec: &Spec) -> Result<Arc<Constraint>, Error> {
-        let key = measure(spec)?;
-        let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        let cached = cache().iter().find(|(known, _)| *known == key).map(|(_, found)| Arc::clone(found));
-        let constraint = match cached {
-            Some(constraint) => constraint,
-            None => Arc::new(on_deep_stack(|| Constraint::new(spec, self.vocabulary()?))?),
+        self.compile_with(spec, Options { extra_keys: true })
+    }
+
+    /// Compiles a constraint, or says why it cannot be enforced.
+    pub fn compile_with(&self, spec: &Spec, options: Options) -> Result<Arc<Constraint>, Error> {
+        let text = measure(spec)?;
+        let stack = stack::to_compile(text.len());
+        self.constraints.get_or_make(format!("{options:?}{text}"), || {
+            stack::with_room(stack, || Constraint::new(spec, options, self.vocabulary()?))
+        })
+    }
+
+    /// What can be enforced of a tool's parameters. If that is not all of them, a `strict` tool is refused, and
+    /// any other has warnings.
+    pub fn tool_schema(&self, tool: &Tool, strict: bool) -> Result<Arc<ToolSchema>, Error> {
+        let make = |bytes| {
+            let vocabulary = self.vocabulary()?;
+            let compile = |schema: &Value| {
+                measure(&Spec::JsonSchema(schema.clone()))?;
+                schema::compile(schema, true, &vocabulary).map(drop)
+            };
+            stack::with_room(stack::to_compile(bytes), || ToolSchema::new(tool, strict, compile))
         };
-        let mut cache = cache();
-        cache.retain(|(known, _)| *known != key);
-        cache.push_front((key, Arc::clone(&constraint)));
-        cache.truncate(CACHED_CONSTRAINTS);
-        Ok(constraint)
+        if schema::check_depth(&tool.parameters).is_err() {
+            return make(0).map(Arc::new);
+        }
+        let key = json!([tool, strict]).to_string();
+        let bytes = key.len();
+        self.tools.get_or_make(key, || make(bytes))
     }
 
     /// A guard for one reply, at its first token, under all of `bans` and no constraint yet.
@@ -121,12 +148,12 @@ pub(crate) enum Kind {
 }
 
 impl Constraint {
-    fn new(spec: &Spec, vocabulary: Arc<Vocabulary>) -> Result<Self, Error> {
+    fn new(spec: &Spec, options: Options, vocabulary: Arc<Vocabulary>) -> Result<Self, Error> {
         let (what, lark, kind) = match spec {
-            Spec::JsonObject => return Self::json(&json!({"type": "object"}), vocabulary),
-            Spec::JsonSchema(schema) => return Self::json(schema, vocabulary),
+            Spec::JsonObject => return Self::json(&json!({"type": "object"}), options, vocabulary),
+            Spec::JsonSchema(schema) => return Self::json(schema, options, vocabulary),
             Spec::ToolCall { tools, arguments_key } => {
-                return Self::json(&schema::tool_call(tools, arguments_key)?, vocabulary);
+                return Self::json(&schema::tool_call(tools, arguments_key)?, options, vocabulary);
             }
             Spec::Regex(regex) => ("regex", grammar::from_regex(regex)?, Kind::Other),
             Spec::Grammar(source) => ("grammar", grammar::from_lark_or_gbnf(source)?, Kind::Other),
@@ -139,29 +166,16 @@ impl Constraint {
         };
         let refuse = |reason| Error::constraint(format!("the {what} cannot be used: {reason}"));
         let mut parser = Parser::new(&vocabulary, lark).map_err(refuse)?;
-        parser.mask().map_err(before_reply)?;
+        parser.mask().map_err(Error::before_reply)?;
         if !parser.is_accepting()? && !parser.can_go_on()? {
             return Err(refuse("no text matches it".into()));
         }
         Ok(Self { vocabulary, parser, kind })
     }
 
-    fn json(source: &Value, vocabulary: Arc<Vocabulary>) -> Result<Self, Error> {
-        let (schema, grammar) = Schema::new(source)?;
-        let mut parser =
-            Parser::new(&vocabulary, grammar).map_err(|reason| schema::refusal_of(source, &reason))?;
-        parser.mask().map_err(before_reply)?;
-        let no_bans = Bans::new(&[], vocabulary.text_tokens.clone())?;
-        let shortest = ending::shortest_document(&mut parser, &schema, &vocabulary, &no_bans)
-            .map_err(before_reply)?
-            .ok_or_else(|| {
-                let limits = format!("{ENDING_BYTES} bytes and {DOCUMENT_DEPTH} levels");
-                Error::refusal(
-                    format!("no document of at most {limits} was found that satisfies the schema"),
-                    "look for a required property that refers to itself, or a large `minItems` or `minLength`",
-                )
-            })?;
-        schema.validate(&shortest).map_err(|reason| schema::refusal(&reason))?;
+    fn json(source: &Value, options: Options, vocabulary: Arc<Vocabulary>) -> Result<Self, Error> {
+        let Compiled { schema, parser, shortest, .. } =
+            schema::compile(source, options.extra_keys, &vocabulary)?;
         let kind = Kind::Json { schema: Box::new(schema), shortest: shortest.into() };
         Ok(Self { vocabulary, parser, kind })
     }
@@ -221,27 +235,4 @@ fn unicode_classes(spec: &Spec, text: &str) -> usize {
         Spec::JsonObject | Spec::Choice(_) | Spec::QuoteFrom(_) => return 0,
     };
     text.split(r"\\").skip(1).filter(|escaped| escaped.starts_with(|letter| letters.contains(letter))).count()
-}
-
-/// A parser that breaks while it is being tried out is a refusal, not a failed reply.
-fn before_reply(error: Error) -> Error {
-    match error {
-        Error::Failed(reason) => Error::constraint(format!("the constraint cannot be used: {reason}")),
-        other => other,
-    }
-}
-
-/// Runs library code that recurses once for each rule or reference. An overflow would end the process, so
-/// the stack has room for the largest input within the limits; only the pages that are touched cost memory.
-pub(crate) fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
-    const STACK_BYTES: usize = 512 << 20;
-    std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().name("constraint".into()).stack_size(STACK_BYTES);
-        let thread = builder.spawn_scoped(scope, work);
-        let thread = thread.map_err(|error| Error::Failed(format!("no thread could be started: {error}")))?;
-        thread.join().unwrap_or_else(|panic| {
-            let reason = llguidance::panic_utils::mk_panic_error(&panic);
-            Err(Error::constraint(format!("the constraint cannot be used: {reason}")))
-        })
-    })
 }

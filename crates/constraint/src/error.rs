@@ -29,6 +29,14 @@ impl Error {
         Self::Constraint(Problem::new(text).remedy(remedy))
     }
 
+    /// A parser that breaks while it is being tried out is a refusal, not a failed reply.
+    pub(crate) fn before_reply(self) -> Self {
+        match self {
+            Self::Failed(reason) => Self::constraint(format!("the constraint cannot be used: {reason}")),
+            other => other,
+        }
+    }
+
     pub(crate) fn ban(field: &'static str, problem: impl Into<Problem>) -> Self {
         Self::Ban { field, message: problem.into() }
     }

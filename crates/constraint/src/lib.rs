@@ -50,6 +50,7 @@
 //! really drawn, and so has nothing to undo.
 
 mod ban;
+mod cache;
 mod compiler;
 mod ending;
 mod error;
@@ -60,10 +61,12 @@ pub mod limits;
 mod metered;
 mod parser;
 mod schema;
+mod stack;
 mod token_set;
 mod vocabulary;
 
 pub use ban::{BanList, BanSpec};
-pub use compiler::{Compiler, Constraint, Spec, Tool};
+pub use compiler::{Compiler, Constraint, Options, Spec, Tool};
 pub use error::Error;
 pub use guard::{Guard, Masks, Verdict};
+pub use schema::ToolSchema;

@@ -7,6 +7,8 @@ pub const CONSTRAINT_BYTES: usize = 1 << 20;
 pub const QUOTED_BYTES: usize = 64 << 10;
 /// Unicode classes, such as `\p{L}`, in one constraint. Each takes about a millisecond to compile.
 pub const UNICODE_CLASSES: usize = 500;
+/// Escapes such as `\w` and `\d` in the different patterns of one schema. Each holds a table of Unicode.
+pub const PATTERN_SHORTHANDS: usize = 5000;
 /// Different targets of `$ref` in a schema.
 pub const SCHEMA_REFERENCES: usize = 5000;
 /// Levels of objects and arrays in a schema.

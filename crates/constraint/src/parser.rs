@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use llguidance::Logger;
 use llguidance::api::{GrammarInit, ParserLimits, TopLevelGrammar};
+use llguidance::earley::lexerspec::LexerSpec;
 use llguidance::earley::{self, BiasComputer, ParserRecognizer};
 use pellucid_problem::excerpt;
 use toktrie::{Recognizer, SimpleVob, TokTrie};
@@ -17,6 +18,8 @@ use crate::{Error, limits};
 /// What the parser is made from.
 pub(crate) enum Grammar {
     Json(serde_json::Value),
+    /// JSON, by rules of our own making.
+    Built(Box<(earley::Grammar, LexerSpec)>),
     Lark(String),
     /// Lark in which every lexeme is one character.
     Characters(String),
@@ -31,6 +34,13 @@ impl Grammar {
                 step_lexer_fuel: 4_000_000,
                 max_items_in_row: 5 * limits::SCHEMA_PROPERTIES,
                 step_max_items: 200_000,
+                ..usual
+            },
+            Self::Built(_) => ParserLimits {
+                initial_lexer_fuel: 4_000_000,
+                step_lexer_fuel: 4_000_000,
+                max_items_in_row: 20 * limits::SCHEMA_PROPERTIES,
+                step_max_items: 2_000_000,
                 ..usual
             },
             Self::Lark(_) => ParserLimits { step_lexer_fuel: 1_000_000, ..usual },
@@ -51,10 +61,13 @@ impl Parser {
     /// Compiles a grammar. The error is llguidance's message.
     pub fn new(vocabulary: &Arc<Vocabulary>, grammar: Grammar) -> Result<Self, String> {
         let (limits, is_metered) = (grammar.limits(), matches!(grammar, Grammar::Characters(_)));
-        let source = GrammarInit::Serialized(match grammar {
-            Grammar::Json(schema) => TopLevelGrammar::from_json_schema(schema),
-            Grammar::Lark(lark) | Grammar::Characters(lark) => TopLevelGrammar::from_lark(lark),
-        });
+        let source = match grammar {
+            Grammar::Json(schema) => GrammarInit::Serialized(TopLevelGrammar::from_json_schema(schema)),
+            Grammar::Built(built) => GrammarInit::Internal(built.0, built.1),
+            Grammar::Lark(lark) | Grammar::Characters(lark) => {
+                GrammarInit::Serialized(TopLevelGrammar::from_lark(lark))
+            }
+        };
         let silent = Logger::new(0, 0);
         let compiled =
             vocabulary.factory.create_parser_from_init_ext(source, silent, Default::default(), limits);

@@ -25,7 +25,7 @@ use crate::{
 /// number of times, and gives the same reply each time.
 ///
 /// To make the reply again later, keep the ids and the settings:
-/// `Request::tokens(ids).with_json(settings.to_json().into())`.
+/// `Request::tokens(ids).with_stored_settings(settings.to_json())`.
 #[derive(Clone)]
 pub struct Prepared {
     engine: Engine,
@@ -98,6 +98,7 @@ impl Engine {
                 regexes: settings.ban_regex.clone(),
                 token_ids: settings.ban_token_ids.clone(),
                 case_sensitive: settings.ban_case_sensitive,
+                ascii_words: settings.ban_ascii_words,
             });
             lists.push(Arc::new(own.map_err(refusal)?));
         }
@@ -147,9 +148,7 @@ impl Prepared {
     /// A SHA-256, in hex, of the prompt's ids, the settings, the engine's bans and the fingerprint. A seed that
     /// was drawn for a greedy request decides nothing, and is left out.
     pub fn key(&self) -> String {
-        // A field that a later release adds must not change the keys of requests that do not use it.
-        let (mut settings, defaults) = (self.settings().to_json(), Settings::defaults().to_json());
-        settings.retain(|name, value| defaults.get(name) != Some(value));
+        let mut settings = self.settings().distinctive_fields();
         settings.sort_keys();
         if !self.has_own_seed && self.settings().is_greedy() {
             settings.shift_remove("seed");

@@ -66,7 +66,7 @@ impl Run {
             let text = format!("run {} was made under a server's bans, which a store never holds", self.id);
             return Err(Problem::new(text).remedy("give the server's `ban_file`").about("ban_file").into());
         }
-        Request::tokens(self.prompt_ids.clone()).with_json(self.reply.settings.clone().into())
+        Request::tokens(self.prompt_ids.clone()).with_stored_settings(self.reply.settings.clone())
     }
 
     /// Generates the run again, and compares.

@@ -90,10 +90,15 @@ fn read_schema(path: &Path) -> Result<Value> {
 }
 
 /// A string a line. Space around one is dropped, since an unseen trailing space would let the word through.
+/// Where two files were joined, the second's byte order mark starts a new line.
 pub fn read_ban_file(path: &Path) -> Result<Vec<String>> {
     let text = read_input(path)?;
-    let bans: Vec<_> =
-        text.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect();
+    let bans: Vec<_> = text
+        .split(['\n', '\r', '\u{feff}'])
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .map(String::from)
+        .collect();
     if bans.is_empty() {
         return Err(bad_input(format!("{} holds nothing to ban\n  write one string a line", path.display())));
     }
@@ -162,8 +167,11 @@ impl<O: Offer> clap::Args for RequestFlags<O> {
                 .value_parser(value_parser!(PathBuf))
                 .help(help)
         };
-        let rivals =
-            || offered::<O>().filter(|field| field.group == FieldGroup::Constraints).map(|field| field.name);
+        let rivals = || {
+            offered::<O>()
+                .filter(|field| field.group == FieldGroup::Constraints && field.name != "extra_keys")
+                .map(|field| field.name)
+        };
         let constraint = |id, help| {
             file(id, help).help_heading(heading(FieldGroup::Constraints)).conflicts_with_all(rivals())
         };

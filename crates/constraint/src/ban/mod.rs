@@ -23,12 +23,14 @@ use strings::Strings;
 pub struct BanSpec {
     /// Strings, which are banned inside words as well.
     pub strings: Vec<String>,
-    /// Regexes that have a longest match. `\b` is ASCII.
+    /// Regexes that have a longest match. One with `\b` bans what it matches by ASCII's words or by Unicode's.
     pub regexes: Vec<String>,
     /// Tokens. Their text can still be spelled with others.
     pub token_ids: Vec<u32>,
     /// Otherwise case is ignored, by Unicode's simple folding.
     pub case_sensitive: bool,
+    /// Whether `\b` goes by ASCII's words alone.
+    pub ascii_words: bool,
 }
 
 /// A compiled [`BanSpec`]. It belongs to no model, and a guard can take several.
@@ -45,7 +47,8 @@ impl BanList {
             automata.push(Arc::new(Automaton::Strings(Box::new(Strings::new(spec)?))));
         }
         if !spec.regexes.is_empty() {
-            automata.push(Arc::new(Automaton::Regexes(Box::new(Regexes::new(spec)?))));
+            let readings = Regexes::new(spec)?.into_iter();
+            automata.extend(readings.map(|regexes| Arc::new(Automaton::Regexes(Box::new(regexes)))));
         }
         Ok(Self { automata, token_ids: spec.token_ids.clone() })
     }

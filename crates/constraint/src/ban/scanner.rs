@@ -112,8 +112,8 @@ impl Scanner {
 #[derive(Clone, Default)]
 struct Candidates {
     alive: Vec<Candidate>,
-    /// The text's last byte, for `\b` and `^`.
-    previous: Option<u8>,
+    /// The text's last character, for `\b` and `^`.
+    previous: Option<char>,
     at_boundary: bool,
 }
 
@@ -129,23 +129,22 @@ struct Candidate {
 impl Candidates {
     fn push(&mut self, bans: &Bans, char: char, start: usize) -> Result<(), Found> {
         let mut earliest: Option<usize> = None;
-        let mut buffer = [0; 4];
+        let mut buffer = [0; 6];
         for (index, automaton) in bans.automata.iter().enumerate() {
             let mut begin = |state| self.alive.push(Candidate { automaton: index, state, start, length: 0 });
-            let spelled = match &**automaton {
+            let bytes = match &**automaton {
                 Automaton::Strings(strings) => {
                     begin(strings.start);
-                    strings.spelling(char)
+                    strings.spelling(char).encode_utf8(&mut buffer).as_bytes()
                 }
                 Automaton::Regexes(regexes) => {
                     begin(regexes.start(self.previous));
                     if self.at_boundary {
                         begin(regexes.start(None));
                     }
-                    regexes.spelling(char)
+                    regexes.spelling(char, &mut buffer)
                 }
             };
-            let bytes = spelled.encode_utf8(&mut buffer).as_bytes();
             self.alive.retain_mut(|candidate| {
                 if candidate.automaton != index {
                     return true;
@@ -163,7 +162,7 @@ impl Candidates {
                 true
             });
         }
-        self.previous = char.encode_utf8(&mut buffer).bytes().last();
+        self.previous = Some(char);
         self.at_boundary = false;
         earliest.map_or(Ok(()), |start| Err(Found(start)))
     }

@@ -21,9 +21,9 @@ pub(super) struct Symbols {
 
 impl Symbols {
     /// `None` if there are too many different classes.
-    pub fn new(regexes: &[Hir]) -> Option<Self> {
+    pub fn new<'a>(regexes: impl Iterator<Item = &'a Hir>) -> Option<Self> {
         let mut classes = BTreeSet::new();
-        regexes.iter().for_each(|regex| collect_classes(regex, &mut classes));
+        regexes.for_each(|regex| collect_classes(regex, &mut classes));
         let edges = classes.iter().flatten().flat_map(|&(first, last)| [first, last + 1]);
         let starts: BTreeSet<u32> = edges.chain([FIRST_OUTSIDE_ASCII]).collect();
         if classes.len() * starts.len() > MOST_COMPARISONS {

@@ -46,6 +46,8 @@ pub(crate) struct Cursor<'a, 'parser> {
     pub(super) bans: &'a Bans,
     pub(super) at: Mark,
     pub(super) work_left: usize,
+    /// How many times a sought item has been offered, so that each sort has its turn.
+    pub(super) items_offered: usize,
 }
 
 /// A point that a cursor has passed.
@@ -65,7 +67,15 @@ impl<'a, 'parser> Cursor<'a, 'parser> {
         place: Place,
         scanner: Scanner,
     ) -> Self {
-        Self { recognizer, search, schema, bans, at: Mark { place, scanner, bytes: 0 }, work_left: 0 }
+        Self {
+            recognizer,
+            search,
+            schema,
+            bans,
+            at: Mark { place, scanner, bytes: 0 },
+            work_left: 0,
+            items_offered: 0,
+        }
     }
 
     pub fn place(&self) -> Place {
@@ -131,7 +141,7 @@ impl<'a, 'parser> Cursor<'a, 'parser> {
         self.at.clone_from(mark);
     }
 
-    fn spend(&mut self, work: usize) {
+    pub(super) fn spend(&mut self, work: usize) {
         self.work_left = self.work_left.saturating_sub(work);
     }
 }

@@ -9,6 +9,7 @@
 mod cursor;
 mod lexeme;
 mod moves;
+mod repair;
 
 pub(crate) use cursor::{Cursor, Search};
 
@@ -37,29 +38,36 @@ pub(crate) fn shortest_document(
 ) -> Result<Option<Vec<u8>>, Error> {
     let mut search = Search::new(schema, vocabulary, bans);
     parser.look_ahead(|recognizer| {
-        Cursor::new(recognizer, &mut search, schema, bans, Place::START, Scanner::default()).ending(|_| false)
+        Cursor::new(recognizer, &mut search, schema, bans, Place::START, Scanner::default())
+            .ending(&[], |_| false)
     })
 }
 
 impl Cursor<'_, '_> {
-    /// An ending from here, which is shortened unless it `is_short_enough`. The cursor stays where it is.
-    pub fn ending(&mut self, is_short_enough: impl Fn(&[u8]) -> bool) -> Option<Vec<u8>> {
+    /// An ending for `written`, the document up to here. It is shortened unless it `is_short_enough`. The cursor
+    /// stays where it is.
+    pub fn ending(&mut self, written: &[u8], is_short_enough: impl Fn(&[u8]) -> bool) -> Option<Vec<u8>> {
         self.work_left = WORK_TO_FIND;
         let moves = self.walk(limits::ENDING_BYTES, None).or_else(|| self.best_random_walk())?;
-        let ending = moves.concat();
+        let ending = self.repair(written, moves.concat())?;
         if is_short_enough(&ending) {
             return Some(ending);
         }
         self.work_left = WORK_TO_SHORTEN;
-        Some(self.shorten(moves).concat())
+        let shortened = self.shorten(moves).concat();
+        Some(
+            self.repair(written, shortened)
+                .filter(|shortened| shortened.len() <= ending.len())
+                .unwrap_or(ending),
+        )
     }
 
-    /// Whether `ending` finishes the document from here. The cursor stays where it is.
-    pub fn is_ending(&mut self, ending: &[u8]) -> bool {
+    /// Whether `ending` finishes `written`, the document up to here. The cursor stays where it is.
+    pub fn is_ending(&mut self, written: &[u8], ending: &[u8]) -> bool {
         let start = self.mark();
         let finishes = self.push_all(ending) && self.is_at_end();
         self.go_back(&start);
-        finishes
+        finishes && self.fault(written, ending).is_none()
     }
 
     /// Moves to the end in at most `most_bytes`, by first moves or by random ones, and comes back.

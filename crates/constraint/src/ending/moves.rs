@@ -15,7 +15,11 @@ impl Cursor<'_, '_> {
     /// Up to `wanted` moves, each of which can be made.
     pub(super) fn moves(&mut self, wanted: usize) -> Vec<Move> {
         let mut moves = match self.at.place.mode {
-            Mode::BeforeValue => self.single_bytes(b"]0123456789-\"tnf[{", wanted),
+            Mode::BeforeValue => {
+                let mut moves = Vec::from_iter(self.sought_item());
+                moves.extend(self.single_bytes(b"]0123456789-\"tnf[{", wanted - moves.len()));
+                moves
+            }
             Mode::BeforeKey => self.single_bytes(b"}\"", wanted),
             Mode::BeforeColon => self.single_bytes(b":", wanted),
             Mode::AfterValue => self.single_bytes(b"}],", wanted),
@@ -32,6 +36,17 @@ impl Cursor<'_, '_> {
             moves = self.single_bytes(b" \n", 1);
         }
         moves
+    }
+
+    /// An array that may not end yet could be waiting for an item that no first move would ever write.
+    fn sought_item(&mut self) -> Option<Move> {
+        let (items, place) = (&self.schema.sought_items, self.at.place);
+        if items.is_empty() || place.depth == 0 || place.in_object || self.recognizer.byte_allowed(b']') {
+            return None;
+        }
+        let fitting: Vec<_> = items.iter().filter(|item| self.probe(item).is_some()).collect();
+        self.items_offered += 1;
+        fitting.get(self.items_offered % fitting.len().max(1)).map(|&item| item.clone())
     }
 
     fn single_bytes(&mut self, bytes: &[u8], wanted: usize) -> Vec<Move> {

@@ -4,6 +4,13 @@ use pellucid_problem::excerpt;
 
 use crate::limits;
 
+/// What may stand in a class, as in a regex.
+const SHORTHANDS: [(&str, &[(char, char)]); 3] = [
+    (r"\d", &[('0', '9')]),
+    (r"\w", &[('0', '9'), ('A', 'Z'), ('a', 'z'), ('_', '_')]),
+    (r"\s", &[('\t', '\r'), (' ', ' ')]),
+];
+
 pub(super) struct Rule<'a> {
     pub name: &'a str,
     pub body: Expression<'a>,
@@ -81,10 +88,10 @@ impl<'a> Reader<'a> {
     }
 
     fn item(&mut self, depth: usize) -> Read<Option<Expression<'a>>> {
-        Ok(Some(if self.eat("\"") {
+        Ok(Some(if let Some(quote) = ["\"", "'"].into_iter().find(|quote| self.eat(quote)) {
             let mut text = String::new();
-            while !self.eat("\"") {
-                text.push(self.char("a closing `\"`")?);
+            while !self.eat(quote) {
+                text.push(self.char("a closing quote")?);
             }
             Expression::Literal(text)
         } else if self.eat("[") {
@@ -112,6 +119,10 @@ impl<'a> Reader<'a> {
         let negated = self.eat("^");
         let mut ranges = Vec::new();
         while !self.eat("]") {
+            if let Some((_, members)) = SHORTHANDS.iter().find(|(escape, _)| self.eat(escape)) {
+                ranges.extend(*members);
+                continue;
+            }
             let first = self.char("a closing `]`")?;
             let is_range = !self.rest.starts_with("-]") && self.eat("-");
             let last = if is_range { self.char("a closing `]`")? } else { first };
@@ -163,7 +174,7 @@ impl<'a> Reader<'a> {
             ('\\', Some('x')) => (self.hexadecimal(2)?, 4),
             ('\\', Some('u')) => (self.hexadecimal(4)?, 6),
             ('\\', Some('U')) => (self.hexadecimal(8)?, 10),
-            ('\\', Some(char @ ('\\' | '"' | '[' | ']' | '-'))) => (char, 2),
+            ('\\', Some(char @ ('\\' | '"' | '\'' | '[' | ']' | '-'))) => (char, 2),
             ('\\', _) => return Err(r#"one of the escapes \n \r \t \x \u \U \\ \" \[ \] \-"#.into()),
             (char, _) => (char, char.len_utf8()),
         };

@@ -7,7 +7,7 @@ use super::constrained::Constrained;
 use crate::ban::Bans;
 use crate::compiler::Kind;
 use crate::ending::{Cursor, Search};
-use crate::json::Place;
+use crate::json::{Mode, Place};
 use crate::vocabulary::Vocabulary;
 use crate::{Constraint, Error};
 
@@ -35,6 +35,11 @@ enum Steering {
 impl JsonPoint {
     pub fn is_over(&self) -> bool {
         self.place.is_end() || (self.steering == Steering::ToTheEnd && self.ending.as_deref() == Some(&[]))
+    }
+
+    /// Whether this is inside a string that is a value.
+    pub fn is_in_string(&self) -> bool {
+        matches!(self.place.mode, Mode::String(_))
     }
 
     pub fn is_impossible(&self) -> bool {
@@ -149,6 +154,8 @@ impl Guard {
 
     fn find_ending_after(&mut self, bytes: &[u8], budget: usize) -> Result<Lookahead, Error> {
         let offset = self.constrained_text().len();
+        let needs_text = self.schema().is_some_and(|schema| schema.needs_validator);
+        let written = if needs_text { [self.constrained_text(), bytes].concat() } else { Vec::new() };
         let here = &self.points[self.len()];
         let (Some(json), Some(Constrained { constraint, parser, search: Some(search), .. })) =
             (&here.json, &mut self.constrained)
@@ -174,13 +181,14 @@ impl Guard {
             }
             // Most tokens follow the known ending, or lengthen a string and leave it as it was.
             let remainder = known.strip_prefix(bytes).map(Arc::from);
-            let unchanged = || Some(Arc::clone(known)).filter(|known| cursor.is_ending(known));
+            let unchanged = || Some(Arc::clone(known)).filter(|known| cursor.is_ending(&written, known));
             let reused = remainder.or_else(unchanged);
             let place = cursor.place();
             if let Some(ending) = reused.clone().filter(|ending| fits(ending) == Some(true)) {
                 return Lookahead::Fits { place, ending };
             }
-            let found = cursor.ending(|ending| fits(ending) == Some(true)).map(Arc::from).or(reused);
+            let found =
+                cursor.ending(&written, |ending| fits(ending) == Some(true)).map(Arc::from).or(reused);
             match found.and_then(|ending| Some((fits(&ending)?, ending))) {
                 Some((true, ending)) => Lookahead::Fits { place, ending },
                 Some((false, _)) => Lookahead::TooLong,
@@ -209,7 +217,8 @@ impl Guard {
         }
         let mut search = Search::new(schema, &constraint.vocabulary, &self.bans);
         let found = constraint.parser.clone().look_ahead(|recognizer| {
-            Cursor::new(recognizer, &mut search, schema, &self.bans, Place::START, scanner).ending(|_| false)
+            Cursor::new(recognizer, &mut search, schema, &self.bans, Place::START, scanner)
+                .ending(&[], |_| false)
         })?;
         Ok(found.map(Arc::from).filter(can_be_spelled))
     }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::Guard;
-use crate::compiler::{Kind, on_deep_stack};
+use crate::compiler::Kind;
 use crate::ending::Search;
 use crate::parser::Parser;
+use crate::schema::Schema;
 use crate::{Constraint, Error};
 
 /// The longest run of forced text that is drafted at once.
@@ -116,13 +117,11 @@ impl Guard {
     }
 
     pub(super) fn validate(&self) -> Result<(), Error> {
-        match self.constrained.as_ref().and_then(|constrained| constrained.constraint.schema()) {
-            Some(schema) => {
-                let text = self.constrained_text();
-                on_deep_stack(|| schema.validate(text).map_err(Error::Failed))
-            }
-            None => Ok(()),
-        }
+        self.schema().map_or(Ok(()), |schema| schema.validator.validate(self.constrained_text()))
+    }
+
+    pub(super) fn schema(&self) -> Option<&Schema> {
+        self.constrained.as_ref()?.constraint.schema()
     }
 
     pub(super) fn constrained_text(&self) -> &[u8] {

@@ -42,7 +42,7 @@ impl Guard {
         let constraint = self.constraint_mask(closing.is_some())?;
         // The ending is clear of the bans, even where it takes a token that a rewind would rather avoid.
         let bans = if closing.is_some() { None } else { self.ban_mask(left) };
-        if !self.bans.is_empty() {
+        if !self.bans.is_empty() || self.has_unique_items() {
             let allowed = bans.as_ref().unwrap_or(&self.bans.usable);
             let has_choice =
                 closing.is_none() && allowed.shares_several_with(constraint.as_ref().unwrap_or(allowed));

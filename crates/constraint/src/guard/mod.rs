@@ -3,6 +3,7 @@
 mod closing;
 mod constrained;
 mod masks;
+mod repeats;
 mod rewind;
 
 use std::collections::HashSet;
@@ -149,7 +150,7 @@ impl Guard {
         if here.json.is_some() {
             next.json = self.json_after(token, bytes, left)?;
             if next.json.is_none() {
-                return Ok(self.draw_again());
+                return self.reject_dead(bytes);
             }
         }
         if let Some(constrained) = &mut self.constrained {
@@ -192,9 +193,11 @@ impl Guard {
         Ok(Verdict::Accepted)
     }
 
-    /// How many of the reply's first tokens are final. The rest may yet become part of a banned text.
+    /// How many of the reply's first tokens are final. The rest may yet become part of a banned text, or of a
+    /// repeat under `uniqueItems`.
     pub fn release(&mut self) -> usize {
-        let unheld = self.token_at(self.here().scanner.held_from()).max(self.floor);
+        let held_from = self.here().scanner.held_from().min(self.repeat_start(&[]).unwrap_or(usize::MAX));
+        let unheld = self.token_at(held_from).max(self.floor);
         self.released = self.last_clean_point(unheld);
         self.floor = self.floor.max(self.released);
         self.released

@@ -80,7 +80,7 @@ impl Guard {
     }
 
     /// Goes back to the first token of a banned text that had an alternative, unless the rewinds are spent.
-    fn rewind_to_start(&mut self, Found(offset): Found) -> Result<Option<Verdict>, Error> {
+    pub(super) fn rewind_to_start(&mut self, Found(offset): Found) -> Result<Option<Verdict>, Error> {
         let mut tokens = self.token_at(offset).max(self.floor)..self.len();
         let target = tokens.find(|&index| self.points[index].refusals.can_avoid_another());
         let has_rewinds = self.rewinds < FIRST_REWINDS + self.released / TOKENS_PER_REWIND;

@@ -33,6 +33,11 @@ pub(crate) fn value_pointers<'a>(
     tokens.map(&mut pointers_of).collect()
 }
 
+/// A key as a JSON Pointer spells it.
+pub(crate) fn pointer_segment(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
 enum Segment {
     Index(usize),
     /// Escaped for a pointer.
@@ -71,7 +76,7 @@ impl Reader {
             (Mode::Key(_), _, Some(segment)) => {
                 self.key.push(byte);
                 let name: String = serde_json::from_slice(&std::mem::take(&mut self.key)).unwrap_or_default();
-                *segment = Segment::Key(name.replace('~', "~0").replace('/', "~1"));
+                *segment = Segment::Key(pointer_segment(&name));
             }
             (_, Mode::BeforeValue, Some(Segment::Index(index))) if byte == b',' => *index += 1,
             _ => {}

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use pellucid_problem::excerpt;
 use serde_json::Value;
 
-use super::for_each_subschema;
+use super::visit_with_place;
 use crate::{Error, limits};
 
 /// Refuses references that leave the schema, that loop without consuming any input, or that multiply into
@@ -13,14 +13,14 @@ use crate::{Error, limits};
 pub(super) fn check(root: &Value) -> Result<(), Error> {
     let mut references = Vec::new();
     let mut ids = Vec::new();
-    for_each_subschema(&mut root.clone(), &mut |schema| {
+    visit_with_place(&mut root.clone(), &mut |schema, place| {
         let text = |keyword| schema.get(keyword).and_then(Value::as_str).map(str::to_owned);
-        references.extend(text("$ref"));
+        references.extend(text("$ref").map(|reference| (reference, place.to_owned())));
         ids.extend(text("$id").or_else(|| text("id")));
     });
 
     references.sort();
-    references.dedup();
+    references.dedup_by(|later, first| later.0 == first.0);
     let (count, limit) = (references.len(), limits::SCHEMA_REFERENCES);
     if count > limit {
         let text = format!("the schema refers to {count} definitions, but the limit is {limit}");
@@ -28,14 +28,14 @@ pub(super) fn check(root: &Value) -> Result<(), Error> {
     }
 
     let mut counter = BranchCounter { root, counts: HashMap::new() };
-    for reference in &references {
+    for (reference, place) in &references {
         let document = reference.split('#').next().unwrap_or_default();
         // A schema may name a part of itself by its `$id`. The libraries, which are offline, judge those.
         let may_be_inside = document.is_empty() || (!ids.is_empty() && !document.contains("://"));
         if !may_be_inside && !ids.iter().any(|id| id.trim_end_matches('#') == document) {
             return Err(Error::refusal(
                 format!(
-                    "the schema's `$ref` to `{}` points outside it, and is never fetched",
+                    "the `$ref` at `{place}` points outside the schema, and `{}` is never fetched",
                     excerpt(reference, 200)
                 ),
                 "copy that schema under `$defs`",

@@ -100,6 +100,46 @@ fn a_determined_model_leaks_nothing_in_ten_thousand_runs() {
 }
 
 #[test]
+fn a_word_is_banned_in_any_script() {
+    for word in ["José", "élan", "да", "Οδός", "東京", "a_ж"] {
+        let source = format!(r"\b{word}\b");
+        let ascii = source.replace(r"\b", r"(?-u:\b)");
+        let banned = Regex::new(&format!("(?i){source}|{ascii}")).unwrap();
+        let guard = BYTES.guard(None, &banning(&[], &[&source]));
+        let edges = ["", " ", "a", "_", "я", "é", "京", "«", "。", "🦀"];
+        let mut verdicts = HashSet::new();
+        for (before, after) in edges.iter().flat_map(|before| edges.map(|after| (before, after))) {
+            for text in [format!("{before}{word}{after}"), format!("{before}{}{after}", word.to_uppercase())]
+            {
+                assert_eq!(BYTES.passes(guard.clone(), &text), !banned.is_match(&text), "{text}");
+                verdicts.insert(banned.is_match(&text));
+            }
+        }
+        assert_eq!(verdicts.len(), 2);
+        assert!(!BYTES.passes(
+            BYTES.guard(Some(&Spec::JsonObject), &banning(&[], &[&source])),
+            &format!(r#"{{"":"\n{word}"}}"#)
+        ));
+    }
+    let old = BanSpec { ascii_words: true, ..banning(&[], &[r"\bда\b"]) };
+    assert!(BYTES.passes(BYTES.guard(None, &old), "да"));
+}
+
+#[test]
+fn a_class_beside_a_word_boundary_takes_whole_characters() {
+    let source = r"\b[а-я_]{2}\W\w\b";
+    let banned = Regex::new(&format!("(?i){source}|{}", source.replace(r"\b", r"(?-u:\b)"))).unwrap();
+    let guard = BYTES.guard(None, &banning(&[], &[source]));
+    let (mut random, mut stopped) = (Random::new(0), 0);
+    for _ in 0..1000 {
+        let text: String = (0..6).filter_map(|_| random.pick(&['д', 'д', '_', 'a', 'λ', ' ', '—'])).collect();
+        assert_eq!(BYTES.passes(guard.clone(), &text), !banned.is_match(&text), "{text}");
+        stopped += usize::from(banned.is_match(&text));
+    }
+    assert!(stopped > 20);
+}
+
+#[test]
 fn the_model_picks_another_word_and_not_a_misspelling() {
     let world = World::with_words(&[b"of", b" Amer", b"ic", b" Europe"]);
     let mut attempts = Vec::new();

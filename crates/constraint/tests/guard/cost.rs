@@ -4,32 +4,35 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pellucid_constraint::{BanList, BanSpec, Guard, Spec, Verdict};
+use pellucid_constraint::{BanList, BanSpec, Guard, Options, Spec, Verdict};
 
 use crate::harness::{Draw, GPT2, Random, public_data, real_schemas};
 
 #[test]
 #[ignore = "slow: a benchmark"]
 fn print_the_cost_of_a_step() {
-    let schemas = real_schemas("schemas.jsonl");
     let (prose, gbnf) = (public_data("wikitext-2.txt"), public_data("grammars/json.gbnf"));
     let compiler = &GPT2.compiler;
     report("first constraint", vec![timed(|| compiler.compile(&Spec::JsonObject)).1]);
 
     let mut random = Random::new(0);
-    let (mut compiling, mut starting, mut steps) = (Vec::new(), Vec::new(), Vec::new());
-    for (_, schema) in schemas.into_iter().step_by(3) {
-        let (Ok(constraint), time) = timed(|| compiler.compile(&Spec::JsonSchema(schema))) else { continue };
-        compiling.push(time);
-        let mut guard = compiler.guard(&[]).unwrap();
-        if guard.tokens_needed(&constraint).unwrap() <= Some(128) {
-            starting.push(timed(|| guard.constrain(&constraint).unwrap()).1);
-            steps.extend(time_steps(guard, 128, |draw| draw.restless(&mut random)));
+    for (file, stride) in [("schemas.jsonl", 3), ("schemas-hard.jsonl", 1)] {
+        let (mut compiling, mut starting, mut steps) = (Vec::new(), Vec::new(), Vec::new());
+        for (_, schema) in real_schemas(file).into_iter().step_by(stride) {
+            let compile = || compiler.compile_with(&Spec::JsonSchema(schema), Options::default());
+            let (Ok(constraint), time) = timed(compile) else { continue };
+            compiling.push(time);
+            let mut guard = compiler.guard(&[]).unwrap();
+            if guard.tokens_needed(&constraint).unwrap() <= Some(128) {
+                starting.push(timed(|| guard.constrain(&constraint).unwrap()).1);
+                steps.extend(time_steps(guard, 128, |draw| draw.restless(&mut random)));
+            }
         }
+        println!("{file}");
+        report("compiling a schema", compiling);
+        report("starting a reply", starting);
+        report("schema step", steps);
     }
-    report("compiling a schema", compiling);
-    report("starting a reply", starting);
-    report("schema step", steps);
 
     let document =
         r#"{"title": "A short note on the history of the town", "year": 1854, "tags": ["river", "mill"]}"#;

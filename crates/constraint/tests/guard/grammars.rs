@@ -75,6 +75,12 @@ fn gbnf_has_all_its_notation() {
 }
 
 #[test]
+fn gbnf_takes_single_quotes_and_the_shorthands_of_regexes() {
+    let source = r#"root ::= '"' [\d]+ [\s] [\w.-] [^\d] '\''"#;
+    check(&grammar(source), &["\"12 _é'", "\"0\n-x'"], &["\"d _x'", "\"1 _2'"]);
+}
+
+#[test]
 fn a_gbnf_file_with_several_rules_keeps_its_language() {
     let source = r#"
 # Settings, one a line

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use pellucid_constraint::{BanList, BanSpec, Compiler, Guard, Masks, Spec, Verdict};
+use pellucid_constraint::{BanList, BanSpec, Compiler, Error, Guard, Masks, Options, Spec, Verdict};
 use pellucid_text::Tokenizer;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
@@ -82,7 +82,19 @@ impl World {
 
     /// Whether the constraint lets `text` through as a whole reply.
     pub fn admits(&self, spec: &Spec, text: &str) -> bool {
-        let mut guard = self.constrained(spec);
+        self.passes(self.constrained(spec), text)
+    }
+
+    /// A guard under `schema` as a request has it by default, and the budget that it needs.
+    pub fn under_schema(&self, schema: &Value, bans: &BanSpec) -> Result<(Guard, Option<usize>), Error> {
+        let constraint = self.compiler.compile_with(&Spec::JsonSchema(schema.clone()), Options::default())?;
+        let mut guard = self.guard(None, bans);
+        let needed = guard.tokens_needed(&constraint)?;
+        guard.constrain(&constraint)?;
+        Ok((guard, needed))
+    }
+
+    pub fn passes(&self, mut guard: Guard, text: &str) -> bool {
         let tokens = self.tokenizer.encode_exact(text.as_bytes());
         tokens.into_iter().chain([self.eos[0]]).all(|token| take(&mut guard, token))
             && guard.finish(0).unwrap() == Verdict::Accepted

@@ -29,6 +29,7 @@ fn oversized_constraints_are_refused() {
         (chain(limits::SCHEMA_REFERENCES, |next| next), "5001 definitions"),
         (Spec::Regex(r"\w".repeat(100_000)), "100000 Unicode classes"),
         (chain(40, pair), "16384 bytes"),
+        (Spec::JsonSchema(json!({"pattern": r"(?=a)\w".repeat(100_000)})), "5000 escapes"),
         (Spec::JsonSchema(json!({"type": "string", "minLength": 1_000_000_000})), "16384 bytes"),
         (Spec::JsonSchema(json!({"type": "array", "minItems": 1_000_000_000})), "16384 bytes"),
         (Spec::Grammar(format!("root ::= {}", "(".repeat(100_000))), "24 levels"),

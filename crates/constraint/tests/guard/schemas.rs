@@ -162,34 +162,20 @@ fn a_keyword_from_a_later_draft_is_a_warning() {
 }
 
 #[test]
-fn a_keyword_that_cannot_be_enforced_is_refused_by_name() {
-    for (keyword, value) in [
-        ("uniqueItems", json!(true)),
-        ("contains", json!({"const": 1})),
-        ("not", json!({"type": "null"})),
-        ("propertyNames", json!({"maxLength": 3})),
-        ("dependentRequired", json!({"a": ["b"]})),
-        ("dependencies", json!({"a": ["b"]})),
-        ("unevaluatedProperties", json!(false)),
-        ("oneOf", json!([{"type": "integer"}, {"minimum": 2}])),
-    ] {
-        let message = BYTES.refusal(&Spec::JsonSchema(json!({"properties": {"x": {keyword: value}}})));
-        assert!(message.contains(&format!("`{keyword}`")), "{message}");
-    }
-    let conditional = json!({"if": {"type": "string"}, "then": {"minLength": 2}});
-    assert!(BYTES.refusal(&Spec::JsonSchema(conditional)).contains("`if`"));
-}
-
-#[test]
 fn a_broken_schema_is_refused_with_its_fault() {
     for (schema, fault) in [
         (json!({"type": "strng"}), "strng"),
-        (json!({"type": "string", "pattern": "(?=a)b"}), "look-around"),
+        (json!({"items": {"pattern": r"(a)\1"}}), "at `#/items/pattern` has a backreference"),
         (json!({"type": "string", "minLength": 3, "maxLength": 2}), "minLength"),
-        (json!({"$ref": "#/$defs/gone"}), "gone"),
+        (json!({"items": {"$ref": "#/$defs/gone"}}), "at `#/items` points to `#/$defs/gone`"),
         (json!([1]), "JSON object"),
         (json!({"enum": [1, 9007199254740993_u64]}), "9007199254740993"),
-        (json!(false), "cannot be enforced"),
+        (json!(false), "no value satisfies"),
+        (json!({"not": {"$ref": "#"}}), "refers to itself"),
+        (
+            json!({"type": "object", "required": ["a"], "properties": {"a": {"oneOf": [{}, {}]}}}),
+            "no value satisfies the schema at `#/properties/a`",
+        ),
         (
             json!({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}),
             "refers to itself",

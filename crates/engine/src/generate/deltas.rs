@@ -62,7 +62,13 @@ impl Deltas {
                 _ => {}
             }
             let (sample, tokenizer) = (&mut entry.sample, &recipe.tokenizer);
-            let token = || Token { bytes: bytes.clone(), ..tokenizer.token(sample.token) };
+            // The engine's own bans have not seen the rest of a stop token, or of a healed one.
+            let is_hidden =
+                recipe.settings.server_bans > 0 && tokenizer.text().reply_bytes(sample.token) != bytes;
+            let token = || match is_hidden {
+                true => Token::new(sample.token, &bytes),
+                false => Token { bytes: bytes.clone(), ..tokenizer.token(sample.token) },
+            };
             delta.logprobs.extend(sample.logprobs.take().map(|logprobs| Logprob {
                 token: token(),
                 logprob: Some(logprobs.logprob),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pellucid_constraint::{Compiler, Constraint, Guard, Spec};
+use pellucid_constraint::{Compiler, Constraint, Guard, Options, Spec};
 use pellucid_problem::Problem;
 use pellucid_text::{Dialect, Markup, Thinking, ThinkingSyntax};
 
@@ -69,6 +69,8 @@ pub(crate) struct Outline {
     pub(super) calls: Option<Calls>,
     /// By [`Script`]. Those that this request has no use for are empty.
     scripts: [Spelling; 5],
+    /// What could not be enforced of the tools' schemas.
+    tool_warnings: Vec<String>,
 }
 
 impl Section {
@@ -103,8 +105,9 @@ impl Outline {
         guard: &Guard,
     ) -> Result<Self> {
         let compile = |(field, spec): (&str, Spec)| -> Result<Form> {
-            let refusal = |error: pellucid_constraint::Error| Error::invalid(field, error);
-            let constraint = compiler.compile(&spec).map_err(refusal)?;
+            let refusal = |error| refusal(field, error);
+            let options = Options { extra_keys: settings.extra_keys };
+            let constraint = compiler.compile_with(&spec, options).map_err(refusal)?;
             // Where the bans leave no valid value, the reply is a dead end at any budget.
             let tokens_needed = guard.tokens_needed(&constraint).map_err(refusal)?.unwrap_or(0);
             Ok(Form { constraint, tokens_needed })
@@ -114,7 +117,7 @@ impl Outline {
         let Dialect { thinking, calls: syntax, .. } = dialect;
 
         let answer = answer_spec(settings).map(compile).transpose()?;
-        let spec = call_spec(settings, dialect);
+        let (spec, tool_warnings) = call_spec(settings, dialect, compiler)?;
         if spec.is_some() && !settings.tool_choice.is_forced() {
             check_model_can_choose(tokenizer, dialect, answer.is_some())?;
         }
@@ -136,7 +139,7 @@ impl Outline {
             spell(calls.is_some(), syntax.close),
             spell(calls.is_some(), syntax.next.unwrap_or_default()),
         ];
-        Ok(Self { dialect, thought, answer, calls, scripts })
+        Ok(Self { dialect, thought, answer, calls, scripts, tool_warnings })
     }
 
     pub(super) fn script(&self, script: Script) -> &Spelling {
@@ -193,7 +196,7 @@ impl Outline {
 
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
         let forms = self.answer.iter().chain(self.calls.iter().map(|calls| &calls.form));
-        let messages = forms.flat_map(|form| form.constraint.warnings());
+        let messages = self.tool_warnings.iter().chain(forms.flat_map(|form| form.constraint.warnings()));
         messages.map(|message| Warning::new(WarningCode::SchemaAnnotation, message))
     }
 }
@@ -214,15 +217,31 @@ fn answer_spec(settings: &Settings) -> Option<(&'static str, Spec)> {
     specs.into_iter().find_map(|(field, spec)| Some((field, spec?)))
 }
 
-fn call_spec(settings: &Settings, dialect: &Dialect) -> Option<Spec> {
-    let offered = settings.tools.iter().filter(|tool| settings.tool_choice.allows(&tool.name));
-    let tools: Vec<_> = offered
-        .map(|tool| pellucid_constraint::Tool {
-            name: tool.name.clone(),
-            parameters: tool.parameters.clone(),
-        })
-        .collect();
-    (!tools.is_empty()).then(|| Spec::ToolCall { tools, arguments_key: dialect.calls.arguments_key.into() })
+/// What a call has to be, if there are tools, and the warnings about their schemas.
+fn call_spec(
+    settings: &Settings,
+    dialect: &Dialect,
+    compiler: &Compiler,
+) -> Result<(Option<Spec>, Vec<String>)> {
+    let (mut tools, mut warnings) = (Vec::new(), Vec::new());
+    for offered in settings.tools.iter().filter(|tool| settings.tool_choice.allows(&tool.name)) {
+        let tool =
+            pellucid_constraint::Tool { name: offered.name.clone(), parameters: offered.parameters.clone() };
+        let is_strict = offered.definition["function"]["strict"] == true;
+        let enforced = compiler.tool_schema(&tool, is_strict).map_err(|error| refusal("tools", error))?;
+        warnings.extend_from_slice(&enforced.warnings);
+        tools.push(pellucid_constraint::Tool { parameters: enforced.schema.clone(), ..tool });
+    }
+    let arguments_key = dialect.calls.arguments_key.into();
+    Ok(((!tools.is_empty()).then_some(Spec::ToolCall { tools, arguments_key }), warnings))
+}
+
+/// A failure, such as having no memory for a thread, is not the request's fault.
+fn refusal(field: &str, error: pellucid_constraint::Error) -> Error {
+    match error {
+        pellucid_constraint::Error::Failed(_) => error.into(),
+        _ => Error::invalid(field, error),
+    }
 }
 
 fn check_model_can_choose(tokenizer: &Tokenizer, dialect: &Dialect, is_constrained: bool) -> Result<()> {

@@ -55,6 +55,6 @@ pub enum WarningCode {
     ContextDropped,
     /// The constraint removed nearly all of the model's probability.
     ConstraintMass,
-    /// The schema has a part that only annotates, such as an unknown `format`.
+    /// The schema has a part that is not enforced, such as an unknown `format` or a fault in a tool that is not strict.
     SchemaAnnotation,
 }

@@ -63,8 +63,11 @@ macro_rules! fields {
                 }
             }
 
-            /// These fields, and those of `fallback` where these are silent.
-            pub fn or(self, fallback: Self) -> Self {
+            /// These fields, and those of `fallback` where these are silent. Lists of bans join.
+            pub fn or(mut self, mut fallback: Self) -> Self {
+                self.ban = joined(fallback.ban.take(), self.ban);
+                self.ban_regex = joined(fallback.ban_regex.take(), self.ban_regex);
+                self.ban_token_ids = joined(fallback.ban_token_ids.take(), self.ban_token_ids);
                 let sampler = fallback.sampler.into_iter().chain(self.sampler).collect();
                 Self { sampler, $($($name: self.$name.or(fallback.$name),)*)* }
             }
@@ -90,7 +93,7 @@ macro_rules! setter {
         #[must_use]
         pub fn $method(mut self, $name: $argument) -> Self {
             $(let $name = $convert($name);)?
-            self.given.$name = Some($name.into());
+            self.given = Given { $name: Some($name.into()), ..Given::default() }.or(self.given);
             self
         }
     };

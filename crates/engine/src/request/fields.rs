@@ -4,7 +4,7 @@
 //! methods, [`Settings`], both directions of JSON, and [`Field::all`], which drives the other front ends.
 //! The sampler's stages describe their own fields.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use pellucid_sampler::{Setting, parameters};
@@ -126,6 +126,8 @@ fields! {
         choice(impl IntoIterator<Item: Into<String>> => texts): Option<Vec<String>> = None;
         /// Makes the reply a verbatim span of this text.
         quote_from(impl Into<String> => Into::<String>::into): Option<String> = None;
+        /// Lets an object have keys that its schema neither lists nor rules out.
+        extra_keys(bool): bool = false;
     }
     Bans {
         /// Strings that never appear in the output, even inside a word.
@@ -136,6 +138,8 @@ fields! {
         ban_token_ids(impl IntoIterator<Item = u32> => Vec::from_iter): Vec<u32> = Vec::new();
         /// Makes `ban` and `ban_regex` tell upper case from lower.
         ban_case_sensitive(bool): bool = false;
+        /// Makes a word boundary in `ban_regex` go by ASCII alone, so that it misses words in other scripts.
+        ban_ascii_words(bool): bool = false;
     }
     Tools {
         /// Functions that the model may call, in OpenAI's form.
@@ -172,5 +176,17 @@ fields! {
         echo(bool): bool = false;
         /// Reports every step in full, with this many candidates; 0 is off.
         trace(usize): usize = 0;
+    }
+}
+
+/// The items of `first`, and then those of `second` that are new.
+fn joined<T: Clone + Ord>(first: Option<Vec<T>>, second: Option<Vec<T>>) -> Option<Vec<T>> {
+    match (first, second) {
+        (Some(mut all), Some(more)) => {
+            let known: BTreeSet<T> = all.iter().cloned().collect();
+            all.extend(more.into_iter().filter(|item| !known.contains(item)));
+            Some(all)
+        }
+        (first, second) => first.or(second),
     }
 }

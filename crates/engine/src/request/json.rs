@@ -41,7 +41,8 @@ impl Request {
         Self::default().with_json(json)
     }
 
-    /// Reads more fields as [`from_json`](Self::from_json) does. They override those already set.
+    /// Reads more fields as [`from_json`](Self::from_json) does. They override those already set, but lists of
+    /// bans join.
     ///
     /// # Errors
     /// As for `from_json`.
@@ -124,6 +125,13 @@ impl Reader {
     }
 
     fn set(&mut self, key: &str, name: &'static str, value: Value) -> Result<()> {
+        // `ban` and `bad_words` join.
+        if name == "ban" {
+            let mut list = Given::default();
+            list.set(name, value).map_err(|fault| refusal(key, &fault))?;
+            self.given = list.or(std::mem::take(&mut self.given));
+            return Ok(());
+        }
         let earlier = self.spellings.insert(name, key.to_owned()).map(|key| (key, self.given.get(name)));
         self.given.set(name, value).map_err(|fault| refusal(key, &fault))?;
         match earlier {

@@ -5,6 +5,7 @@
 //! contradictory. A request made with the builder meets the same checks as one read from JSON.
 
 mod check;
+mod corrections;
 mod expand;
 mod fields;
 mod json;

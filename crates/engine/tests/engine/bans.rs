@@ -161,3 +161,39 @@ fn the_engines_bans_can_be_neither_lifted_nor_listed() {
     }
     assert!(engine.next(greedy()).is_err());
 }
+
+#[test]
+fn the_engines_bans_show_in_no_logprob_of_a_stop_token() {
+    let engine = Fake::saying(&[" Lyon"]).with(|builder| builder.ban(["lyon"]));
+    let reply = run(&engine, greedy().stop_token_ids([id(" Lyon")]).logprobs(true));
+    assert_eq!(reply.choices[0].stop_cause, StopCause::StopToken);
+    assert!(!json!(reply).to_string().contains("Lyon"));
+}
+
+#[test]
+fn lists_of_bans_join_however_they_are_given() {
+    let request =
+        Request::from_json(json!({"ban": "a", "bad_words": ["b"], "ban_regex": ["r"], "ban_token_ids": [1]}));
+    let request = request.unwrap().ban(["c", "a"]).ban_token_ids([2]).ban_regex(["s"]);
+    let request = request.with_json(json!({"ban": [], "ban_regex": ["t"], "ban_token_ids": null})).unwrap();
+    let lists = ["ban", "ban_regex", "ban_token_ids"].map(|name| request.field(name));
+    assert_eq!(json!(lists), json!([["a", "b", "c"], ["r", "s", "t"], [1, 2]]));
+}
+
+#[test]
+fn a_word_ban_holds_in_any_script_but_a_run_that_was_stored_without_that_replays() {
+    let engine = Fake::saying(&["да", "нет"]).engine();
+    let request = greedy().ban_regex([r"\bда\b"]);
+    let reply = run(&engine, request.clone());
+    assert_ne!(reply.text(), "да");
+
+    let mut settings = reply.settings.clone();
+    let again = |settings| run(&engine, greedy().with_stored_settings(settings).unwrap()).text().to_owned();
+    assert_eq!(again(settings.clone()), reply.text());
+    settings.remove("ban_ascii_words");
+    assert_eq!(again(settings), "да");
+
+    let key = |request: Request| engine.prepare(request).unwrap().key();
+    assert_ne!(key(request.clone()), key(request.ban_ascii_words(true)));
+    assert_eq!(key(greedy().ban_regex(["да"])), key(greedy().ban_regex(["да"]).ban_ascii_words(true)));
+}

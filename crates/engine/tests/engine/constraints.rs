@@ -6,7 +6,7 @@ use pellucid::{
 };
 use serde_json::{Value, json};
 
-use crate::fake::{EOS, Fake, greedy, id};
+use crate::fake::{EOS, Fake, TEXT, greedy, id};
 use crate::{choice, run, warns};
 
 fn parsed(text: &str) -> Value {
@@ -148,4 +148,70 @@ fn every_mixture_of_features_ends_in_valid_json_or_a_dead_end_within_its_budget(
         let shown = [values, vec![&choice.text, choice.reasoning.as_deref().unwrap_or("")]].concat();
         assert!(!has(5) || shown.iter().all(|text| !text.to_lowercase().contains("paris")), "seed {seed}");
     }
+}
+
+#[test]
+fn an_object_has_undeclared_keys_only_under_extra_keys() {
+    let (invented, declared) = (r#"{"a":1,"b":2}"#, r#"{"a":1}"#);
+    let engine = Fake::saying(&[invented, declared]).engine();
+    let schema = json!({"type": "object", "properties": {"a": {}}});
+    let request = greedy().schema(schema.clone()).max_tokens(20);
+    assert_eq!(parsed(&choice(&engine, request.clone()).text).get("b"), None);
+    assert_eq!(choice(&engine, request.clone().extra_keys(true)).text, invented);
+
+    // A stored reply stands in for a request only if the keys that it may have are the same.
+    let key = |request: Request| engine.prepare(request).unwrap().key();
+    assert_ne!(key(request.clone()), key(request.extra_keys(true)));
+    let stated = greedy().schema(json!({"properties": {"a": {}}, "additionalProperties": false}));
+    assert_eq!(key(stated.clone()), key(stated.extra_keys(true)));
+}
+
+#[test]
+fn only_a_valid_document_can_be_forced_through_start_token_ids() {
+    let engine = Fake::random().engine();
+    let set = json!({"type": "array", "items": {"type": "string"}, "uniqueItems": true, "contains": {"const": "a"}});
+    let either = json!({"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]});
+    for (schema, document, is_valid) in [
+        (&set, r#"["ab","a","b"]"#, true),
+        (&set, r#"["a","b","b"]"#, false),
+        (&set, r#"["b"]"#, false),
+        (&either, r#"{"a":1}"#, true),
+        (&either, r#"{"b":1}"#, true),
+        (&either, r#"{"a":1,"b":1}"#, false),
+    ] {
+        let request = greedy().schema(schema.clone()).start_token_ids(TEXT.encode_exact(document.as_bytes()));
+        let choice = choice(&engine, request.max_tokens(50));
+        assert_eq!(
+            (choice.text == document, choice.stop_cause != StopCause::DeadEnd),
+            (is_valid, is_valid),
+            "{document}"
+        );
+    }
+}
+
+#[test]
+fn a_stream_never_shows_a_repeat_that_is_taken_back() {
+    let engine = Fake::saying(&[r#"["fox","fox"]"#, r#"["fox","red"]"#]).engine();
+    let request = greedy()
+        .schema(json!({"type": "array", "items": {"enum": ["fox", "foxes", "red"]}, "uniqueItems": true}));
+    let text = choice(&engine, request.max_tokens(30)).text;
+    assert_eq!(parsed(&text)[1], "red");
+}
+
+#[test]
+fn a_tool_with_a_faulty_schema_is_a_warning_unless_it_is_strict() {
+    let engine = Fake::random().engine();
+    let request = |strict: bool| {
+        let parameters = json!({"properties": {"v": {"$ref": "#/$defs/Gone"}}, "required": ["v"]});
+        let tool = json!({"type": "function", "function": {"name": "find", "strict": strict, "parameters": parameters}});
+        Request::chat("Hi")
+            .with_json(json!({"tools": [tool], "tool_choice": "required", "max_tokens": 60}))
+            .unwrap()
+    };
+    let names_both = |message: &str| message.contains("`find`") && message.contains("`#/properties/v`");
+    let reply = run(&engine, request(false));
+    assert!(reply.warnings.iter().any(|warning| names_both(&warning.message)));
+    assert!(parsed(&reply.choices[0].tool_calls[0].arguments).get("v").is_some());
+    let error = engine.prepare(request(true)).unwrap_err();
+    assert!(error.param() == Some("tools") && names_both(&error.to_string()), "{error}");
 }

@@ -63,11 +63,13 @@ class Fields(TypedDict, total=False):
     grammar: str | None
     choice: Sequence[str] | None
     quote_from: str | None
+    extra_keys: bool | None
     # Bans
     ban: str | Sequence[str] | None
     ban_regex: str | Sequence[str] | None
     ban_token_ids: TokenIds | None
     ban_case_sensitive: bool | None
+    ban_ascii_words: bool | None
     # Tools
     tools: Sequence[Mapping[str, Any]] | None
     tool_choice: Literal["none", "auto", "required"] | Mapping[str, Any] | None

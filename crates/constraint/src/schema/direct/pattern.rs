@@ -41,20 +41,3 @@ pub(super) fn from_ecma(pattern: &str) -> String {
     }
     regex
 }
-
-/// Our own pattern for a date or a time. llguidance's allow 29 February in any year, the year 0 and a 60th
-/// second in any minute, all of which the usual date libraries refuse.
-pub(super) fn for_calendar_format(format: &str) -> Option<String> {
-    const YEAR: &str = "([1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])";
-    const DAY: &str = "((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)";
-    const FOURTH: &str = "(0[48]|[2468][048]|[13579][26])";
-    const CLOCK: &str = "([01][0-9]|2[0-3]):[0-5][0-9]";
-    let date = format!("({YEAR}-{DAY}|([0-9]{{2}}{FOURTH}|{FOURTH}00)-02-29)");
-    let time = format!(r"{CLOCK}:[0-5][0-9](\.[0-9]+)?(Z|[+-]{CLOCK})");
-    match format {
-        "date" => Some(format!("^{date}$")),
-        "time" => Some(format!("^{time}$")),
-        "date-time" => Some(format!("^{date}T{time}$")),
-        _ => None,
-    }
-}

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::rewrite::also;
-use super::{Keywords, for_each_subschema};
-use crate::Error;
+use super::also;
+use crate::schema::Keywords;
 
 /// Past this, doubles skip integers. llguidance reads every number in a schema as a double.
 const LARGEST_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
@@ -13,31 +12,6 @@ pub(super) fn restate_bounds(schema: &mut Keywords) {
     make_bounds_inclusive(schema);
     clamp_huge_bounds(schema);
     admit_shortened_bounds(schema);
-}
-
-/// Refuses a constant that would be generated as its neighbour.
-pub(super) fn check_constants(root: &mut Value) -> Result<(), Error> {
-    fn inexact(value: &Value) -> Option<&Value> {
-        match value {
-            Value::Array(items) => items.iter().find_map(inexact),
-            Value::Object(members) => members.values().find_map(inexact),
-            Value::Number(number) => {
-                number.as_i128().filter(|&integer| integer as f64 as i128 != integer).map(|_| value)
-            }
-            _ => None,
-        }
-    }
-    let mut found = None;
-    for_each_subschema(root, &mut |schema| {
-        let mut constants = ["const", "enum"].into_iter().filter_map(|keyword| schema.get(keyword));
-        found = found.take().or_else(|| constants.find_map(inexact).cloned());
-    });
-    found.map_or(Ok(()), |number| {
-        Err(Error::refusal(
-            format!("the schema's `const` or `enum` holds {number}, but integers are exact only up to 2^53"),
-            "make it a string",
-        ))
-    })
 }
 
 /// A huge bound may have been rounded outwards, and llguidance needs its whole part to fit in 64 bits.

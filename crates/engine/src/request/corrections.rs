@@ -1,0 +1,75 @@
+//! Behaviours that a release has corrected, and the fields that bring the old ones back.
+//!
+//! Settings that were stored before a correction lack its field, and that means the old behaviour. So old runs
+//! replay, and a request is answered from an old run only if the correction makes no difference to it.
+
+use serde_json::{Map, Value};
+
+use super::{Request, ResponseFormat, Settings};
+use crate::error::Result;
+
+struct Correction {
+    /// A switch that is off by default, and gives the old behaviour when it is on.
+    field: &'static str,
+    /// Whether the switch could change the reply.
+    matters: fn(&Settings) -> bool,
+}
+
+const CORRECTIONS: [Correction; 2] = [
+    Correction {
+        field: "extra_keys",
+        matters: |settings| {
+            matches!(&settings.response_format, ResponseFormat::JsonSchema(schema) if leaves_keys_open(schema))
+                || settings.tools.iter().any(|tool| leaves_keys_open(&tool.parameters))
+        },
+    },
+    Correction {
+        field: "ban_ascii_words",
+        matters: |settings| {
+            let has_boundary =
+                |regex: &String| [r"\b", r"\B", r"\<", r"\>"].iter().any(|look| regex.contains(look));
+            settings.ban_regex.iter().any(has_boundary)
+        },
+    },
+];
+
+impl Request {
+    /// Reads the settings of a reply that was kept, so that it comes out the same though a later release has
+    /// corrected something.
+    ///
+    /// # Errors
+    /// As for [`from_json`](Self::from_json).
+    pub fn with_stored_settings(self, mut settings: Map<String, Value>) -> Result<Self> {
+        for Correction { field, .. } in CORRECTIONS {
+            settings.entry(field).or_insert(true.into());
+        }
+        self.with_json(settings.into())
+    }
+}
+
+impl Settings {
+    /// The fields that set this request apart from others. One that a later release adds must not change that
+    /// for the requests to which it makes no difference.
+    pub(crate) fn distinctive_fields(&self) -> Map<String, Value> {
+        let (mut fields, mut usual) = (self.to_json(), Self::defaults().to_json());
+        for Correction { field, matters } in CORRECTIONS {
+            usual.insert(field.into(), true.into());
+            if !matters(self) {
+                fields.shift_remove(field);
+            }
+        }
+        fields.retain(|name, value| usual.get(name) != Some(value));
+        fields
+    }
+}
+
+fn leaves_keys_open(schema: &Value) -> bool {
+    match schema {
+        Value::Array(parts) => parts.iter().any(leaves_keys_open),
+        Value::Object(keywords) => {
+            (keywords.contains_key("properties") && schema["additionalProperties"].is_null())
+                || keywords.values().any(leaves_keys_open)
+        }
+        _ => false,
+    }
+}
