@@ -6,7 +6,7 @@ use pellucid_input::table::{Record, Table, loosely};
 use pellucid_problem::{Problem, listed};
 use pellucid_text::RowTemplate;
 use pellucid_wire::{Call, Endpoint};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::error::{invalid, refusal};
@@ -165,7 +165,7 @@ impl Job {
             Some(_) => {}
         }
         let job_seed = match overrides.shift_remove("seed") {
-            Some(seed) => Request::from_json(serde_json::json!({"seed": seed}))?.field("seed"),
+            Some(seed) => Request::from_json(json!({"seed": seed}))?.field("seed"),
             None => self.defaults.field("seed"),
         };
         let seed = match own.field("seed").as_ref().and_then(Value::as_u64) {
@@ -173,9 +173,7 @@ impl Job {
             _ => derive_seed(job_seed.as_ref().and_then(Value::as_u64).unwrap_or(0), &own, repeat),
         };
 
-        let mut defaults = self.defaults.to_json();
-        defaults.retain(|name, _| Field::named(name).is_some() && own.field(name).is_none());
-        let request = own.with_json(defaults.into())?.with_json(overrides.into())?.seed(seed);
+        let request = self.under_defaults(own)?.with_json(overrides.into())?.seed(seed);
         let is_raw = request.field("raw") == Some(true.into()) || !tokenizer.has_chat_template();
         let input = match (&self.template, &self.system, request.input()) {
             (_, Some(_), _) if is_raw => {
@@ -196,6 +194,28 @@ impl Job {
             _ => return Ok(request),
         };
         Ok(request.with_input(input))
+    }
+
+    /// A row's own fields win over the job's, except that it cannot loosen the job's bans or its schema.
+    fn under_defaults(&self, own: Request) -> Result<Request> {
+        let mut defaults = self.defaults.to_json();
+        let has_bans = ["ban", "ban_regex"]
+            .iter()
+            .any(|&name| defaults.get(name).is_some_and(|list| *list != json!([])));
+        let kind =
+            |format: &Option<Value>| format.as_ref().map(|format| format["type"].clone()).unwrap_or_default();
+        let (format, own_format) = (self.defaults.field("response_format"), own.field("response_format"));
+        defaults.retain(|name, _| match name.as_str() {
+            "ban" | "ban_regex" | "ban_token_ids" => true,
+            "response_format" if kind(&format) == "json_schema" && kind(&own_format) == "json_object" => true,
+            _ => Field::named(name).is_some() && own.field(name).is_none(),
+        });
+        for switch in ["ban_case_sensitive", "ban_ascii_words"] {
+            if has_bans && own.field(switch).is_some_and(|own| own == true) {
+                defaults.insert(switch.to_owned(), self.defaults.field(switch).unwrap_or(false.into()));
+            }
+        }
+        own.with_json(defaults.into())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Records in, rows out.
 
+mod fields;
 mod output;
 mod review;
 mod row;

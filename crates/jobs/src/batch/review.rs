@@ -2,9 +2,11 @@
 
 use std::str::FromStr;
 
-use pellucid_engine::{Confidence, Error, Result, StopCause, Vote, WarningCode};
+use pellucid_engine::{Choice, Confidence, Error, Result, StopCause, Vote, WarningCode};
 use pellucid_problem::listed;
+use serde_json::Value;
 
+use super::fields;
 use super::row::{Reason, Verdict, is_within};
 use crate::Job;
 use crate::error::invalid;
@@ -12,7 +14,8 @@ use crate::error::invalid;
 /// The thresholds. A row that was cut, looped, reached a dead end or tied its vote needs none.
 #[derive(Clone, Debug, Default)]
 pub struct Review {
-    /// Of confidence. For each value, the threshold with the longest pointer that covers it decides.
+    /// Of confidence. For each value, the threshold with the longest pointer that covers it decides, and of
+    /// two such the higher.
     pub below: Vec<Threshold>,
     /// Of the vote's share.
     pub vote_below: Option<f64>,
@@ -48,17 +51,17 @@ impl Review {
     /// # Errors
     /// Naming the field, and those that there are.
     pub fn check(&self, job: &Job) -> Result<()> {
-        let fields: Vec<_> = job.output_fields().iter().map(|name| pointer_to("", name)).collect();
-        let is_known = |pointer: &str| {
-            pointer.is_empty() || fields.is_empty() || fields.iter().any(|field| is_within(pointer, field))
-        };
-        match self.below.iter().find(|threshold| !is_known(&threshold.pointer)) {
-            Some(Threshold { pointer, .. }) => Err(invalid(format!(
-                "there is a threshold for `{pointer}`, but the schema has only {}",
-                listed(fields)
-            ))),
-            None => Ok(()),
+        let format = job.defaults.field("response_format").unwrap_or_default();
+        for Threshold { pointer, .. } in &self.below {
+            if let Some(known) = fields::instead_of(pointer, &format["json_schema"]["schema"]) {
+                let has =
+                    if known.is_empty() { "nothing there".into() } else { format!("only {}", listed(known)) };
+                return Err(invalid(format!(
+                    "there is a threshold for `{pointer}`, but the schema has {has}"
+                )));
+            }
         }
+        Ok(())
     }
 
     pub(super) fn reasons(&self, verdict: &Verdict<'_>) -> Vec<Reason> {
@@ -82,6 +85,9 @@ impl Review {
         {
             reasons.push(reason("loop", "the reply fell into a cycle"));
         }
+        if self.vote_below.is_some() && reply.vote.is_none() {
+            reasons.push(reason("no_vote", "there is a threshold for the vote, but the row took none"));
+        }
         reasons.extend(
             reply
                 .vote
@@ -90,6 +96,7 @@ impl Review {
                 .map(|(code, message)| reason(code, &message)),
         );
         reasons.extend(choice.confidence.iter().flat_map(|confidence| self.of_confidence(confidence)));
+        reasons.extend(self.of_missing_fields(choice));
         reasons
     }
 
@@ -104,10 +111,30 @@ impl Review {
         [none, tied, low].into_iter().flatten()
     }
 
+    /// A value that is not there has no confidence, and must not pass for a sure one.
+    fn of_missing_fields(&self, choice: &Choice) -> Vec<Reason> {
+        let document: Value = serde_json::from_str(&choice.text).unwrap_or_default();
+        let scored = choice.confidence.iter().flat_map(|confidence| confidence.fields.keys());
+        let is_missing = |threshold: &&Threshold| {
+            threshold.value > 0.0
+                && document.pointer(&threshold.pointer).is_none()
+                && !scored.clone().any(|field| is_within(field, &threshold.pointer))
+        };
+        let reason = |Threshold { pointer, .. }: &Threshold| Reason {
+            code: "missing_field",
+            field: Some(pointer.clone()),
+            message: format!("there is a threshold for {pointer}, but the reply has no such value"),
+        };
+        self.below.iter().filter(is_missing).map(reason).collect()
+    }
+
     fn of_confidence(&self, confidence: &Confidence) -> Vec<Reason> {
         let doubt = |field: &str, value: f64, runner_up: Option<&String>| {
             let covering = self.below.iter().filter(|threshold| is_within(field, &threshold.pointer));
-            let least = covering.max_by_key(|threshold| threshold.pointer.len())?.value;
+            let strictest = |a: &&Threshold, b: &&Threshold| {
+                a.pointer.len().cmp(&b.pointer.len()).then(a.value.total_cmp(&b.value))
+            };
+            let least = covering.max_by(strictest)?.value;
             (value < least).then(|| {
                 let subject = if field.is_empty() { "the reply" } else { field };
                 let other =

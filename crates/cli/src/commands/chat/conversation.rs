@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use pellucid_engine::{Engine, Input, Message, Prepared, Preset, Request, Role, Step, Warning, WarningCode};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Args;
 use super::line::{COMMANDS, Line};
@@ -21,6 +21,8 @@ pub struct Conversation<'a> {
     engine: Engine,
     args: &'a Args,
     settings: Request,
+    /// The lists of bans from the command line, which `/set` adds to and never replaces.
+    first_bans: Map<String, Value>,
     messages: Vec<Message>,
     last_steps: Vec<Step>,
     /// How often the last message has been answered again.
@@ -43,7 +45,10 @@ impl<'a> Conversation<'a> {
             messages.extend_from_slice(earlier);
         }
         let (last_steps, retries, advised) = Default::default();
-        let chat = Self { engine, args, settings, messages, last_steps, retries, advised, interrupt };
+        let mut first_bans = settings.to_json();
+        first_bans.retain(|name, _| ["ban", "ban_regex", "ban_token_ids"].contains(&name.as_str()));
+        let chat =
+            Self { engine, args, settings, first_bans, messages, last_steps, retries, advised, interrupt };
         views::mention_fallback(&chat.settings, &chat.check(&chat.settings)?.settings().to_json());
         args.color_by.filter(|_| Out::stdout().has_color()).into_iter().for_each(|by| remark(by.legend()));
         Ok(chat)
@@ -132,7 +137,9 @@ impl<'a> Conversation<'a> {
         let mut fields = self.settings.to_json();
         fields.insert(name.to_owned(), value);
         // Here the user types fields, not flags, so the engine's own wording is right.
-        let settings = Request::from_json(fields.into()).map_err(bad_input)?;
+        let settings = Request::from_json(self.first_bans.clone().into())?
+            .with_json(fields.into())
+            .map_err(bad_input)?;
         let before = self.check(&self.settings)?.settings().to_json();
         let after = self.check(&settings).map_err(bad_input)?.settings().to_json();
         // Setting one sampler field drops the fallback preset, which moves others.

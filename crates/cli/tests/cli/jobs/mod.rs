@@ -3,6 +3,7 @@
 mod batch;
 #[cfg(unix)]
 mod crashes;
+mod guarantees;
 mod store;
 mod tune;
 
