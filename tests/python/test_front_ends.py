@@ -64,9 +64,41 @@ def test_pythons_reply_has_all_that_rusts_has(model):
     python = plain(model.generate("Hello", **fields))
     for choice in python["choices"]:
         assert [token["id"] for token in choice.pop("tokens")] == choice["token_ids"]
+        assert choice.pop("labels") is None
     for reply in (rust, python):
         reply["timings"], reply["usage"]["cached_tokens"] = sorted(reply["timings"]), None
     assert python == {**rust, "_schema": None}
+
+
+def test_labels_have_the_shares_of_score_in_every_front_end(model, server, tmp_path):
+    labels = ["no", "not", "not sure", "yes", "é"]
+    prompt = model.generate("Hello", trace=1, max_tokens=1).prompt_token_ids
+
+    def probability(label):
+        ids = [prompt + model.tokenize(label) + [end] for end in model.end_ids]
+        return sum(np.exp(model.score(each).logprobs[len(prompt) - 1 :].sum()) for each in ids)
+
+    total = sum(map(probability, labels))
+    shares = model.generate("Hello", labels=labels).labels
+    assert shares == pytest.approx({label: probability(label) / total for label in labels}, rel=1e-9)
+
+    store = ["--store", tmp_path / "runs.db"]
+    run = [BINARY, "run", "Hello", "-m", TINY, "--json", "--seed=1", *(f"--labels={it}" for it in labels), *store]
+    fresh, stored = printed(*run), printed(*run)
+    assert stored["pellucid"]["cached"]
+    last = [chunk for chunk in server.chunks(CHAT, messages=HELLO, labels=labels) if chunk["choices"]][-1]
+    for response in (fresh, stored, server.post(CHAT, messages=HELLO, labels=labels), last):
+        assert response["choices"][0]["pellucid"]["labels"] == shares
+    rust = printed(RUST_EXAMPLE, TINY, json.dumps({"prompt": "Hello", "labels": labels}))
+    assert rust["choices"][0]["labels"] == shares
+    subprocess.run([BINARY, "runs", "replay", fresh["pellucid"]["run_id"], *store], check=True)
+
+
+def test_labels_are_off_under_the_servers_bans(tmp_path):
+    (tmp_path / "bans").write_text("secret\n")
+    with Server("--ban-file", tmp_path / "bans") as server:
+        response = server.http.post(CHAT, json={"messages": HELLO, "labels": ["yes", "no"]})
+    assert (response.status_code, response.json()["error"]["param"]) == (400, "labels")
 
 
 def test_inspection_gives_the_servers_values(model, server):

@@ -48,7 +48,7 @@ pub use reply::{
     Usage, Vote, Warning, WarningCode,
 };
 pub use request::{
-    ContextOverflow, Field, FieldGroup, FieldKind, Input, Message, OnLoop, Preset, Request, ResponseFormat,
+    ContextOverflow, Field, FieldGroup, FieldKind, Input, LabelCalibration, Message, OnLoop, Preset, Request, ResponseFormat,
     Role, SamplerOrder, Settings, Tool, ToolChoice,
 };
 pub use runtime::Stats;

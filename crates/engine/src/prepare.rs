@@ -12,7 +12,7 @@ use pellucid_sampler::Sampler;
 use pellucid_text::StopStrings;
 use sha2::{Digest, Sha256};
 
-use crate::generate::{self, Ballot, Budget, Healing, Outline, Recipe, warnings};
+use crate::generate::{self, Ballot, Budget, Healing, Labels, Outline, Recipe, warnings};
 use crate::hex::hex;
 use crate::request::Resolved;
 use crate::tokenizer::check_ids;
@@ -46,6 +46,7 @@ impl Engine {
         check_nothing_reveals_bans(&settings)?;
         let sampler = Sampler::new(&settings.sampler, tokenizer.vocabulary(), &stages)?;
 
+        Labels::skip_thinking(tokenizer, &mut settings);
         let (prompt, dropped) = tokenizer.fit(&input, &mut settings)?;
         let ids = &prompt.token_ids;
         check_ids("prompt", ids, shared.defaults.vocab)?;
@@ -64,7 +65,7 @@ impl Engine {
         warnings.extend(warnings::dropped_from_prompt(dropped));
         warnings.extend(outline.warnings());
         warnings.extend(texts(&input).find_map(|text| warnings::unknown_character(tokenizer, text)));
-        let recipe = Recipe {
+        let mut recipe = Recipe {
             model: shared.name.clone(),
             fingerprint: shared.fingerprint.clone(),
             tokenizer: tokenizer.clone(),
@@ -80,7 +81,12 @@ impl Engine {
             guard,
             outline,
             healing,
+            labels: None,
         };
+        recipe.labels = Labels::new(&recipe)?;
+        if let Some(labels) = &recipe.labels {
+            shared.runtime.check_room(recipe.prompt.token_ids.len() + labels.longest())?;
+        }
         let has_custom_stages = !stages.is_empty();
         Ok(Prepared { engine: self.clone(), recipe: Arc::new(recipe), has_own_seed, has_custom_stages })
     }
@@ -210,7 +216,7 @@ fn texts(input: &Input) -> impl Iterator<Item = &str> {
 
 fn check_nothing_reveals_bans(settings: &Settings) -> Result<()> {
     let revealing =
-        [("trace", settings.trace > 0), ("top_logprobs", settings.top_logprobs > 0), ("echo", settings.echo)];
+        [("trace", settings.trace > 0), ("top_logprobs", settings.top_logprobs > 0), ("echo", settings.echo), ("labels", settings.labels.is_some())];
     match revealing.into_iter().find(|&(_, asked)| asked && settings.server_bans > 0) {
         Some((field, _)) => Err(Error::invalid(
             field,

@@ -44,7 +44,7 @@
 pub use pellucid_engine::{
     Attention, AttentionQuery, Candidate, Candidates, Choice, Confidence, ContextOverflow, Delta, Echo,
     EmbeddingQuery, Embeddings, Engine, EngineBuilder, Error, ErrorKind, Event, FieldConfidence, FinalSpread,
-    FinishReason, Handle, History, Input, Isa, KvType, Lens, LensLayer, Logprob, Merge, Message, ModelInfo,
+    FinishReason, Handle, History, Input, Isa, KvType, LabelCalibration, Lens, LensLayer, Logprob, Merge, Message, ModelInfo,
     ModelOnDisk, ModelSpread, Neighbor, Neighbors, OnLoop, Prediction, Prepared, Preset, Progress, Prompt,
     Quantize, RemovedModels, Reply, Request, ResponseFormat, Result, Role, Sampler, SamplerOrder, Score,
     ScoredToken, Session, Settings, Speculate, Stage, StageEffect, StageError, Stats, Step, StopCause,

@@ -173,6 +173,7 @@ fn differences(before: &Reply, after: &Reply, engine: &Engine) -> Vec<Change> {
             .or_else(|| {
                 Change::of(name("confidence and mean logprob"), confidence(before)?, confidence(after))
             })
+            .or_else(|| Change::of(name("labels"), &before.labels, &after.labels))
             .or_else(|| Change::of(name("stop cause"), before.stop_cause, after.stop_cause))
     };
     let echo = |reply: &Reply| reply.echo.as_ref().and_then(|echo| echo.logprobs.clone()).unwrap_or_default();

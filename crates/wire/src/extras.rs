@@ -1,5 +1,7 @@
 //! What pellucid adds to OpenAI's shapes, under the key `pellucid`.
 
+use std::collections::BTreeMap;
+
 use pellucid_engine::{Choice, Confidence, Reply, Step, Timings, Vote, Warning};
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -19,6 +21,9 @@ pub(crate) struct ChoiceExtras {
     /// With `logprobs`, `trace` or any constraint.
     #[serde(skip_serializing_if = "Option::is_none")]
     confidence: Option<Confidence>,
+    /// With `labels`: each one's share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    labels: Option<BTreeMap<String, f64>>,
     /// With `trace`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace: Option<Vec<Step>>,
@@ -34,6 +39,7 @@ impl ChoiceExtras {
             stop_cause: Some(choice.stop_cause.as_str()),
             closed_early: Some(choice.closed_early),
             confidence: choice.confidence.clone(),
+            labels: choice.labels.clone(),
             trace: None,
         }
     }

@@ -50,6 +50,15 @@ pub fn mention_fallback(request: &Request, settings: &serde_json::Map<String, Va
 }
 
 fn confidence(choice: &Choice) -> Option<String> {
+    /// The rest of a long list is in `--json`.
+    const LABELS_SHOWN: usize = 8;
+    if let Some(labels) = &choice.labels {
+        let mut ranked = Vec::from_iter(labels);
+        ranked.sort_by(|a, b| b.1.total_cmp(a.1));
+        let shown = ranked.iter().take(LABELS_SHOWN).map(|&(label, &share)| format!("{} {}", quoted(label), percent(share)));
+        let rest = (ranked.len() > LABELS_SHOWN).then(|| format!("{} more", ranked.len() - LABELS_SHOWN));
+        return Some(shown.chain(rest).collect::<Vec<_>>().join(" · "));
+    }
     let confidence = choice.confidence.as_ref()?;
     let mut line = format!("confidence {}", percent(confidence.value));
     if let Some((pointer, field)) = confidence.fields.iter().min_by(|a, b| a.1.value.total_cmp(&b.1.value)) {
@@ -70,7 +79,7 @@ pub fn needs_attention(reply: &Reply, strict: bool) -> bool {
 
 fn is_constrained(reply: &Reply) -> bool {
     let setting = |name| reply.settings.get(name).filter(|value| !value.is_null());
-    ["regex", "grammar", "choice", "quote_from"].into_iter().any(|name| setting(name).is_some())
+    ["regex", "grammar", "choice", "labels", "quote_from"].into_iter().any(|name| setting(name).is_some())
         || setting("response_format").is_some_and(|format| format["type"] != "text")
         || setting("tool_choice").is_some_and(|choice| choice != "none" && choice != "auto")
 }

@@ -17,6 +17,7 @@ mod deltas;
 mod draft;
 mod echo;
 mod healing;
+mod labels;
 mod masks;
 mod outlet;
 mod outline;
@@ -37,11 +38,13 @@ use pellucid_text::StopStrings;
 
 use self::echo::EchoTask;
 pub(crate) use self::healing::Healing;
+pub(crate) use self::labels::Labels;
 use self::outlet::{Outlet, Sink};
 pub(crate) use self::outline::Outline;
 use self::sequence::Sequence;
 pub(crate) use self::vote::Ballot;
 use self::writer::Writer;
+use crate::request::refusal;
 use crate::runtime::{Runtime, Task};
 use crate::sampler::nothing_to_choose;
 use crate::{
@@ -67,6 +70,8 @@ pub(crate) struct Recipe {
     pub outline: Outline,
     pub healing: Option<Healing>,
     pub ballot: Option<Ballot>,
+    /// If there are any, they are scored and nothing is written.
+    pub labels: Option<Labels>,
     pub reports_confidence: bool,
 }
 
@@ -112,6 +117,10 @@ pub(crate) fn tasks(
     if recipe.settings.echo {
         tasks.push(Box::new(EchoTask::new(recipe, &outlet)));
     }
+    if let Some(labels) = &recipe.labels {
+        tasks.extend(labels.tasks(recipe, &outlet)?);
+        return Ok((tasks, handle));
+    }
     for choice in 0..recipe.settings.n {
         tasks.push(Box::new(Sequence::new(recipe, choice, speculate, &outlet)?));
     }
@@ -123,6 +132,9 @@ pub(crate) fn first_step(
     recipe: &Arc<Recipe>,
     logits_after: impl FnOnce(&[u32]) -> Result<Arc<[f32]>>,
 ) -> Result<Step> {
+    if recipe.labels.is_some() {
+        return Err(refusal("labels", "are scored whole, so they have no first step\n  use `choice`"));
+    }
     let (mut writer, mut scratch) = (Writer::new(recipe, 0)?, Scratch::default());
     let logits = logits_after(recipe.start())?;
     loop {

@@ -80,6 +80,9 @@ pub struct Choice {
     pub confidence: Option<Confidence>,
     /// One step a token, with `trace`.
     pub trace: Option<Vec<Step>>,
+    /// With `labels`: each one's share of the probability of "this label, then the end of the turn".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub labels: Option<BTreeMap<String, f64>>,
 }
 
 /// Why a choice ended, in OpenAI's terms.

@@ -38,6 +38,7 @@ impl Settings {
             ("regex", self.regex.is_some()),
             ("grammar", self.grammar.is_some()),
             ("choice", self.choice.is_some()),
+            ("labels", self.labels.is_some()),
             ("quote_from", self.quote_from.is_some()),
             ("tool_choice", self.tool_choice.is_forced()),
         ];
@@ -50,6 +51,7 @@ impl Settings {
         self.check_token_ids(input, model.vocab)?;
         self.check_stopping()?;
         self.check_constraint()?;
+        self.check_labels()?;
         self.check_tools()?;
         self.check_input(input)
     }

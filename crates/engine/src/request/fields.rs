@@ -11,6 +11,7 @@ use pellucid_sampler::{Setting, parameters};
 use serde_json::{Map, Value, json};
 
 use super::expand::{fields, setter};
+use super::labels::LabelCalibration;
 use super::options::{ContextOverflow, OnLoop, Preset, ResponseFormat};
 use super::tools::{Tool, ToolChoice};
 pub use super::value::FieldKind;
@@ -124,6 +125,10 @@ fields! {
         grammar(impl Into<String> => Into::<String>::into): Option<String> = None;
         /// Makes the reply one of these strings.
         choice(impl IntoIterator<Item: Into<String>> => texts): Option<Vec<String>> = None;
+        /// Scores each of these strings as a whole reply, reports their shares, and replies with the likeliest.
+        labels(impl IntoIterator<Item: Into<String>> => texts): Option<Vec<String>> = None;
+        /// Corrects the shares of `labels`, as {"temperature": 1.5, "bias": {"yes": -0.4}}.
+        label_calibration(LabelCalibration): Option<LabelCalibration> = None;
         /// Makes the reply a verbatim span of this text.
         quote_from(impl Into<String> => Into::<String>::into): Option<String> = None;
         /// Lets an object have keys that its schema neither lists nor rules out.

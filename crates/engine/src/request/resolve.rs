@@ -64,7 +64,7 @@ impl Request {
         }
 
         settings.check(&input, model)?;
-        warnings.extend(settings.advice());
+        warnings.extend(settings.advice().chain(settings.unused_bias()));
         Ok(Resolved { input, settings, stages, warnings })
     }
 }

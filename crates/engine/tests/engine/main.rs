@@ -6,6 +6,7 @@ mod context;
 mod fake;
 mod hands_on;
 mod inspect;
+mod labels;
 mod mirrors;
 mod real;
 mod recurrent;

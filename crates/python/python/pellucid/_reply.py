@@ -89,6 +89,11 @@ class Reply(Generic[Parsed]):
         return self.choices[0].confidence
 
     @property
+    def labels(self) -> dict[str, float] | None:
+        """Each label's share of the probability, with `labels`."""
+        return self.choices[0].labels
+
+    @property
     def trace(self) -> list[Step] | None:
         """One step a token, with `trace`."""
         return self.choices[0].trace

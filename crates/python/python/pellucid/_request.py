@@ -62,6 +62,8 @@ class Fields(TypedDict, total=False):
     regex: str | None
     grammar: str | None
     choice: Sequence[str] | None
+    labels: Sequence[str] | None
+    label_calibration: Mapping[str, Any] | None
     quote_from: str | None
     extra_keys: bool | None
     # Bans

@@ -126,7 +126,8 @@ class Choice:
     """One of a reply's independent continuations.
 
     `text` is the answer, without thinking, tool calls or the stop string; `tokens` are all that were
-    generated. `closed_early` says that the JSON was steered shut to fit the budget.
+    generated. `closed_early` says that the JSON was steered shut to fit the budget. `labels` has each
+    label's share, if the request had `labels`.
     """
 
     index: int
@@ -141,6 +142,7 @@ class Choice:
     logprobs: list[Logprob] | None
     confidence: Confidence | None
     trace: list[Step] | None
+    labels: dict[str, float] | None = None
 
 
 @dataclass(frozen=True, slots=True)
