@@ -11,6 +11,7 @@ use crate::convert::{exception, query, request, to_buffer, to_json};
 use crate::session::{Sampler, Session};
 use crate::stages::{Stages, staged_request};
 use crate::stream::Stream;
+use crate::submitted::Prepared;
 use crate::wait::{finish, finish_while};
 
 /// What describes an array, as JSON, and its numbers.
@@ -98,6 +99,11 @@ impl Engine {
     fn start(&self, py: Python<'_>, json: &str, stages: Option<&Stages>, tag: usize) -> PyResult<Stream> {
         let request = staged_request(json, stages, tag).map_err(exception)?;
         self.ask(py, |engine| engine.stream(request)).map(Stream::new)
+    }
+
+    fn prepare(&self, py: Python<'_>, json: &str, stages: Option<&Stages>) -> PyResult<Prepared> {
+        let request = staged_request(json, stages, 0).map_err(exception)?;
+        self.ask(py, |engine| engine.prepare(request)).map(Prepared)
     }
 
     fn next(&self, py: Python<'_>, json: &str, stages: Option<&Stages>) -> PyResult<String> {

@@ -14,6 +14,7 @@ mod rows;
 mod session;
 mod stages;
 mod stream;
+mod submitted;
 mod wait;
 
 use pyo3::prelude::*;
@@ -34,6 +35,7 @@ mod _native {
         session::{Sampler, Session},
         stages::{StageCall, StageCalls, Stages, stage_channel},
         stream::Stream,
+        submitted::{Prepared, Submitted, Wakeups},
     };
 
     #[pymodule_export]

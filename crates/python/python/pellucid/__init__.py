@@ -9,6 +9,7 @@ a batch on a cluster.
 """
 
 from . import types
+from ._async import AsyncStream
 from ._errors import (
     ContextLengthError,
     DownloadError,
@@ -30,6 +31,7 @@ from ._stream import Stream
 __version__ = _VERSION
 
 __all__ = [
+    "AsyncStream",
     "ContextLengthError",
     "DownloadError",
     "Fields",

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 import numpy as np
 
 from . import _native
+from ._async import AsyncStream
 from ._decode import decode
 from ._errors import InvalidRequestError, PellucidError, counts_checked
 from ._reply import Parsed, Reply
@@ -111,6 +112,31 @@ class Model:
         """Starts what `generate` does, and returns the reply's deltas as they come."""
         request = request_json(prompt, fields, system=system, schema=schema)
         return Stream(self._engine, request, schema, StageRunner(stages, self._gate))
+
+    async def agenerate(
+        self,
+        prompt: Prompt,
+        *,
+        system: str | None = None,
+        schema: type[Parsed] | Mapping[str, Any] | None = None,
+        stages: Stages = (),
+        **fields: Unpack[Fields],
+    ) -> Reply[Parsed]:
+        """`generate`, for asyncio. Cancelling the task cancels the request."""
+        return await self.astream(prompt, system=system, schema=schema, stages=stages, **fields).reply()
+
+    def astream(
+        self,
+        prompt: Prompt,
+        *,
+        system: str | None = None,
+        schema: type[Parsed] | Mapping[str, Any] | None = None,
+        stages: Stages = (),
+        **fields: Unpack[Fields],
+    ) -> AsyncStream[Parsed]:
+        """`stream`, for asyncio."""
+        request = request_json(prompt, fields, system=system, schema=schema)
+        return AsyncStream(self._engine, request, schema, StageRunner(stages, self._gate))
 
     @overload
     def generate_many(

@@ -61,10 +61,17 @@ class Stream(Generic[Parsed]):
                 raise
         if text is None:
             return None
-        event = json.loads(text)
-        if event["type"] == "delta":
-            return decode(Delta, event)
-        for choice in event["choices"]:
-            choice["tokens"] = json.loads(self._engine.tokens(choice["token_ids"]))
-        self._reply = decode(Reply, {**event, "_schema": self._schema})
+        if isinstance(event := read_event(self._engine, text, self._schema), Delta):
+            return event
+        self._reply = event
         return None
+
+
+def read_event(engine: _native.Engine, text: str, schema: Any) -> Delta | Reply[Any]:
+    """A delta or the whole reply, from the engine's JSON."""
+    event = json.loads(text)
+    if event["type"] == "delta":
+        return decode(Delta, event)
+    for choice in event["choices"]:
+        choice["tokens"] = json.loads(engine.tokens(choice["token_ids"]))
+    return decode(Reply, {**event, "_schema": schema})
