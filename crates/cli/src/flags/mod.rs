@@ -15,7 +15,7 @@ pub use model::{DEFAULT_MODEL, ModelFlags, ModelName, builder, or_default_model,
 pub use price::PriceFlags;
 pub use prompt::{PromptFlags, read_input};
 pub use query::QueryFlags;
-pub use request::{Offer, RequestFlags, json_of_texts, read_ban_file};
+pub use request::{Offer, RequestFlags, json_of_texts, read_ban_file, read_json};
 pub use store::{StoreFlag, recorder};
 pub use subject::{CorpusFlags, SubjectFlags};
 pub use wording::{as_flag, fields_as_flags, flag_name};

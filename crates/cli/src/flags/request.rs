@@ -61,7 +61,7 @@ impl<O> RequestFlags<O> {
     }
 }
 
-fn read_json(path: &Path) -> Result<Value> {
+pub fn read_json(path: &Path) -> Result<Value> {
     /// How much of the faulty line is shown on each side of the fault.
     const EXCERPT: usize = 30;
     let text = read_input(path)?;

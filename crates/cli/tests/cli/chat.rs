@@ -34,6 +34,41 @@ fn retry_replaces_the_last_reply_with_the_next_seed() {
 }
 
 #[test]
+fn undo_takes_back_a_message_and_its_reply() {
+    let replies = replies("Hi\nOops\n/undo\nMore\n");
+    assert_eq!(replies[2], answer(&["Hi", &replies[0], "More"], 5));
+    pellucid(CHAT).stdin("Hi\n/undo\n/undo\n").exits(2);
+}
+
+#[test]
+fn system_replaces_the_system_message() {
+    let under = |system| pellucid(CHAT).arg("--system").arg(system).stdin("Hi\n").exits(0).stdout;
+    let script = "/system Be long.\n/system Be brief.\n/system\nHi\n/undo\n/unset system\nHi\n";
+    assert_eq!(replies(script), ["Be brief.", under("Be brief.").trim(), &answer(&["Hi"], 5)]);
+}
+
+#[test]
+fn a_saved_conversation_goes_on_as_if_it_had_not_stopped() {
+    let whole = replies("/system Be brief.\nHi\nMore\n");
+    let ran = pellucid(CHAT).stdin("/system Be brief.\nHi\n/save \"my chat\"\n/save my chat\n").exits(0);
+    let saved = std::fs::read_to_string(ran.folder.path().join("my chat")).unwrap();
+    for bytes in encodings(&saved) {
+        let ran = pellucid("chat --choice other").file("c", bytes).stdin("Hello\n/load c\nMore\n").exits(0);
+        assert_eq!(ran.stdout, format!("other\n{}\n", whole[1]));
+    }
+    assert_eq!(pellucid("chat --settings c").file("c", saved).stdin("More\n").exits(0).stdout.trim(), whole[1]);
+}
+
+#[test]
+fn load_lifts_no_ban_and_save_destroys_no_other_file() {
+    let saved = json!({"messages": [], "choice": ["red", "green", "blue"], "ban": ["green"], "ban_case_sensitive": true});
+    let chat = pellucid("chat --ban RED").file("c", saved.to_string());
+    assert_eq!(chat.stdin("/load c\nHi\nHi\nHi\n").exits(0).stdout, "blue\n".repeat(3));
+    pellucid(CHAT).file("notes", "mine").stdin("/save notes\n").fails(2, &["not a saved conversation"]);
+    pellucid(CHAT).file("c", "{}").stdin("/load c\n").fails(2, &["no `messages`"]);
+}
+
+#[test]
 fn set_holds_until_it_is_unset() {
     let replies = replies("/set regex one\nHi\nHi\n/unset regex\n/set choice two\nHi\n");
     assert_eq!(replies, ["one", "one", "two"]);

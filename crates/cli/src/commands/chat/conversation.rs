@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use pellucid_engine::{Engine, Input, Message, Prepared, Preset, Request, Role, Step, Warning, WarningCode};
+use pellucid_problem::counted;
 use serde_json::{Map, Value};
 
-use super::Args;
 use super::line::{COMMANDS, Line};
+use super::{Args, saved};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::style::ACCENT;
-use crate::terminal::{Out, Table, note, remark, styled};
+use crate::terminal::{Out, Table, note, remark, styled, warn_all};
 use crate::views::{self, ReplyPrinter};
 
 /// The candidates that each step keeps for `/why`.
@@ -62,10 +63,21 @@ impl<'a> Conversation<'a> {
             Line::Retry => return self.retry(),
             Line::Set(name, value) => self.set(name, value)?,
             Line::Settings => self.list_settings()?,
+            Line::System(text) => self.set_system(text),
+            Line::ShowSystem => match self.messages.first().filter(|first| first.role == Role::System) {
+                Some(system) => Out::stdout().line(system.content.as_str())?,
+                None => note("there is no system message; the model's template may have one of its own"),
+            },
+            Line::Undo => self.undo()?,
+            Line::Save(path) => {
+                saved::save(&saved::path_of(path), &self.settings, &self.messages)?;
+                note(format!("saved {}", counted(self.messages.len(), "message")));
+            }
+            Line::Load(path) => self.load(path)?,
             Line::Why(count) => self.why(count)?,
             Line::Clear => {
                 self.messages.retain(|message| message.role == Role::System);
-                self.last_steps.clear();
+                self.forget_last_reply();
                 note("the conversation starts afresh");
             }
             Line::Help => help()?,
@@ -131,6 +143,35 @@ impl<'a> Conversation<'a> {
         let asked = self.messages.iter().rposition(|message| message.role == Role::User);
         let asked = asked.ok_or_else(|| bad_input("there is no message to answer again yet"))?;
         self.answer(self.messages[..=asked].to_vec(), self.retries + 1)
+    }
+
+    fn undo(&mut self) -> Result<()> {
+        let asked = self.messages.iter().rposition(|message| message.role == Role::User);
+        self.messages.truncate(asked.ok_or_else(|| bad_input("there is no message to take back"))?);
+        self.forget_last_reply();
+        note(format!("taken back; the conversation has {}", counted(self.messages.len(), "message")));
+        Ok(())
+    }
+
+    fn set_system(&mut self, text: Option<&str>) {
+        let old = self.messages.iter().take_while(|message| message.role == Role::System).count();
+        self.messages.splice(..old, text.map(Message::system));
+        note(if text.is_some() { "the system message is set" } else { "there is no system message now" });
+    }
+
+    fn load(&mut self, path: &str) -> Result<()> {
+        let (settings, messages) = saved::load(&saved::path_of(path), &self.settings)?;
+        self.check(&settings).map_err(|error| bad_input(format!("{path}: {error}")))?;
+        warn_all(settings.warnings());
+        self.advised.extend_from_slice(settings.warnings());
+        (self.settings, self.messages) = (settings, messages);
+        self.forget_last_reply();
+        note(format!("loaded {}", counted(self.messages.len(), "message")));
+        Ok(())
+    }
+
+    fn forget_last_reply(&mut self) {
+        (self.last_steps, self.retries) = Default::default();
     }
 
     fn set(&mut self, name: &str, value: Value) -> Result<()> {

@@ -10,11 +10,15 @@ use crate::outcome::bad_input;
 use crate::terminal::quoted;
 
 /// Each command, what follows it, and what it does.
-pub const COMMANDS: [(&str, &str, &str); 7] = [
+pub const COMMANDS: [(&str, &str, &str); 11] = [
     ("/set", "[FIELD VALUE]", "sets a field, as in /set temperature 0.2, or lists those that are set"),
     ("/unset", "FIELD", "returns a field to its default"),
+    ("/system", "[TEXT]", "replaces the system message, or shows it; /unset system removes it"),
+    ("/undo", "", "takes back the last message and its reply"),
     ("/retry", "", "answers the last message again, with another seed"),
     ("/why", "[N]", "shows the last reply's least certain steps"),
+    ("/save", "FILE", "writes the messages and the settings as JSON"),
+    ("/load", "FILE", "goes on from a saved conversation, in place of this one"),
     ("/clear", "", "starts a new conversation, with the same settings"),
     ("/help", "", "shows this"),
     ("/quit", "", "leaves, as Ctrl-D does"),
@@ -28,6 +32,12 @@ pub enum Line<'a> {
     /// Null unsets the field.
     Set(&'static str, Value),
     Settings,
+    /// `None` removes the system message.
+    System(Option<&'a str>),
+    ShowSystem,
+    Undo,
+    Save(&'a str),
+    Load(&'a str),
     Retry,
     Why(usize),
     Clear,
@@ -45,6 +55,12 @@ impl<'a> Line<'a> {
             _ if name.contains('/') => Self::Say(line),
             ("set", "") => Self::Settings,
             ("set", _) => Self::set(rest)?,
+            ("system", "") => Self::ShowSystem,
+            ("system", text) => Self::System(Some(text)),
+            ("unset", "system") => Self::System(None),
+            ("undo", "") => Self::Undo,
+            ("save", path) if !path.is_empty() => Self::Save(path),
+            ("load", path) if !path.is_empty() => Self::Load(path),
             ("unset", name) if !name.is_empty() => Self::Set(field(name)?.name, Value::Null),
             ("retry", "") => Self::Retry,
             ("why", "") => Self::Why(WHY_STEPS),

@@ -3,6 +3,7 @@
 mod conversation;
 mod input;
 mod line;
+mod saved;
 
 use pellucid_engine::{Field, FieldGroup};
 
