@@ -33,6 +33,9 @@ Exit status: 0 done; 1 failed while running; 2 bad usage or input; 3 finished, b
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Write nothing to standard error but errors
+    #[arg(short, long, global = true, display_order = 900)]
+    quiet: bool,
 }
 
 /// Runs a command line, whose first item is the program's name, and returns its exit status.
@@ -41,8 +44,14 @@ struct Cli {
 /// that needs attention.
 pub fn run(args: impl IntoIterator<Item: Into<OsString>>) -> u8 {
     let status = match Cli::try_parse_from(args.into_iter().map(Into::into)) {
-        Ok(cli) => cli.command.run().unwrap_or_else(|error| outcome::report(&error)),
-        Err(usage) => outcome::report_usage(usage),
+        Ok(cli) => {
+terminal::set_quiet(cli.quiet);
+cli.command.run().unwrap_or_else(|error| outcome::report(&error))
+}
+        Err(usage) => {
+terminal::set_quiet(false);
+outcome::report_usage(usage)
+}
     };
     status as u8
 }

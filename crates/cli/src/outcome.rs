@@ -65,7 +65,7 @@ pub fn report_usage(mut usage: clap::Error) -> Status {
         [ContextKind::InvalidValue, ContextKind::InvalidSubcommand].map(quotes),
     );
     if usage.kind() == clap::error::ErrorKind::UnknownArgument && !argument.starts_with('-') {
-        let tip = "a text of several words needs quotes around it".into();
+        let tip = "a text of several words needs quotes around it, and a model needs -m before it".into();
         usage.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
     }
     if rest.iter().chain([&argument]).any(|typed| typed.contains(char::is_control)) {

@@ -14,6 +14,7 @@ const EXAMPLES: &str = "\
 Examples:
   pellucid run \"Why is the sky blue?\"
   pellucid run --raw \"Once upon a time\" --max-tokens 20 --trace 3
+  git diff | pellucid run -f - \"Describe this change.\"
   pellucid run -f email.txt --schema-file invoice.json
   pellucid run \"Is 91 prime?\" --choice yes --choice no --n 9 --vote";
 
@@ -60,6 +61,7 @@ pub fn run(args: Args) -> Outcome {
         warn("--color-by does nothing where colour is off; --trace 1 prints the same figures");
     }
 
+    args.prompt.warn_of_model_name();
     let (engine, request) = args.corpus.load(&args.model, request)?;
     args.check_system(&engine)?;
     let (prepared, entry) = Entry::prepare(&engine, request.clone())?;
@@ -95,6 +97,7 @@ pub fn run(args: Args) -> Outcome {
         views::print_details(&reply, wants_trace)?;
     }
     color_by.map(ColorBy::legend).into_iter().for_each(remark);
+    args.prompt.warn_of_unread_input();
     views::summarize(&reply, args.prices);
     if let Some(id) = run_id? {
         note(if is_cached {

@@ -87,8 +87,8 @@ fn spell(option: &str) -> String {
 
 /// Text for a person at a terminal, and JSON lines for whatever collects logs.
 fn start_logging() -> anyhow::Result<()> {
-    let filter =
-        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("PELLUCID_LOG");
+    let level = if crate::terminal::is_quiet() { LevelFilter::ERROR } else { LevelFilter::INFO };
+    let filter = EnvFilter::builder().with_default_directive(level.into()).with_env_var("PELLUCID_LOG");
     let filter =
         filter.from_env().map_err(|error| bad_input(format!("PELLUCID_LOG cannot be read: {error}")))?;
     let logs = tracing_subscriber::fmt()

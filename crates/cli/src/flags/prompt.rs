@@ -2,27 +2,30 @@
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use pellucid_engine::{Input, Request};
 use pellucid_input::text;
+use regex::Regex;
 
 use crate::outcome::bad_input;
+use crate::terminal::{quoted, warn};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct PromptFlags {
     /// The text; without it, it comes from --file or standard input
     #[arg(allow_negative_numbers = true)]
     text: Option<String>,
-    /// Read the text from a file (- is standard input)
-    #[arg(short, long, conflicts_with = "text")]
-    file: Option<PathBuf>,
+    /// Read the text from a file (- is standard input); files, then the argument, are joined [repeatable]
+    #[arg(short, long)]
+    file: Vec<PathBuf>,
 }
 
 impl PromptFlags {
     /// Gives a request its prompt. One that came with `--settings` stays unless the command line names another.
     pub fn complete(&self, request: Request) -> Result<Request> {
-        if request.input().is_some() && self.text.is_none() && self.file.is_none() {
+        if request.input().is_some() && self.text.is_none() && self.file.is_empty() {
             return Ok(request);
         }
         Ok(request.with_input(Input::Text(self.prompt()?)))
@@ -30,30 +33,89 @@ impl PromptFlags {
 
     /// The text in full, for commands that measure it.
     pub fn text(&self) -> Result<String> {
-        match (&self.text, &self.file) {
-            (Some(text), _) => Ok(text.clone()),
-            (_, Some(path)) => read_input(path),
-            _ if std::io::stdin().is_terminal() => Err(bad_input(format!("no text was given\n  {WAYS}"))),
-            _ => read_input(Path::new("-")),
-        }
+        Ok(joined(self.parts()?.into_iter().map(|(_, text)| text)))
     }
 
     /// The text for a model to answer or continue. The line end that editors and `echo` add is left out,
     /// because the model would go on from there.
     pub fn prompt(&self) -> Result<String> {
-        let mut text = self.text()?;
-        if self.text.is_some() {
-            return Ok(text);
+        let mut parts = self.parts()?;
+        for (source, text) in &mut parts {
+            let Some(path) = *source else { continue };
+            if text.ends_with('\n') {
+                text.pop();
+            }
+            if text.is_empty() && path == "-" {
+                return Err(bad_input(format!("standard input is empty\n  {WAYS}")));
+            } else if text.is_empty() {
+                return Err(bad_input(format!("{} is empty", path.display())));
+            }
         }
-        if text.ends_with('\n') {
-            text.pop();
+        Ok(joined(parts.into_iter().map(|(_, text)| text)))
+    }
+
+    /// Each text with the file that it came from. The argument is last, as a question follows its documents.
+    fn parts(&self) -> Result<Vec<(Option<&Path>, String)>> {
+        let mut paths: Vec<&Path> = self.file.iter().map(PathBuf::as_path).collect();
+        if paths.is_empty() && self.text.is_none() {
+            if std::io::stdin().is_terminal() {
+                return Err(bad_input(format!("no text was given\n  {WAYS}")));
+            }
+            paths.push(Path::new("-"));
         }
-        match &self.file {
-            _ if !text.is_empty() => Ok(text),
-            Some(path) if path != "-" => Err(bad_input(format!("{} is empty", path.display()))),
-            _ => Err(bad_input(format!("standard input is empty\n  {WAYS}"))),
+        let files = paths.into_iter().map(|path| Ok((Some(path), read_input(path)?)));
+        files.chain(self.text.clone().map(|text| Ok((None, text)))).collect()
+    }
+
+    /// Warns of an argument that looks like a model's name, which other programs take in this place.
+    pub fn warn_of_model_name(&self) {
+        static HUB_NAME: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?-u)^(hf\.co/)?[A-Za-z][\w.-]+/[A-Za-z][\w.-]+([:@][\w.-]+)?$").expect("it is valid")
+        });
+        let Some(text) = &self.text else { return };
+        let path = Path::new(text);
+        let is_on_disk = path.join("config.json").is_file() || (text.ends_with(".gguf") && path.is_file());
+        if is_on_disk || (HUB_NAME.is_match(text) && !path.exists()) {
+            warn(format!("{} is taken as the prompt; to choose a model, put -m before its name", quoted(text)));
         }
     }
+
+    /// Warns of piped text that was not read. Call it late, so that a slow writer has had its time.
+    pub fn warn_of_unread_input(&self) {
+        let is_given = self.text.is_some() || !self.file.is_empty();
+        if is_given && !self.file.iter().any(|path| path == "-") && stdin_has_text() {
+            warn("standard input was not read, because a text was given; add -f - to join the two");
+        }
+    }
+}
+
+/// With a blank line between two texts.
+fn joined(texts: impl Iterator<Item = String>) -> String {
+    let join = |all: String, next: String| format!("{}\n\n{next}", all.strip_suffix('\n').unwrap_or(&all));
+    texts.reduce(join).unwrap_or_default()
+}
+
+/// Whether a pipe or a file has bytes waiting. None is taken, since they may be for a shell's `while read`.
+#[cfg(unix)]
+fn stdin_has_text() -> bool {
+    use std::io::Seek;
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::FileTypeExt;
+
+    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+    let Ok(mut file) = std::io::stdin().as_fd().try_clone_to_owned().map(std::fs::File::from) else { return false };
+    let Ok(metadata) = file.metadata() else { return false };
+    if !metadata.file_type().is_fifo() {
+        return metadata.is_file() && file.stream_position().is_ok_and(|at| at < metadata.len());
+    }
+    let mut watched = [PollFd::new(file.as_fd(), PollFlags::POLLIN)];
+    poll(&mut watched, PollTimeout::ZERO).is_ok() && watched[0].revents().is_some_and(|it| it.contains(PollFlags::POLLIN))
+}
+
+#[cfg(not(unix))]
+fn stdin_has_text() -> bool {
+    false
 }
 
 const WAYS: &str = "give the text as an argument, with --file, or through a pipe";

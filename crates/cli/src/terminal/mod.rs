@@ -10,6 +10,7 @@ mod table;
 mod text;
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
@@ -21,6 +22,17 @@ pub use text::{Styled, quoted, quoted_bytes, styled};
 
 use self::style::{BAD, DIM, WARNING};
 use crate::flags::fields_as_flags;
+
+static QUIET: AtomicBool = AtomicBool::new(false);
+
+/// Silences all of standard error but [`error`].
+pub fn set_quiet(quiet: bool) {
+    QUIET.store(quiet, Ordering::Relaxed);
+}
+
+pub fn is_quiet() -> bool {
+    QUIET.load(Ordering::Relaxed)
+}
 
 /// The reader has gone, as `head` does, which ends the program quietly.
 #[derive(Debug, thiserror::Error)]
@@ -40,7 +52,7 @@ impl Out {
     }
 
     pub fn stderr() -> Self {
-        Self::new(io::stderr())
+        if is_quiet() { Self { stream: Box::new(io::sink()), terminal: false, color: false } } else { Self::new(io::stderr()) }
     }
 
     fn new<S>(stream: S) -> Self
@@ -129,5 +141,5 @@ pub fn warn_all<'a>(warnings: impl IntoIterator<Item = &'a pellucid_engine::Warn
 }
 
 pub fn error(message: impl Into<String>) {
-    remark(styled(BAD.bold(), "error:").plain(" ").plain(message));
+    let _ = Out::new(io::stderr()).line(styled(BAD.bold(), "error:").plain(" ").plain(message));
 }

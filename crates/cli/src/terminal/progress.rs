@@ -3,10 +3,15 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use pellucid_engine::Progress;
 
-use super::{Out, Styled, note, numbers};
+use super::{Out, Styled, is_quiet, note, numbers};
+
+fn new_bar(length: Option<u64>) -> ProgressBar {
+    let target = if is_quiet() { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
+    ProgressBar::with_draw_target(length, target)
+}
 
 /// A bar for each file on a terminal, and a line for each elsewhere.
 pub fn download_progress() -> impl FnMut(Progress<'_>) + Send + 'static {
@@ -32,7 +37,7 @@ fn file_bar(file: &str, done: u64, total: u64) -> ProgressBar {
     }
     let style = ProgressStyle::with_template(LAYOUT).expect("it is valid").progress_chars("━╸─");
     let name = Styled::from(file).on_one_line().render(true, false);
-    let bar = ProgressBar::new(total).with_style(style).with_message(name).with_position(done);
+    let bar = new_bar(Some(total)).with_style(style).with_message(name).with_position(done);
     // What an earlier run fetched says nothing of the speed.
     bar.reset_eta();
     bar.with_finish(ProgressFinish::AndClear)
@@ -42,7 +47,7 @@ fn file_bar(file: &str, done: u64, total: u64) -> ProgressBar {
 pub fn spinner(message: &'static str) -> ProgressBar {
     let style =
         ProgressStyle::with_template("{spinner:.cyan} {msg:.dim} {elapsed:.dim}").expect("it is valid");
-    let spinner = ProgressBar::new_spinner().with_style(style).with_message(message);
+    let spinner = new_bar(None).with_style(style).with_message(message);
     spinner.enable_steady_tick(Duration::from_millis(120));
     spinner.with_finish(ProgressFinish::AndClear)
 }
@@ -61,7 +66,7 @@ impl RowProgress {
         let style =
             ProgressStyle::with_template("{spinner:.cyan} {wide_bar:.cyan/dim} {msg}").expect("it is valid");
         let bar =
-            ProgressBar::new(1).with_style(style.progress_chars("━╸─")).with_finish(ProgressFinish::AndClear);
+            new_bar(Some(1)).with_style(style.progress_chars("━╸─")).with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(120));
         Self { bar, unit, started: Instant::now(), generated: Cell::new(0), lines: Cell::new(0) }
     }

@@ -180,3 +180,41 @@ fn a_closed_pipe_ends_the_program_quietly() {
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr.as_slice()), (Some(0), b"".as_slice()));
 }
+
+#[test]
+fn files_and_the_argument_are_joined_by_blank_lines() {
+    let prompt = |words: &str| {
+        let run = pellucid("run --raw --max-tokens 1 --trace 1").file("a", "one\r\n").file("b", "two");
+        words.split(' ').fold(run, |run, word| run.arg(word)).stdin("piped\n").json()["pellucid"]["prompt"].clone()
+    };
+    assert_eq!(prompt("why? -f a"), "one\n\nwhy?");
+    assert_eq!(prompt("-f a -f b"), "one\n\ntwo");
+    assert_eq!(prompt("-f - -f a why?"), "piped\n\none\n\nwhy?");
+}
+
+#[test]
+#[cfg(unix)]
+fn piped_text_that_is_not_read_gets_a_warning() {
+    let warns = |words: &str, input: &str| {
+        pellucid(&format!("run --max-tokens 40 --min-tokens 40 {words}")).stdin(input).exits(0).stderr.contains("-f -")
+    };
+    assert!(warns("Hi", "text"));
+    assert!(!warns("Hi -f -", "text"));
+    assert!(!warns("", "text"));
+}
+
+#[test]
+fn a_models_name_as_the_prompt_gets_a_hint() {
+    let hints = |text: &str| pellucid("run --max-tokens 1").arg(text).exits(0).stderr.contains("put -m before");
+    assert!(hints("Qwen/Qwen3-0.6B") && hints("owner/name:Q4_K_M"));
+    assert!(!hints("1/2") && !hints("Is it yes/no?"));
+}
+
+#[test]
+fn quiet_keeps_the_result_and_errors_and_nothing_else() {
+    let words = "run Hi --seed 1 --max-tokens 5 --top-k 3 --top-p 0.5";
+    let (loud, quiet) = (pellucid(words).exits(0), pellucid(words).arg("-q").exits(0));
+    assert!(loud.stderr.contains("warning:"));
+    assert_eq!((quiet.stdout, quiet.stderr), (loud.stdout, String::new()));
+    pellucid("-q run Hi --top-p 7").fails(2, &["--top-p"]);
+}
