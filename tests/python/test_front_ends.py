@@ -83,7 +83,17 @@ def test_labels_have_the_shares_of_score_in_every_front_end(model, server, tmp_p
     assert shares == pytest.approx({label: probability(label) / total for label in labels}, rel=1e-9)
 
     store = ["--store", tmp_path / "runs.db"]
-    run = [BINARY, "run", "Hello", "-m", TINY, "--json", "--seed=1", *(f"--labels={it}" for it in labels), *store]
+    run = [
+        BINARY,
+        "run",
+        "Hello",
+        "-m",
+        TINY,
+        "--json",
+        "--seed=1",
+        *(f"--labels={it}" for it in labels),
+        *store,
+    ]
     fresh, stored = printed(*run), printed(*run)
     assert stored["pellucid"]["cached"]
     last = [chunk for chunk in server.chunks(CHAT, messages=HELLO, labels=labels) if chunk["choices"]][-1]

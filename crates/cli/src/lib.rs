@@ -45,13 +45,13 @@ struct Cli {
 pub fn run(args: impl IntoIterator<Item: Into<OsString>>) -> u8 {
     let status = match Cli::try_parse_from(args.into_iter().map(Into::into)) {
         Ok(cli) => {
-terminal::set_quiet(cli.quiet);
-cli.command.run().unwrap_or_else(|error| outcome::report(&error))
-}
+            terminal::set_quiet(cli.quiet);
+            cli.command.run().unwrap_or_else(|error| outcome::report(&error))
+        }
         Err(usage) => {
-terminal::set_quiet(false);
-outcome::report_usage(usage)
-}
+            terminal::set_quiet(false);
+            outcome::report_usage(usage)
+        }
     };
     status as u8
 }

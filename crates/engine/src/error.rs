@@ -145,7 +145,12 @@ impl From<pellucid_model::ModelError> for Error {
 
 impl From<pellucid_sampler::SettingsError> for Error {
     fn from(error: pellucid_sampler::SettingsError) -> Self {
-        Self::invalid(error.field, error.message)
+        match error.message.split_once("\n  ") {
+            Some((text, remedy)) => {
+                Self::invalid(error.field, Problem::new(text).remedy(remedy).about("ban"))
+            }
+            None => Self::invalid(error.field, error.message),
+        }
     }
 }
 

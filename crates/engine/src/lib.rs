@@ -48,8 +48,8 @@ pub use reply::{
     Usage, Vote, Warning, WarningCode,
 };
 pub use request::{
-    ContextOverflow, Field, FieldGroup, FieldKind, Input, LabelCalibration, Message, OnLoop, Preset, Request, ResponseFormat,
-    Role, SamplerOrder, Settings, Tool, ToolChoice,
+    ContextOverflow, Field, FieldGroup, FieldKind, Input, LabelCalibration, Message, OnLoop, Preset, Request,
+    ResponseFormat, Role, SamplerOrder, Settings, Tool, ToolChoice,
 };
 pub use runtime::Stats;
 pub use sampler::Sampler;

@@ -215,8 +215,12 @@ fn texts(input: &Input) -> impl Iterator<Item = &str> {
 }
 
 fn check_nothing_reveals_bans(settings: &Settings) -> Result<()> {
-    let revealing =
-        [("trace", settings.trace > 0), ("top_logprobs", settings.top_logprobs > 0), ("echo", settings.echo), ("labels", settings.labels.is_some())];
+    let revealing = [
+        ("trace", settings.trace > 0),
+        ("top_logprobs", settings.top_logprobs > 0),
+        ("echo", settings.echo),
+        ("labels", settings.labels.is_some()),
+    ];
     match revealing.into_iter().find(|&(_, asked)| asked && settings.server_bans > 0) {
         Some((field, _)) => Err(Error::invalid(
             field,

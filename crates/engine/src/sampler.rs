@@ -117,14 +117,14 @@ impl Tokenizer {
             removed_mass: stage.removed_mass,
             entropy_bits: stage.entropy_bits,
         });
-        let candidates = step.candidates.into_iter().map(|candidate| Candidate {
+        let named = |candidate: pellucid_sampler::CandidateRecord| Candidate {
             id: candidate.id,
             text: self.text().token_text(candidate.id).into_owned(),
             logit: candidate.logit.into(),
             model_probability: candidate.model_probability,
             final_probability: candidate.final_probability,
             removed_by: candidate.removed_by,
-        });
+        };
         let (model, last) = (step.model, step.drawn_from);
         Step {
             token,
@@ -140,7 +140,8 @@ impl Tokenizer {
                 kept: step.kept,
             },
             stages: stages.collect(),
-            candidates: candidates.collect(),
+            candidates: step.candidates.into_iter().map(named).collect(),
+            survivors: step.survivors.into_iter().map(named).collect(),
             draw: step.draw,
         }
     }

@@ -54,7 +54,7 @@ pub use history::History;
 pub use loops::{Cycle, LoopDetector};
 pub use mask::{Mask, MaskRule};
 pub use order::Order;
-pub use parameter::{Domain, Parameter, Setting, Slider};
+pub use parameter::{Domain, Parameter, Setting, Slider, TokenName};
 pub use record::{
     CandidateRecord, Confidence, Lead, Logprobs, Sample, Spread, StageRecord, Step, TokenLogprob, Wanted,
 };

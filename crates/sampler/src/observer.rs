@@ -89,9 +89,16 @@ impl Observer {
         }
     }
 
-    /// Adds what was wanted to `sample`, whose token had `logit` from the model.
-    pub fn finish(mut self, sample: &mut Sample, logit: f32, draw: Option<f64>, candidates: &mut Candidates) {
+    /// Adds what was wanted to `sample`, given the `logits` of the model.
+    pub fn finish(
+        mut self,
+        sample: &mut Sample,
+        logits: &[f32],
+        draw: Option<f64>,
+        candidates: &mut Candidates,
+    ) {
         let (token, model) = (sample.token, &self.model);
+        let logit = logits[token as usize];
         let (logprob, margin) = (model.softmax.logprob(logit), model.margin());
         sample.logprobs = self.wanted.logprobs.map(|n| {
             let top = TokenLogprob::list(model.top(n), &model.softmax);
@@ -104,9 +111,7 @@ impl Observer {
             let runner_up = ranked.iter().map(|&(id, _)| id).find(|&id| id != token);
             Confidence { probability: softmax.probability(logit), logprob, runner_up, masked_mass }
         });
-        if self.wanted.trace.is_none() {
-            return;
-        }
+        let Some(listed) = self.wanted.trace else { return };
         if self.watched.iter().all(|candidate| candidate.id != token) {
             self.watched.push(model.candidate(token, logit));
         }
@@ -114,7 +119,12 @@ impl Observer {
         for candidate in &mut self.watched {
             candidate.final_probability = candidates.logit(candidate.id).map_or(0.0, |x| last.probability(x));
         }
+        let survivors = candidates.ranked(listed).into_iter().map(|(id, logit)| CandidateRecord {
+            final_probability: last.probability(logit),
+            ..model.candidate(id, logits[id as usize])
+        });
         sample.step = Some(Step {
+            survivors: survivors.collect(),
             token,
             logprob,
             margin,

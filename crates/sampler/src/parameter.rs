@@ -1,6 +1,7 @@
 //! How a stage describes one of its request fields.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::RangeInclusive;
 
 use serde::Serialize;
@@ -53,8 +54,27 @@ pub enum Setting {
     Number(f64),
     Integer(i64),
     Texts(Vec<String>),
-    Biases(BTreeMap<u32, f64>),
+    Biases(BTreeMap<TokenName, f64>),
     Order(Order),
+}
+
+/// A token as a request names it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(untagged)]
+pub enum TokenName {
+    /// By its id.
+    Id(u32),
+    /// By its exact text. In JSON, a key of digits alone is an id.
+    Text(String),
+}
+
+impl fmt::Display for TokenName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Id(id) => write!(f, "{id}"),
+            Self::Text(text) => write!(f, "{:?}", pellucid_problem::excerpt(text, 60)),
+        }
+    }
 }
 
 impl Parameter {

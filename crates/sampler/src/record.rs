@@ -112,6 +112,8 @@ pub struct Step {
     pub stages: Vec<StageRecord>,
     /// The model's likeliest tokens, likeliest first, then the chosen one if it is not among them.
     pub candidates: Vec<CandidateRecord>,
+    /// The likeliest of the tokens that were left to draw from, likeliest first.
+    pub survivors: Vec<CandidateRecord>,
     /// The random number in `[0, 1)`. `None` when greedy.
     pub draw: Option<f64>,
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::observer::Observer;
 use crate::order::{self, Entry};
 use crate::softmax::REMOVED;
-use crate::stages::{Context, Tally};
+use crate::stages::{Context, Tally, biases_by_id};
 use crate::{
     Candidates, CustomStage, DrawKey, History, Mask, Purpose, Sample, SampleError, Settings, SettingsError,
     Vocabulary, Wanted,
@@ -56,11 +56,7 @@ impl Sampler {
         custom: &[CustomStage],
     ) -> Result<Self, SettingsError> {
         settings.check()?;
-        let size = vocabulary.size();
-        if let Some(id) = settings.biases("logit_bias").keys().find(|&&id| id as usize >= size) {
-            let problem = format!("names token {id}, but this vocabulary's ids are below {size}");
-            return Err(SettingsError::new("logit_bias", problem));
-        }
+        biases_by_id(settings, vocabulary)?;
         Ok(Self { entries: order::line_up(settings, vocabulary, custom)?, greedy: settings.is_greedy() })
     }
 
@@ -109,7 +105,7 @@ impl Sampler {
         let token = candidates.pick(draw.unwrap_or(0.0));
         let mut sample = Sample { token, lead: context.lead, logprobs: None, confidence: None, step: None };
         if let Some(observer) = observer {
-            observer.finish(&mut sample, position.logits[token as usize], draw, candidates);
+            observer.finish(&mut sample, position.logits, draw, candidates);
         }
         Ok(Some(sample))
     }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use crate::stages::{Role, STAGES};
-use crate::{Order, Parameter, Setting, SettingsError, Vocabulary, order};
+use crate::{Order, Parameter, Setting, SettingsError, TokenName, Vocabulary, order};
 
 /// Below this a temperature is greedy, which is the limit that dividing by it tends to before it overflows.
 const GREEDY_BELOW: f64 = 1e-5;
@@ -61,7 +61,7 @@ impl Settings {
         number: Number -> f64;
         integer: Integer -> i64;
         texts: Texts -> [String];
-        biases: Biases -> BTreeMap<u32, f64>;
+        biases: Biases -> BTreeMap<TokenName, f64>;
         order: Order -> Order;
     }
 

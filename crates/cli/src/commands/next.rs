@@ -46,7 +46,8 @@ struct OneStep;
 
 impl Offer for OneStep {
     fn offers(field: &Field) -> bool {
-        let shapes_draws = matches!(field.group, FieldGroup::Sampling | FieldGroup::Constraints | FieldGroup::Bans);
+        let shapes_draws =
+            matches!(field.group, FieldGroup::Sampling | FieldGroup::Constraints | FieldGroup::Bans);
         (shapes_draws && !matches!(field.name, "labels" | "label_calibration"))
             || matches!(
                 field.name,

@@ -70,13 +70,17 @@ impl PromptFlags {
     /// Warns of an argument that looks like a model's name, which other programs take in this place.
     pub fn warn_of_model_name(&self) {
         static HUB_NAME: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?-u)^(hf\.co/)?[A-Za-z][\w.-]+/[A-Za-z][\w.-]+([:@][\w.-]+)?$").expect("it is valid")
+            Regex::new(r"(?-u)^(hf\.co/)?[A-Za-z][\w.-]+/[A-Za-z][\w.-]+([:@][\w.-]+)?$")
+                .expect("it is valid")
         });
         let Some(text) = &self.text else { return };
         let path = Path::new(text);
         let is_on_disk = path.join("config.json").is_file() || (text.ends_with(".gguf") && path.is_file());
         if is_on_disk || (HUB_NAME.is_match(text) && !path.exists()) {
-            warn(format!("{} is taken as the prompt; to choose a model, put -m before its name", quoted(text)));
+            warn(format!(
+                "{} is taken as the prompt; to choose a model, put -m before its name",
+                quoted(text)
+            ));
         }
     }
 
@@ -104,13 +108,16 @@ fn stdin_has_text() -> bool {
 
     use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-    let Ok(mut file) = std::io::stdin().as_fd().try_clone_to_owned().map(std::fs::File::from) else { return false };
+    let Ok(mut file) = std::io::stdin().as_fd().try_clone_to_owned().map(std::fs::File::from) else {
+        return false;
+    };
     let Ok(metadata) = file.metadata() else { return false };
     if !metadata.file_type().is_fifo() {
         return metadata.is_file() && file.stream_position().is_ok_and(|at| at < metadata.len());
     }
     let mut watched = [PollFd::new(file.as_fd(), PollFlags::POLLIN)];
-    poll(&mut watched, PollTimeout::ZERO).is_ok() && watched[0].revents().is_some_and(|it| it.contains(PollFlags::POLLIN))
+    poll(&mut watched, PollTimeout::ZERO).is_ok()
+        && watched[0].revents().is_some_and(|it| it.contains(PollFlags::POLLIN))
 }
 
 #[cfg(not(unix))]

@@ -52,7 +52,11 @@ impl Out {
     }
 
     pub fn stderr() -> Self {
-        if is_quiet() { Self { stream: Box::new(io::sink()), terminal: false, color: false } } else { Self::new(io::stderr()) }
+        if is_quiet() {
+            Self { stream: Box::new(io::sink()), terminal: false, color: false }
+        } else {
+            Self::new(io::stderr())
+        }
     }
 
     fn new<S>(stream: S) -> Self

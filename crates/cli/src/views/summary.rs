@@ -55,7 +55,10 @@ fn confidence(choice: &Choice) -> Option<String> {
     if let Some(labels) = &choice.labels {
         let mut ranked = Vec::from_iter(labels);
         ranked.sort_by(|a, b| b.1.total_cmp(a.1));
-        let shown = ranked.iter().take(LABELS_SHOWN).map(|&(label, &share)| format!("{} {}", quoted(label), percent(share)));
+        let shown = ranked
+            .iter()
+            .take(LABELS_SHOWN)
+            .map(|&(label, &share)| format!("{} {}", quoted(label), percent(share)));
         let rest = (ranked.len() > LABELS_SHOWN).then(|| format!("{} more", ranked.len() - LABELS_SHOWN));
         return Some(shown.chain(rest).collect::<Vec<_>>().join(" · "));
     }

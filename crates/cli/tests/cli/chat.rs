@@ -56,7 +56,10 @@ fn a_saved_conversation_goes_on_as_if_it_had_not_stopped() {
         let ran = pellucid("chat --choice other").file("c", bytes).stdin("Hello\n/load c\nMore\n").exits(0);
         assert_eq!(ran.stdout, format!("other\n{}\n", whole[1]));
     }
-    assert_eq!(pellucid("chat --settings c").file("c", saved).stdin("More\n").exits(0).stdout.trim(), whole[1]);
+    assert_eq!(
+        pellucid("chat --settings c").file("c", saved).stdin("More\n").exits(0).stdout.trim(),
+        whole[1]
+    );
 }
 
 #[test]

@@ -185,7 +185,8 @@ fn a_closed_pipe_ends_the_program_quietly() {
 fn files_and_the_argument_are_joined_by_blank_lines() {
     let prompt = |words: &str| {
         let run = pellucid("run --raw --max-tokens 1 --trace 1").file("a", "one\r\n").file("b", "two");
-        words.split(' ').fold(run, |run, word| run.arg(word)).stdin("piped\n").json()["pellucid"]["prompt"].clone()
+        words.split(' ').fold(run, |run, word| run.arg(word)).stdin("piped\n").json()["pellucid"]["prompt"]
+            .clone()
     };
     assert_eq!(prompt("why? -f a"), "one\n\nwhy?");
     assert_eq!(prompt("-f a -f b"), "one\n\ntwo");
@@ -196,7 +197,11 @@ fn files_and_the_argument_are_joined_by_blank_lines() {
 #[cfg(unix)]
 fn piped_text_that_is_not_read_gets_a_warning() {
     let warns = |words: &str, input: &str| {
-        pellucid(&format!("run --max-tokens 40 --min-tokens 40 {words}")).stdin(input).exits(0).stderr.contains("-f -")
+        pellucid(&format!("run --max-tokens 40 --min-tokens 40 {words}"))
+            .stdin(input)
+            .exits(0)
+            .stderr
+            .contains("-f -")
     };
     assert!(warns("Hi", "text"));
     assert!(!warns("Hi -f -", "text"));
@@ -205,7 +210,8 @@ fn piped_text_that_is_not_read_gets_a_warning() {
 
 #[test]
 fn a_models_name_as_the_prompt_gets_a_hint() {
-    let hints = |text: &str| pellucid("run --max-tokens 1").arg(text).exits(0).stderr.contains("put -m before");
+    let hints =
+        |text: &str| pellucid("run --max-tokens 1").arg(text).exits(0).stderr.contains("put -m before");
     assert!(hints("Qwen/Qwen3-0.6B") && hints("owner/name:Q4_K_M"));
     assert!(!hints("1/2") && !hints("Is it yes/no?"));
 }

@@ -66,7 +66,8 @@ impl Labels {
 
     fn spell(&self, recipe: &Recipe, label: &str) -> Result<Vec<u32>> {
         let Recipe { settings, tokenizer, prompt, .. } = recipe;
-        let about = |fault: &str| Problem::new(format!("`labels` has {:?}, which {fault}", excerpt(label, 60)));
+        let about =
+            |fault: &str| Problem::new(format!("`labels` has {:?}, which {fault}", excerpt(label, 60)));
         let text = if self.spaced && !label.is_empty() { format!(" {label}") } else { label.to_owned() };
         let tokens = tokenizer.text().encode_exact(text.as_bytes());
         let is_known = tokens.iter().all(|&id| (id as usize) < recipe.vocab);
@@ -85,7 +86,10 @@ impl Labels {
             return Err(Error::new(ErrorKind::ContextLength, problem).with_param("prompt"));
         }
         if self.is_banned(recipe, &tokens)? {
-            return Err(Error::invalid("labels", about("is banned").remedy("leave out the label, or the ban")));
+            return Err(Error::invalid(
+                "labels",
+                about("is banned").remedy("leave out the label, or the ban"),
+            ));
         }
         Ok(tokens)
     }
@@ -115,7 +119,8 @@ impl Labels {
         let task = |(label, (_, own)): (usize, &(String, Vec<u32>))| {
             let tokens = [&recipe.prompt.token_ids[..], &self.lead_in, own].concat();
             let row = tokens.len() - own.len() - 1;
-            Box::new(LabelTask { label, tokens, row, score: Score::default(), shared: Arc::clone(&shared) }) as _
+            Box::new(LabelTask { label, tokens, row, score: Score::default(), shared: Arc::clone(&shared) })
+                as _
         };
         Ok(self.spellings.iter().enumerate().map(task).collect())
     }
@@ -163,7 +168,9 @@ impl LabelTask {
             let position = Position { logits, history: History::new(&[], 0), masks, key: DrawKey::default() };
             let wanted = Wanted { trace: Some(settings.trace), ..Wanted::default() };
             let step = no_stages.sample(&position, wanted, scratch)?.and_then(|sample| sample.step);
-            self.score.steps.extend(step.map(|step| Step { draw: None, ..tokenizer.step(token.clone(), step) }));
+            self.score
+                .steps
+                .extend(step.map(|step| Step { draw: None, ..tokenizer.step(token.clone(), step) }));
         }
         let scored = score(logits, id, settings.top_logprobs, scratch)?;
         let top = tokenizer.top_logprobs(&scored.top);
@@ -265,7 +272,10 @@ impl Scoring {
         };
         let message = "the labels together have under 1% of the model's probability; a prompt that lists them, \
                        and asks for one alone, usually gets better shares";
-        Ok((choice, (libm::exp(mass) < LITTLE_MASS).then(|| Warning::new(WarningCode::ConstraintMass, message))))
+        Ok((
+            choice,
+            (libm::exp(mass) < LITTLE_MASS).then(|| Warning::new(WarningCode::ConstraintMass, message)),
+        ))
     }
 }
 

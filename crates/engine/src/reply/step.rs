@@ -64,6 +64,9 @@ pub struct Step {
     pub stages: Vec<StageEffect>,
     /// The likeliest candidates.
     pub candidates: Vec<Candidate>,
+    /// The likeliest of the tokens that were left to draw from, likeliest first.
+    #[serde(default)]
+    pub survivors: Vec<Candidate>,
     /// The uniform number that picked the token, or none when greedy.
     pub draw: Option<f64>,
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use pellucid_problem::grouped;
+use pellucid_sampler::TokenName;
 
 use super::json::refusal;
 use super::value::shown;
@@ -89,9 +90,11 @@ impl Settings {
 
     fn check_token_ids(&self, input: &Input, vocab: usize) -> Result<()> {
         let prompt = if let Input::Tokens(ids) = input { ids.iter().max() } else { None };
+        let biased = self.sampler.biases("logit_bias").keys();
+        let biased = biased.filter_map(|name| if let TokenName::Id(id) = name { Some(id) } else { None });
         let largest = [
             ("prompt", prompt),
-            ("logit_bias", self.sampler.biases("logit_bias").keys().max()),
+            ("logit_bias", biased.max()),
             ("stop_token_ids", self.stop_token_ids.iter().max()),
             ("start_token_ids", self.start_token_ids.iter().max()),
             ("ban_token_ids", self.ban_token_ids.iter().max()),

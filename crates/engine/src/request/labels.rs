@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
+use super::Settings;
 use super::json::refusal;
 use super::value::{FieldKind, FieldValue, Parsed, shown, take};
-use super::Settings;
 use crate::error::Result;
 use crate::reply::{Warning, WarningCode};
 
@@ -43,10 +43,15 @@ impl LabelCalibration {
     fn fault(&self) -> Option<String> {
         let ([least, most], temperature, limit) = (Self::TEMPERATURES, self.temperature, Self::MAX_BIAS);
         if !(least..=most).contains(&temperature) {
-            return Some(format!("has the temperature {temperature:?}, but it must be from {least} to {most}"));
+            return Some(format!(
+                "has the temperature {temperature:?}, but it must be from {least} to {most}"
+            ));
         }
         let (label, bias) = self.bias.iter().find(|(_, bias)| !(-limit..=limit).contains(*bias))?;
-        Some(format!("has the bias {bias:?} for {}, but it must be from -{limit} to {limit}", shown(&json!(label))))
+        Some(format!(
+            "has the bias {bias:?} for {}, but it must be from -{limit} to {limit}",
+            shown(&json!(label))
+        ))
     }
 }
 
@@ -77,7 +82,9 @@ impl Settings {
     pub(super) fn check_labels(&self) -> Result<()> {
         let Some(labels) = &self.labels else {
             return match self.label_calibration {
-                Some(_) => Err(refusal("label_calibration", "corrects the shares of `labels`, but there are none")),
+                Some(_) => {
+                    Err(refusal("label_calibration", "corrects the shares of `labels`, but there are none"))
+                }
                 None => Ok(()),
             };
         };
@@ -106,7 +113,8 @@ impl Settings {
     pub(super) fn unused_bias(&self) -> Option<Warning> {
         let (labels, calibration) = (self.labels.as_ref()?, self.label_calibration.as_ref()?);
         let unused = calibration.bias.keys().find(|label| !labels.contains(label))?;
-        let message = format!("`label_calibration` has a bias for {}, which is not a label", shown(&json!(unused)));
+        let message =
+            format!("`label_calibration` has a bias for {}, which is not a label", shown(&json!(unused)));
         Some(Warning::new(WarningCode::UnknownField, message))
     }
 }

@@ -1,6 +1,8 @@
 //! The sampler's parameters as request fields. The stages themselves describe them.
 
-use pellucid_sampler::{Domain, Parameter, Setting, parameters};
+use std::collections::BTreeMap;
+
+use pellucid_sampler::{Domain, Parameter, Setting, TokenName, parameters};
 use serde_json::Value;
 
 use super::value::{FieldValue, Parsed, biases, texts};
@@ -33,6 +35,10 @@ pub(super) fn parse(name: &str, value: Value) -> Parsed<(&'static str, Setting)>
     Ok((parameter.name, setting))
 }
 
+fn by_id(biases: impl IntoIterator<Item = (u32, f64)>) -> BTreeMap<TokenName, f64> {
+    biases.into_iter().map(|(id, bias)| (TokenName::Id(id), bias)).collect()
+}
+
 /// Typed shorthands for [`Request::with_json`], which sets any parameter.
 macro_rules! setters {
     ($($variant:ident($argument:ty => $convert:path): $($name:ident),*;)*) => {
@@ -52,6 +58,6 @@ setters! {
         dry_multiplier, dry_base, repetition_penalty, presence_penalty, frequency_penalty;
     Integer(i64 => From::from): top_k, dry_allowed_length, dry_penalty_last_n;
     Texts(impl IntoIterator<Item: Into<String>> => texts): dry_sequence_breakers;
-    Biases(impl IntoIterator<Item = (u32, f64)> => FromIterator::from_iter): logit_bias;
+    Biases(impl IntoIterator<Item = (u32, f64)> => by_id): logit_bias;
     Order(SamplerOrder => From::from): sampler_order;
 }

@@ -149,7 +149,7 @@ fn bad_values_and_conflicts_name_their_field() {
         ("stop", json!({"stop": [""]})),
         ("logit_bias", json!({"logit_bias": {"1000": 1}})),
         ("logit_bias", json!({"logit_bias": {"1": 101}})),
-        ("logit_bias", json!({"logit_bias": {"cat": 1}})),
+        ("logit_bias", json!({"logit_bias": {"-1": 1}})),
         ("preset", json!({"preset": "wild"})),
         ("grammar", json!({"regex": "a", "grammar": "b"})),
         ("choice", json!({"choice": []})),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use pellucid_sampler::TokenName;
 use serde_json::{Map, Value};
 
 /// The type of a request field, for front ends that list the fields.
@@ -120,23 +121,28 @@ fn integer<T: TryFrom<i128>>(value: &Value, what: &str) -> Parsed<T> {
     whole_number(value).and_then(|x| x.try_into().ok()).ok_or_else(|| expected(what, value))
 }
 
-/// `logit_bias`, as OpenAI writes it (`{"11": 100}`) or as llama.cpp does (`[[11, 100]]`).
-pub(super) fn biases(value: Value) -> Parsed<BTreeMap<u32, f64>> {
+/// `logit_bias`, as OpenAI writes it (`{"11": 100}`) or as llama.cpp does (`[[11, 100]]`). A key
+/// that is not a number is a token's text.
+pub(super) fn biases(value: Value) -> Parsed<BTreeMap<TokenName, f64>> {
     let pairs = match value {
         Value::Object(object) => object.into_iter().map(|(id, bias)| [id.into(), bias]).collect(),
         other => list(other, r#"an object such as {"11": -5}, or a list of pairs"#, |pair| {
             let items = pair.as_array().cloned().and_then(|items| <[Value; 2]>::try_from(items).ok());
-            items.ok_or_else(|| expected("a token id and a bias", &pair))
+            items.ok_or_else(|| expected("a token and a bias", &pair))
         })?,
     };
     let mut biases = BTreeMap::new();
     for [key, bias] in pairs {
-        let id = key.as_str().map_or_else(|| u32::parse(key.clone()).ok(), |text| text.parse().ok());
-        let id = id.ok_or_else(|| {
-            format!("has the key {}, which is not a token id\n  to keep text out, use `ban`", shown(&key))
-        })?;
+        let id = match key.as_str() {
+            Some("") => None,
+            Some(text) if text.parse::<i128>().is_ok() => text.parse().ok().map(TokenName::Id),
+            Some(text) => Some(TokenName::Text(text.to_owned())),
+            None => u32::parse(key.clone()).ok().map(TokenName::Id),
+        };
+        let id =
+            id.ok_or_else(|| format!("has the key {}, which is not a token's id or text", shown(&key)))?;
         let bias = f64::parse(bias).map_err(|fault| format!("has a bias for token {id} that {fault}"))?;
-        if biases.insert(id, bias).is_some() {
+        if biases.insert(id.clone(), bias).is_some() {
             return Err(format!("names token {id} twice"));
         }
     }

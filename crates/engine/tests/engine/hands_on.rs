@@ -87,3 +87,32 @@ fn a_custom_stage_is_named_in_the_trace() {
     assert_eq!(choice.text, "zz");
     assert!(choice.trace.unwrap()[0].stages.iter().any(|stage| stage.name == "only_z" && stage.kept == 1));
 }
+
+fn step_with(fields: serde_json::Value) -> pellucid::Result<pellucid::Step> {
+    let tokens = pellucid::Tokenizer::from_tokens(["a", " cat", "b", "c", "b"]);
+    let sampler = pellucid::Sampler::new(&tokens, Request::from_json(fields)?)?;
+    sampler.sample(&[4f32, 3.0, 2.0, 1.0, 1.0].map(f32::ln), &[])
+}
+
+#[test]
+fn logit_bias_takes_the_text_of_a_token() {
+    use serde_json::json;
+    let biased = |bias| step_with(json!({"logit_bias": bias, "seed": 1}));
+    assert_eq!(biased(json!({" cat": 2, "b": -1})), biased(json!({"1": 2, "2": -1, "4": -1})));
+    assert_ne!(biased(json!([[" cat", 2]])).unwrap(), biased(json!({})).unwrap());
+    for (bias, fault) in [(json!({"cat": 1}), "not one token"), (json!({"0": 1, "a": 2}), "twice")] {
+        let error = biased(bias).unwrap_err();
+        assert!(error.param() == Some("logit_bias") && error.to_string().contains(fault), "{error}");
+    }
+}
+
+#[test]
+fn survivors_are_the_likeliest_that_were_left_even_if_the_model_ranks_them_low() {
+    let fields = serde_json::json!({"logit_bias": {"a": -100, " cat": -100}, "top_k": 3, "trace": 2});
+    let step = step_with(fields).unwrap();
+    assert!(step.candidates[..2].iter().all(|candidate| candidate.removed_by.is_some()));
+    let figures = |it: &pellucid::Candidate| {
+        (it.id, (it.model_probability * 11.0).round(), (it.final_probability * 4.0).round())
+    };
+    assert_eq!(step.survivors.iter().map(figures).collect::<Vec<_>>(), [(2, 2.0, 2.0), (3, 1.0, 1.0)]);
+}

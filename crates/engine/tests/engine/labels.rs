@@ -49,7 +49,7 @@ fn the_reply_is_the_likeliest_whole_label_and_not_the_likeliest_start() {
     let engine = Fake::saying(&["Paris is", "red"]).engine();
     let request = Request::raw("Say»").temperature(0.0);
     assert_eq!(choice(&engine, request.clone().choice(["Paris", "red"])).text, "Paris");
-    assert_eq!(choice(&engine, request.labels(["Paris", "red"])).text, "red".to_owned());
+    assert_eq!(choice(&engine, request.labels(["Paris", "red"])).text, "red");
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn a_reply_is_made_again_from_its_settings_whatever_is_watched_or_chunked() {
     let first = run(&Fake::random().engine(), request.clone());
     let again = Request::tokens(first.prompt_token_ids.clone().unwrap());
     let again = again.with_json(first.settings.clone().into()).unwrap();
-    let chunked = Fake::random().engine_with(|builder| builder.prefill_chunk(1));
+    let chunked = Fake::random().with(|builder| builder.prefill_chunk(1));
     assert_eq!(bits(run(&chunked, again)).choices, first.choices);
 
     let (one, steps) = (&first.choices[1], first.choices[1].trace.as_ref().unwrap());
@@ -89,9 +89,10 @@ fn a_reply_is_made_again_from_its_settings_whatever_is_watched_or_chunked() {
 #[test]
 fn labels_follow_the_end_of_thinking_that_the_template_opened() {
     let engine = Fake { template: Some(CHATML.into()), ..Fake::random() }.engine();
-    let request = Request::chat("Hi").with_json(json!({"chat_template_kwargs": {"enable_thinking": true}})).unwrap();
+    let request =
+        Request::chat("Hi").with_json(json!({"chat_template_kwargs": {"enable_thinking": true}})).unwrap();
     let mut prompt = engine.prompt(&request).unwrap().token_ids;
-    prompt.extend([10, id("</think>"), id("\n\n")]);
+    prompt.push(id("</think>"));
     assert_shares(&engine, request, scored(&engine, &prompt, &[EOS]));
 }
 

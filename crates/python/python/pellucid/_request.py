@@ -41,7 +41,7 @@ class Fields(TypedDict, total=False):
     repetition_penalty: float | None
     presence_penalty: float | None
     frequency_penalty: float | None
-    logit_bias: Mapping[int, float] | None
+    logit_bias: Mapping[int, float] | Mapping[str, float] | Mapping[int | str, float] | None
     sampler_order: Literal["default", "transformers", "llama.cpp"] | Sequence[str] | None
     preset: Literal["extract", "code", "chat", "creative"] | None
     # Choices

@@ -1,6 +1,6 @@
 """The parts of results: plain, frozen data, named as in the HTTP responses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -82,7 +82,8 @@ class Step:
     """One token's way through the sampler.
 
     `margin` is the model's first probability minus its second, and `draw` the uniform number that picked the
-    token, or None when greedy.
+    token, or None when greedy. `candidates` are the model's likeliest tokens, and `survivors` the likeliest of
+    those that were left to draw from.
     """
 
     token: Token
@@ -93,6 +94,7 @@ class Step:
     stages: list[StageEffect]
     candidates: list[Candidate]
     draw: float | None
+    survivors: list[Candidate] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ mod xtc;
 use std::sync::Arc;
 
 pub use custom::{CustomStage, Stage, StageError};
+pub(crate) use logit_bias::biases_by_id;
 pub(crate) use tally::Tally;
 
 use crate::{Candidates, DrawKey, History, Lead, Parameter, SampleError, Settings, Vocabulary};

@@ -30,7 +30,8 @@ fn count_to_pass(probabilities: &[f64], p: f64) -> Option<usize> {
 /// A token's logit after bias, penalties and DRY (without breakers), in `f32` so that ties fall alike.
 fn adjusted(case: &Case, id: u32) -> f32 {
     let (s, history) = (&case.settings, [&case.prompt[..], &case.output].concat());
-    let mut x = case.logits[id as usize] + s.biases("logit_bias").get(&id).map_or(0.0, |&bias| bias as f32);
+    let mut x = case.logits[id as usize]
+        + s.biases("logit_bias").get(&pellucid_sampler::TokenName::Id(id)).map_or(0.0, |&bias| bias as f32);
     if history.contains(&id) {
         x = if x < 0.0 {
             x * *s.number("repetition_penalty") as f32

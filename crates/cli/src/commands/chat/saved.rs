@@ -25,7 +25,9 @@ pub fn save(path: &Path, settings: &Request, messages: &[Message]) -> Result<()>
     let has_content = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
     if has_content && !read_json(path).is_ok_and(|json| json["messages"].is_array()) {
         let path = path.display();
-        return Err(bad_input(format!("{path} exists, and is not a saved conversation\n  give another name")));
+        return Err(bad_input(format!(
+            "{path} exists, and is not a saved conversation\n  give another name"
+        )));
     }
     let json = Value::from(settings.clone().with_input(Input::Messages(messages.to_vec())).to_json());
     Ok(pellucid_jobs::file::write_whole(path, |out| writeln!(out, "{json:#}"))?)
@@ -49,7 +51,9 @@ pub fn load(path: &Path, current: &Request) -> Result<(Request, Vec<Message>)> {
             bans.extend(loaded.into_iter().filter(|ban| !known.contains(ban)));
         }
         settings = settings.with_json(json!({name: bans}))?;
-        if settings.field("ban_case_sensitive").is_some() && current.field("ban_case_sensitive") != Some(true.into()) {
+        if settings.field("ban_case_sensitive").is_some()
+            && current.field("ban_case_sensitive") != Some(true.into())
+        {
             settings = settings.ban_case_sensitive(false);
         }
     }
