@@ -1,8 +1,11 @@
-//! What constraints, bans, tracing and speculation do to decoding speed, and what a cached prefix saves.
+//! What constraints, bans, tracing and speculation do to decoding speed, what labels cost,
+//! and what a cached prefix saves.
 //!
 //! `cargo bench -p pellucid-engine --bench features -- [MODEL [TOKENS [ROUNDS]]]`
 
-use pellucid::{Engine, Request, Result, Speculate};
+use std::time::Instant;
+
+use pellucid::{Engine, Input, Request, Result, Speculate};
 use serde_json::json;
 
 const PROSE: &str = include_str!("../../../fixtures/prose.txt");
@@ -42,6 +45,20 @@ fn main() -> Result<()> {
         let ratios = (0..rounds).map(|_| Ok(speed(engine, &request)? / speed(&plain, baseline)?));
         println!("{name:>20}  {:.3}x", median(ratios.collect::<Result<_>>()?));
     }
+
+    // Each prompt starts differently, so that none finds another's tokens in the cache.
+    let mut first = 1000..;
+    let mut seconds = |request: Request| -> Result<f64> {
+        let ids = first.next().into_iter().chain(plain.tokenize(PROSE)?.into_iter().cycle()).take(200);
+        let started = Instant::now();
+        plain.generate(request.with_input(Input::Tokens(ids.collect())))?;
+        Ok(started.elapsed().as_secs_f64())
+    };
+    let labels = Request::default().labels(["refund", "delivery", "billing", "not sure", "other"]);
+    let short = Request::default().max_tokens(2).ignore_eos(true);
+    let ratios = (0..rounds).map(|_| Ok(seconds(labels.clone())? / seconds(short.clone())?));
+    let ratio = median(ratios.collect::<Result<_>>()?);
+    println!("five labels after 200 tokens take {ratio:.2} times as long as a reply of two tokens");
 
     let prefix: Vec<u32> = plain.tokenize(PROSE)?.into_iter().rev().cycle().take(2000).collect();
     let first_token_ms = |question: &str| {

@@ -2,12 +2,10 @@
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use anyhow::Result;
 use pellucid_engine::{Input, Request};
 use pellucid_input::text;
-use regex::Regex;
 
 use crate::outcome::bad_input;
 use crate::terminal::{quoted, warn};
@@ -69,14 +67,10 @@ impl PromptFlags {
 
     /// Warns of an argument that looks like a model's name, which other programs take in this place.
     pub fn warn_of_model_name(&self) {
-        static HUB_NAME: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?-u)^(hf\.co/)?[A-Za-z][\w.-]+/[A-Za-z][\w.-]+([:@][\w.-]+)?$")
-                .expect("it is valid")
-        });
         let Some(text) = &self.text else { return };
         let path = Path::new(text);
         let is_on_disk = path.join("config.json").is_file() || (text.ends_with(".gguf") && path.is_file());
-        if is_on_disk || (HUB_NAME.is_match(text) && !path.exists()) {
+        if is_on_disk || (is_like_hub_name(text) && !path.exists()) {
             warn(format!(
                 "{} is taken as the prompt; to choose a model, put -m before its name",
                 quoted(text)
@@ -91,6 +85,16 @@ impl PromptFlags {
             warn("standard input was not read, because a text was given; add -f - to join the two");
         }
     }
+}
+
+/// Whether it is `owner/name`, perhaps after `hf.co/` and before a tag or a revision.
+fn is_like_hub_name(text: &str) -> bool {
+    let is_name = |name: &str| {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.:@".contains(c);
+        name.chars().all(is_allowed) && name.contains(|c: char| c.is_ascii_alphabetic())
+    };
+    let parts = text.strip_prefix("hf.co/").unwrap_or(text).split_once('/');
+    parts.is_some_and(|(owner, name)| is_name(owner) && is_name(name))
 }
 
 /// With a blank line between two texts.

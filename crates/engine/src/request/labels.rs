@@ -10,8 +10,6 @@ use super::value::{FieldKind, FieldValue, Parsed, shown, take};
 use crate::error::Result;
 use crate::reply::{Warning, WarningCode};
 
-const MAX_LABELS: usize = 1000;
-
 /// Corrects a model that is too sure, or that leans to some labels whatever it is asked.
 ///
 /// A label's log-probability is divided by `temperature`, and then gets its `bias`.
@@ -25,6 +23,8 @@ pub struct LabelCalibration {
 }
 
 impl LabelCalibration {
+    /// The most labels that a request may have.
+    pub const MAX_LABELS: usize = 1000;
     /// The least and the most that `temperature` may be.
     pub const TEMPERATURES: [f64; 2] = [0.01, 100.0];
     /// The largest size of a bias.
@@ -88,7 +88,7 @@ impl Settings {
                 None => Ok(()),
             };
         };
-        if !(1..=MAX_LABELS).contains(&labels.len()) {
+        if !(1..=LabelCalibration::MAX_LABELS).contains(&labels.len()) {
             return Err(refusal("labels", &format!("has {} items, but must have 1 to 1,000", labels.len())));
         }
         if let Some(fault) = self.label_calibration.as_ref().and_then(LabelCalibration::fault) {
