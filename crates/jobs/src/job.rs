@@ -1,11 +1,15 @@
 //! From a record to a request.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use minijinja::Environment;
 use pellucid_engine::{Engine, Field, FieldKind, Input, Message, Request, Result, Role, Tokenizer, Warning};
 use pellucid_input::table::{Record, Table, loosely};
 use pellucid_problem::{Problem, listed};
 use pellucid_text::RowTemplate;
 use pellucid_wire::{Call, Endpoint};
+use regex::Regex;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
@@ -15,7 +19,7 @@ use crate::error::{invalid, refusal};
 const NOT_FIELDS: [&str; 4] = ["id", "customid", "expected", "model"];
 
 /// What all the rows of a job share.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Job {
     /// The fields of a row that does not set them. Its `seed`, or 0, is what the rows' seeds are derived from.
     pub defaults: Request,
@@ -26,10 +30,12 @@ pub struct Job {
 }
 
 /// A Jinja template over a record's columns.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Template {
-    jinja: RowTemplate,
+    jinja: Arc<RowTemplate>,
     names: Vec<String>,
+    /// The names that it gives a `default`, or tests with `is defined`.
+    optional: Vec<String>,
 }
 
 impl Template {
@@ -49,11 +55,36 @@ impl Template {
                 "name one as {{ message }}",
             ));
         }
-        Ok(Self { jinja, names })
+        let guard =
+            Regex::new(r"(\w+)\s*(\|\s*(default|d)\b|is\s+(not\s+)?(un)?defined\b)").expect("it is valid");
+        let optional = guard.captures_iter(source).map(|found| found[1].to_owned()).collect();
+        Ok(Self { jinja: Arc::new(jinja), names, optional })
+    }
+
+    /// Compiles a file's text, without the line end that editors add.
+    ///
+    /// # Errors
+    /// As for [`new`](Self::new), and naming the file.
+    pub fn from_file_text(path: &Path, text: &str) -> Result<Self> {
+        Self::new(text.strip_suffix('\n').unwrap_or(text)).map_err(|error| {
+            let problem = Problem::new(error.problem()).within(path.display());
+            invalid(error.remedy().into_iter().fold(problem, Problem::remedy))
+        })
+    }
+
+    /// Null is blank and false, as an empty cell is, unless the template has its own way with a missing value.
+    fn columns(&self, record: &Record) -> Result<Map<String, Value>> {
+        let mut variables = record.variables(&self.names)?;
+        for name in self.names.iter().filter(|name| !self.optional.contains(name)) {
+            if record.key(name)?.is_some() {
+                variables.entry(name).or_insert_with(|| "".into());
+            }
+        }
+        Ok(variables)
     }
 
     fn variables(&self, record: &Record) -> Result<Map<String, Value>> {
-        let variables = record.variables(&self.names)?;
+        let variables = self.columns(record)?;
         // A model asked about nothing makes something up.
         if !variables.is_empty()
             && variables.values().all(|value| value.as_str().is_some_and(|text| text.trim().is_empty()))
@@ -104,8 +135,8 @@ impl Job {
     /// # Errors
     /// Naming the column, and those that there are.
     pub fn check_columns(&self, table: &mut Table) -> Result<()> {
-        let has = |name: &String| table.columns().iter().any(|column| loosely(&column.key) == loosely(name));
-        let (found, missing): (Vec<_>, Vec<_>) = self.columns().into_iter().partition(has);
+        let (found, missing): (Vec<_>, Vec<_>) =
+            self.columns().into_iter().partition(|name| table.has_column(name));
         let (file, columns) =
             (table.path().display().to_string(), listed(table.columns().iter().map(|column| &column.key)));
         let Some(first) =
@@ -124,8 +155,7 @@ impl Job {
             )),
             // A name that is not a column may be a function, or have a default.
             Some(template)
-                if !missing.is_empty()
-                    && template.jinja.render(&first.variables(&template.names)?).is_err() =>
+                if !missing.is_empty() && template.jinja.render(&template.columns(&first)?).is_err() =>
             {
                 Err(invalid(format!(
                     "the template uses {}, but {file} has only the columns {columns}",
@@ -222,7 +252,9 @@ impl Job {
 /// The request that a record spells out, in our form or in that of OpenAI's Batch API.
 fn read_request(record: &Record) -> Result<Request> {
     if let (Some(url), Some(body)) = (record.fields.get("url"), record.fields.get("body")) {
-        let endpoint = Endpoint::ALL.into_iter().find(|endpoint| url == endpoint.path());
+        // Azure's files leave out `/v1`.
+        let route = |path: &str| path.trim_matches('/').trim_start_matches("v1/").to_owned();
+        let endpoint = Endpoint::ALL.into_iter().find(|it| url.as_str().map(route) == Some(route(it.path())));
         let unknown = || {
             invalid(format!(
                 "`url` is {url}, but must be one of {}",
@@ -239,15 +271,28 @@ fn read_request(record: &Record) -> Result<Request> {
     for (column, value) in &record.fields {
         let loose = loosely(column);
         let is_blank = record.cells && value.as_str().is_some_and(|cell| cell.trim().is_empty());
-        if is_blank || NOT_FIELDS.contains(&loose.as_str()) {
+        let is_id = record.id_column.as_ref().is_some_and(|id| loosely(id) == loose && loose != "prompt");
+        if is_blank || is_id || NOT_FIELDS.contains(&loose.as_str()) {
             continue;
         }
         let mut names = ["prompt", "messages"].into_iter().chain(Field::all().iter().map(|field| field.name));
         let name =
             names.find(|name| name.bytes().filter(|&byte| byte != b'_').eq(loose.bytes())).unwrap_or(column);
         let value = match value {
-            Value::String(cell) if record.cells && name != "prompt" => value_of_text(name, cell),
+            Value::String(cell) if record.cells && name != "prompt" => {
+                let is_number = Field::named(name).is_some_and(|it| matches!(it.kind, FieldKind::Number));
+                value_of_text(
+                    name,
+                    record.with_decimal_point(cell).filter(|_| is_number).as_ref().unwrap_or(cell),
+                )
+            }
             other => other.clone(),
+        };
+        // Data sets give this name to a passage. As any other column that is no field, it gets a warning.
+        let name = if name == "context" && !(value.is_number() || value.is_null()) {
+            "context (text)"
+        } else {
+            name
         };
         if fields.insert(name.to_owned(), value).is_some() {
             return Err(refusal(format!("two columns both mean `{name}`"), "remove one"));

@@ -106,6 +106,7 @@ impl<T> Window<'_, T> {
         if let Some(Stored { id, reply }) =
             self.runner.recorder.map_or(Ok(None), |recorder| recorder.find(&entry))?
         {
+            self.note_row(&id, &entry)?;
             return Ok(Some(Ok(Answer { reply, run_id: Some(id), cached: true })));
         }
         let (completions, own_key) = (self.completions.clone(), key.clone());
@@ -129,6 +130,11 @@ impl<T> Window<'_, T> {
         })
     }
 
+    fn note_row(&self, run_id: &str, entry: &Entry) -> Result<()> {
+        let row = self.runner.recorder.zip(entry.label());
+        row.map_or(Ok(()), |(recorder, label)| recorder.store().add_row(run_id, label))
+    }
+
     fn complete(&mut self, (key, reply): Completion) -> Result<()> {
         let Some(Pending { waiting, choices, .. }) = self.pending.remove(&key) else { return Ok(()) };
         self.choices_in_flight -= choices;
@@ -137,6 +143,7 @@ impl<T> Window<'_, T> {
             _ => None,
         };
         for (index, (place, entry)) in waiting.into_iter().enumerate() {
+            run_id.iter().try_for_each(|id| self.note_row(id, &entry))?;
             let answer =
                 |reply| Answer { reply: entry.adapt(reply), run_id: run_id.clone(), cached: index > 0 };
             self.slots[place - self.first].1 = Some(reply.clone().map(answer));

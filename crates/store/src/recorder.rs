@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use pellucid_engine::{
-    Choice, Delta, Engine, Event, Prepared, Reply, Request, Result, ToolCallDelta, Warning, WarningCode,
+    Choice, Delta, Engine, Event, Input, Prepared, Reply, Request, Result, ToolCallDelta, Warning,
+    WarningCode,
 };
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Model, Store};
 
@@ -22,8 +23,9 @@ pub struct Recorder {
 pub struct Entry {
     pub(super) key: String,
     pub(super) label: Option<String>,
-    pub(super) request: String,
+    pub(super) request: Map<String, Value>,
     pub(super) prompt_ids: Vec<u32>,
+    pub(super) prompt_text: Option<String>,
     is_repeatable: bool,
     model_name: String,
     unknown_fields: Vec<Warning>,
@@ -44,13 +46,18 @@ impl Entry {
     /// # Errors
     /// If the engine refuses it.
     pub fn prepare(engine: &Engine, request: Request) -> Result<(Prepared, Self)> {
-        let given = Value::from(request.to_json()).to_string();
+        let given = request.to_json();
+        let prompt_text = match request.input() {
+            Some(Input::Tokens(ids)) => engine.detokenize(ids).ok(),
+            _ => None,
+        };
         let prepared = engine.prepare(request)?;
         let entry = Self {
             key: prepared.key(),
             label: None,
             request: given,
             prompt_ids: prepared.prompt().token_ids.clone(),
+            prompt_text,
             is_repeatable: prepared.is_repeatable(),
             model_name: engine.name().to_owned(),
             unknown_fields: prepared
@@ -72,6 +79,11 @@ impl Entry {
             entry.key += "+confidence";
         }
         Ok((prepared.with_confidence(), Self { label: Some(label), ..entry }))
+    }
+
+    /// The id of its row, if it is one.
+    pub fn label(&self) -> Option<&str> {
+        self.label.as_deref()
     }
 
     /// The hash of all that decides the reply.
@@ -116,7 +128,7 @@ impl Recorder {
     /// If the store cannot be read.
     pub fn find(&self, entry: &Entry) -> Result<Option<Stored>> {
         let found = if entry.is_repeatable { self.store.find(&entry.key)? } else { None };
-        Ok(found.map(|(id, reply)| Stored { id, reply: entry.adapt(reply) }))
+        Ok(found.map(|run| Stored { id: run.id, reply: entry.adapt(run.reply) }))
     }
 
     /// Stores a reply, and returns its run's id.

@@ -3,11 +3,13 @@
 //! It starts from the stored ids and settings, so a changed chat template or default cannot come between.
 
 use pellucid_engine::{Choice, Engine, Event, Reply, Request, Result, Step};
-use pellucid_problem::{Problem, excerpt};
+use pellucid_problem::Problem;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{Run, failed};
+use crate::Run;
+use crate::compare::{Change, first_difference};
+use crate::error::failed;
 
 /// What generating a run again showed.
 #[derive(Clone, Debug, Serialize)]
@@ -20,24 +22,6 @@ pub struct Replay {
     pub differences: Vec<Change>,
     /// What differs in the engine.
     pub causes: Vec<Change>,
-}
-
-/// One thing that is not the same on two sides.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Change {
-    /// What it is.
-    pub what: String,
-    /// Its value in the stored, or first, run.
-    pub before: Value,
-    /// Its value in the new, or second, run.
-    pub after: Value,
-}
-
-impl Change {
-    fn of(what: impl Into<String>, before: impl Serialize, after: impl Serialize) -> Option<Self> {
-        let (before, after) = (json!(before), json!(after));
-        (before != after).then(|| Self { what: what.into(), before, after })
-    }
 }
 
 impl Run {
@@ -85,12 +69,12 @@ impl Run {
         Ok(Replay { id: self.id.clone(), identical: differences.is_empty(), differences, causes })
     }
 
-    /// Traces a choice up to its token at `index`, and gives that step with `top` candidates.
+    /// Traces a choice up to its token at `index`, and gives the steps with `top` candidates each.
     ///
     /// # Errors
     /// If there is no such token, or this engine does not give the stored tokens up to it: what is shown must
     /// be what ran.
-    pub fn step(&self, engine: &Engine, choice: usize, index: usize, top: usize) -> Result<Step> {
+    pub fn steps(&self, engine: &Engine, choice: usize, index: usize, top: usize) -> Result<Vec<Step>> {
         let (id, stored) = (&self.id, &self.choice(choice)?.token_ids);
         let refuse = |why: &str| Err(Problem::new(format!("run {id} {why}")).into());
         if index >= stored.len() {
@@ -109,7 +93,7 @@ impl Run {
         }
         let differs =
             |how, at: usize| failed(format!("run {id} does not come out the same: it {how} step {}", at + 1));
-        let mut tokens = stored.iter().enumerate();
+        let (mut tokens, mut steps) = (stored.iter().enumerate(), Vec::new());
         for event in engine.stream(self.request_for(engine)?.trace(top))? {
             let Event::Delta(delta) = event? else { continue };
             for (step, (at, &token)) in
@@ -117,36 +101,15 @@ impl Run {
             {
                 if step.token.id != token {
                     return Err(differs("parts at", at));
-                } else if at == index {
-                    return Ok(step);
+                }
+                steps.push(step);
+                if at == index {
+                    return Ok(steps);
                 }
             }
         }
         Err(differs("ends before", index))
     }
-
-    /// What was different about how another run was made.
-    pub fn changes_to(&self, other: &Self) -> Vec<Change> {
-        let (ours, theirs) = (&self.reply.settings, &other.reply.settings);
-        let names = ours.keys().chain(theirs.keys().filter(|name| !ours.contains_key(*name)));
-        let settings = names.map(|name| Change::of(name, ours.get(name), theirs.get(name)));
-        let texts = [self, other].map(|run| run.prompt().chars().collect::<Vec<_>>());
-        let from_difference = |text: &[char]| {
-            excerpt(&String::from_iter(&text[first_difference(&texts[0], &texts[1]).unwrap_or(0)..]), 200)
-        };
-        let prompt = first_difference(&self.prompt_ids, &other.prompt_ids).map(|at| Change {
-            what: format!("prompt, from token {}", at + 1),
-            before: from_difference(&texts[0]).into(),
-            after: from_difference(&texts[1]).into(),
-        });
-        let model = Change::of("fingerprint", &self.reply.fingerprint, &other.reply.fingerprint);
-        [model, prompt].into_iter().chain(settings).flatten().collect()
-    }
-}
-
-/// The first index at which two lists differ, or at which one ends.
-pub fn first_difference<T: PartialEq>(a: &[T], b: &[T]) -> Option<usize> {
-    (0..a.len().max(b.len())).find(|&index| a.get(index) != b.get(index))
 }
 
 /// The first difference in each choice; whatever follows it is only its consequence.

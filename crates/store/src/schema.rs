@@ -9,7 +9,8 @@ use rusqlite::{Connection, TransactionBehavior};
 const APPLICATION_ID: i32 = 0x504C_4344;
 
 /// Entry `n` takes a store from version `n` to `n + 1`. An empty file is version 0.
-pub(super) const MIGRATIONS: &[&str] = &["
+pub(super) const MIGRATIONS: &[&str] = &[
+    "
 CREATE TABLE runs (
     number       INTEGER PRIMARY KEY AUTOINCREMENT, -- the order of arrival
     id           TEXT NOT NULL UNIQUE,  -- random, so that it says nothing of what the key covers
@@ -25,7 +26,41 @@ CREATE TABLE runs (
     prompt_ids   TEXT NOT NULL,         -- JSON: what the model was given
     reply        TEXT NOT NULL          -- JSON: the reply as it was returned, with settings and timings
 ) STRICT;
-"];
+",
+    "
+-- It only adds tables, so that the runs of format 1 stay as they are.
+CREATE TABLE run_rows (                 -- every row of a job that a run answered
+    label  TEXT NOT NULL,
+    run    INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    UNIQUE (label, run)
+) STRICT;
+CREATE INDEX run_rows_by_run ON run_rows (run);
+INSERT INTO run_rows SELECT label, number FROM runs WHERE label IS NOT NULL;
+
+CREATE TABLE responses (                -- the id of every response that a run gave
+    id     TEXT PRIMARY KEY,
+    run    INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE
+) STRICT, WITHOUT ROWID;
+CREATE INDEX responses_by_run ON responses (run);
+
+CREATE TABLE large_values (             -- each large setting, once
+    hash   BLOB PRIMARY KEY,            -- the SHA-256 of value
+    value  TEXT NOT NULL                -- JSON
+) STRICT;
+CREATE TABLE run_settings (             -- where they go; runs has a null there
+    run    INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    place  TEXT NOT NULL,               -- request, or reply for its settings
+    name   TEXT NOT NULL,
+    hash   BLOB NOT NULL,
+    PRIMARY KEY (run, place, name)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE prompt_texts (             -- the text of a prompt that was given as ids
+    run    INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+    text   TEXT NOT NULL
+) STRICT;
+",
+];
 
 /// The store's format, or none for any other database. It only reads.
 pub(super) fn version(database: &Connection) -> rusqlite::Result<Option<usize>> {

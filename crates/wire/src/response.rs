@@ -99,6 +99,11 @@ impl Response {
         self
     }
 
+    /// Its `id`.
+    pub fn id(&self) -> &str {
+        &self.head.id
+    }
+
     /// The response as a JSON value.
     pub fn to_json(&self) -> Value {
         serde_json::json!(self)

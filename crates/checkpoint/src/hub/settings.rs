@@ -75,8 +75,10 @@ impl Hub {
 
         // A token file that cannot be read must not stop public and local models.
         let saved_token = || {
-            pellucid_input::text::read_file(path(&["HF_TOKEN_PATH"]).unwrap_or_else(|| home.join("token")))
-                .ok()
+            pellucid_input::text::read_unicode_file(
+                &path(&["HF_TOKEN_PATH"]).unwrap_or_else(|| home.join("token")),
+            )
+            .ok()
         };
         if let Some(token) = text(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"]).or_else(saved_token) {
             hub = hub.token(&token);

@@ -12,12 +12,12 @@ use serde_json::json;
 use crate::flags::{self, JobFlags, ModelFlags, PriceFlags, RequestFlags};
 use crate::outcome::{Outcome, Status};
 use crate::terminal::numbers::{cost, counted, grouped};
-use crate::terminal::{Out, RowProgress, note, remark, warn, warn_all};
+use crate::terminal::{Out, RowProgress, note, remark, warn, warn_all, warn_of};
 
 const EXAMPLES: &str = "\
 Examples:
   pellucid batch requests.jsonl -o replies.jsonl
-  pellucid batch inbox.csv -o inbox.out.csv --template 'Extract from: {{ message }}' \\
+  pellucid batch inbox.xlsx -o tickets.xlsx --template 'Extract from: {{ message }}' \\
       --schema-file ticket.json --preset extract --review-below 0.6
 
 Replies are kept in OUTPUT.runs.db unless --store names another file. So running a job again resumes it,
@@ -30,9 +30,9 @@ const ERRORS_SHOWN: usize = 5;
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// CSV, JSON Lines or a JSON array (- is standard input)
+    /// CSV, JSON Lines, a JSON array, or an .xlsx, .xls or .ods workbook (- is standard input)
     input: PathBuf,
-    /// Where the rows go: a spreadsheet if it ends in .csv or .tsv, else JSON Lines (- is standard output)
+    /// Where the rows go: a spreadsheet if it ends in .xlsx, .csv or .tsv, else JSON Lines (- is standard output)
     #[arg(short, long, value_name = "FILE", required_unless_present = "dry_run")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -64,9 +64,11 @@ pub fn run(args: Args) -> Outcome {
     let job = args.job.job(&args.request)?;
     let review = Review { below: args.review_below.clone(), vote_below: args.review_vote_below };
     review.check(&job)?;
-    let mut table = flags::open_rows(&args.input, &job)?;
+    let mut table = args.job.open_rows(&args.input, [&job])?;
     let store = args.job.store_path(args.output.as_deref().filter(|path| !file::is_stream(path)));
     file::check_outputs(&args.input, args.output.iter().chain(&store).map(PathBuf::as_path))?;
+    let path = args.output.as_deref().filter(|_| !args.dry_run);
+    let output = path.map(|path| OutputFile::new(path, &table, &job)).transpose()?;
 
     let engine = args.model.load()?;
     batch::check(&engine, &job, table.records()?)?;
@@ -74,10 +76,12 @@ pub fn run(args: Args) -> Outcome {
     let store = store.filter(|path| !args.dry_run || path.exists());
     let recorder = flags::recorder(store.as_deref(), "batch", &args.model)?;
     let runner = Runner { engine: &engine, recorder: recorder.as_ref() };
-    match &args.output {
-        Some(path) if !args.dry_run => args.generate(runner, &job, &review, table, path),
-        _ => args.estimate(runner, &job, table),
-    }
+    let outcome = match output {
+        Some(output) => args.generate(runner, &job, &review, table, output),
+        None => args.estimate(runner, &job, table),
+    };
+    warn_of(&recorder.and_then(|recorder| recorder.store().damage()));
+    outcome
 }
 
 impl Args {
@@ -87,10 +91,10 @@ impl Args {
         job: &Job,
         review: &Review,
         mut table: Table,
-        path: &Path,
+        mut output: OutputFile,
     ) -> Outcome {
         let (started, mut errors) = (Instant::now(), Vec::new());
-        let mut output = OutputFile::new(path, &table, job)?;
+        let path = output.path().to_owned();
         let progress = RowProgress::new("rows");
         let total = table.rows();
         let summary = batch::rows(runner, job, review, table.records()?, |record, row| {
@@ -104,7 +108,7 @@ impl Args {
         output.finish()?;
         warn_all(&summary.warnings);
         errors.into_iter().for_each(warn);
-        self.summarize(&summary, started.elapsed().as_secs_f64(), runner, path)?;
+        self.summarize(&summary, started.elapsed().as_secs_f64(), runner, &path)?;
         Ok(Status::attention_if(
             summary.error + summary.incomplete > 0 || (self.strict && summary.review > 0),
         ))

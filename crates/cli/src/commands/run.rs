@@ -86,13 +86,17 @@ pub fn run(args: Args) -> Outcome {
         None => {
             let reply = if args.json { prepared.generate()? } else { stream(&prepared, color_by)? };
             // If it cannot be stored, it is still printed before that is reported.
-            let saved = recorder.map(|recorder| recorder.save(&entry, &reply)).transpose();
+            let saved = recorder.as_ref().map(|recorder| recorder.save(&entry, &reply)).transpose();
             (reply, saved)
         }
     };
     if args.json {
         let response = pellucid_wire::Response::new(&reply);
-        Out::stdout().json(&run_id.iter().flatten().fold(response, |it, id| it.stored(id, is_cached)))?;
+        let response = run_id.iter().flatten().fold(response, |it, id| it.stored(id, is_cached));
+        Out::stdout().json(&response)?;
+        if let (Some(recorder), Ok(Some(id))) = (&recorder, &run_id) {
+            recorder.store().add_response(id, response.id())?;
+        }
     } else {
         views::print_details(&reply, wants_trace)?;
     }

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use pellucid_input::table::Table;
+use pellucid_input::table::{ReadOptions, Table};
+use pellucid_input::text::Encoding;
 use pellucid_jobs::{Job, Template};
 
 use super::{RequestFlags, StoreFlag, read_input};
 use crate::outcome::bad_input;
-use crate::terminal::note;
+use crate::terminal::warn_of;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct JobFlags {
@@ -21,6 +22,15 @@ pub struct JobFlags {
     /// The system message of each row that has none
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     system: Option<String>,
+    /// The sheet of a workbook [default: the first with the job's columns]
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// The column that names a row [default: id]
+    #[arg(long, value_name = "NAME")]
+    id_column: Option<String>,
+    /// The encoding of the rows' file, such as windows-1250 or macintosh [default: detected]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<Encoding>,
     #[command(flatten)]
     store: StoreFlag,
     /// Keep no store, so that nothing is resumed or replayed
@@ -34,11 +44,24 @@ impl JobFlags {
         if defaults.input().is_some() {
             return Err(bad_input("--settings has a prompt, but each row brings its own\n  remove it"));
         }
-        // The line end that editors add is no part of the prompt.
-        let file = self.template_file.as_deref().map(read_input).transpose()?;
-        let source =
-            file.as_deref().map(|text| text.strip_suffix('\n').unwrap_or(text)).or(self.template.as_deref());
-        Ok(Job { defaults, template: source.map(Template::new).transpose()?, system: self.system.clone() })
+        let template = match &self.template_file {
+            Some(path) => Some(Template::from_file_text(path, &read_input(path)?)?),
+            None => self.template.as_deref().map(Template::new).transpose()?,
+        };
+        Ok(Job { defaults, template, system: self.system.clone() })
+    }
+
+    /// Opens the input, and checks that it has the columns of every one of `jobs`.
+    pub fn open_rows<'a>(&self, path: &Path, jobs: impl IntoIterator<Item = &'a Job>) -> Result<Table> {
+        let mut jobs: Vec<_> = jobs.into_iter().collect();
+        jobs.dedup_by_key(|job| job.columns());
+        let Self { sheet, id_column, encoding, .. } = self.clone();
+        let wanted = jobs.iter().flat_map(|job| job.columns()).collect();
+        let table = Table::open(path, &ReadOptions { wanted, sheet, id_column, encoding });
+        let mut table = table.map_err(pellucid_engine::Error::from)?;
+        warn_of(table.notes());
+        jobs.iter().try_for_each(|job| job.check_columns(&mut table))?;
+        Ok(table)
     }
 
     /// The store that was named, or else `NAME.runs.db` beside the file `NAME.*`.
@@ -46,16 +69,6 @@ impl JobFlags {
         let named = self.store.path().map(Path::to_owned);
         named.or_else(|| beside.map(|path| path.with_extension("runs.db"))).filter(|_| !self.no_store)
     }
-}
-
-/// Opens a job's input, and checks that it has the job's columns.
-pub fn open_rows(path: &Path, job: &Job) -> Result<Table> {
-    let mut table = Table::open(path, &job.columns())?;
-    job.check_columns(&mut table)?;
-    if let Some(line) = table.late_header() {
-        note(format!("the header is on line {line}; what is above it was passed over"));
-    }
-    Ok(table)
 }
 
 pub fn share(text: &str) -> Result<f64, &'static str> {

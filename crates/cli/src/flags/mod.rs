@@ -10,7 +10,7 @@ mod store;
 mod subject;
 mod wording;
 
-pub use job::{JobFlags, open_rows, share};
+pub use job::{JobFlags, share};
 pub use model::{DEFAULT_MODEL, ModelFlags, ModelName, builder, or_default_model, require_chat_template};
 pub use price::PriceFlags;
 pub use prompt::{PromptFlags, read_input};

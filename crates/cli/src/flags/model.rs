@@ -119,6 +119,19 @@ impl ModelFlags {
         reporting(self.load.0.clone().builder(self.name()))
     }
 
+    /// These flags, with `model` or load options set by name. A `quantize` of `none` is the stored precision.
+    pub fn with_options(&self, options: &[(&str, String)]) -> pellucid_engine::Result<Self> {
+        let mut flags = self.clone();
+        for (name, value) in options {
+            match (*name, value.as_str()) {
+                ("model", _) => flags.name.model.clone_from(value),
+                ("quantize", "none") => flags.load.0.quantize = None,
+                _ => flags.load.0.set(name, value)?,
+            }
+        }
+        Ok(flags)
+    }
+
     /// What a store notes, so that the model can be loaded again.
     pub fn to_stored(&self) -> Model {
         let EngineOptions { quantize, kv, .. } = self.load.0;

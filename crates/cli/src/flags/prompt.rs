@@ -135,5 +135,7 @@ const WAYS: &str = "give the text as an argument, with --file, or through a pipe
 pub fn read_input(path: &Path) -> Result<String> {
     let text =
         if path == "-" { text::read(std::io::stdin(), "standard input") } else { text::read_file(path) };
-    text.map_err(bad_input)
+    let text = text.map_err(bad_input)?;
+    crate::terminal::warn_of(&text.warning);
+    Ok(text.content)
 }

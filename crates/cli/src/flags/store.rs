@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use pellucid_engine::Result;
 use pellucid_store::{Recorder, Store};
 
 use super::ModelFlags;

@@ -144,6 +144,13 @@ pub fn warn_all<'a>(warnings: impl IntoIterator<Item = &'a pellucid_engine::Warn
     }
 }
 
+/// Warnings that name options, in terms of flags.
+pub fn warn_of<'a>(problems: impl IntoIterator<Item = &'a pellucid_problem::Problem>) {
+    for problem in problems {
+        warn(problem.spelled(|name| format!("--{}", name.replace('_', "-"))).replace("\n  ", "; "));
+    }
+}
+
 pub fn error(message: impl Into<String>) {
     let _ = Out::new(io::stderr()).line(styled(BAD.bold(), "error:").plain(" ").plain(message));
 }

@@ -1,7 +1,8 @@
 //! Splits delimited text into rows of cells.
 //!
 //! General CSV readers take a stray quote to mean that the next hundred rows are one cell, and say
-//! nothing. Here it spoils its own line, and reading goes on from the next.
+//! nothing. Here it spoils its own line, and reading goes on from the next. With tabs between the cells it is
+//! just text, as most programs that write such files quote nothing.
 
 use std::io::{self, BufRead};
 
@@ -28,6 +29,7 @@ pub(super) struct Cells {
     /// As much as could be read.
     pub cells: Vec<String>,
     pub problem: Option<Problem>,
+    pub warning: Option<Problem>,
 }
 
 impl Dialect {
@@ -54,7 +56,7 @@ impl Dialect {
     }
 
     fn split(self, first: Line, lines: &mut Lines<impl BufRead>, width: usize) -> io::Result<Cells> {
-        let mut row = Cells { line: first.number, cells: Vec::new(), problem: None };
+        let mut row = Cells { line: first.number, cells: Vec::new(), problem: None, warning: None };
         if first.bytes.len() > MAX_ROW_BYTES {
             return Ok(Cells { problem: Some(TOO_LONG.into()), ..row });
         }
@@ -69,6 +71,7 @@ impl Dialect {
             let mut quoted = None;
             if text.get(start) == Some(&b'"') {
                 let (mut close, on_line) = (closing_quote(&text, start + 1), later.len());
+                let line_end = text.len();
                 while close.is_none()
                     && row.cells.len() < width
                     && text.len() <= MAX_ROW_BYTES
@@ -81,12 +84,24 @@ impl Dialect {
                     close = closing_quote(&text, from);
                 }
                 quoted = close.and_then(|close| Some((close, self.end_after_quote(&text, close)?)));
+                let is_joined = later.len() > on_line;
                 // `"Yes" she said` is text that happens to start with a quote, but only within a line.
-                if quoted.is_none() && (close.is_none() || later.len() > on_line) {
+                let is_unclosed = quoted.is_none() && (close.is_none() || is_joined);
+                let joins_rows = is_joined && on_line == 0 && self.are_whole_rows(&text, width);
+                if self.delimiter == Some(b'\t') && (is_unclosed || joins_rows) {
+                    lines.put_back(later.split_off(on_line));
+                    text.truncate(line_end);
+                    quoted = None;
+                    row.warning = Some("a quote at the start of a cell was read as text".into());
+                } else if is_unclosed {
                     lines.put_back(later);
                     let problem = Problem::new("a quote opens a cell and is not closed")
                         .remedy("close it, or double it if it is text");
                     return Ok(Cells { problem: Some(problem), ..row });
+                } else if joins_rows {
+                    let warning = Problem::new("a quoted cell runs over lines that could each be a row");
+                    row.warning =
+                        Some(warning.remedy("if its quotes are text, double them and quote the cell"));
                 }
             }
             let end = quoted.map_or_else(|| self.end_of_plain(&text, start), |(_, end)| end);
@@ -99,6 +114,12 @@ impl Dialect {
             start = end + 1;
         }
         Ok(row)
+    }
+
+    /// Whether each line would have `width` cells if quotes meant nothing.
+    fn are_whole_rows(self, text: &[u8], width: usize) -> bool {
+        let cells = |line: &[u8]| line.split(|&byte| Some(byte) == self.delimiter).count();
+        width > 1 && text.split(|&byte| byte == b'\n').all(|line| cells(line) == width)
     }
 
     fn end_of_plain(self, text: &[u8], start: usize) -> usize {

@@ -7,12 +7,13 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::io;
 
+use super::Column;
 use super::cells::{Cells, Dialect, MAX_COLUMNS};
 use super::lines::Lines;
 use super::record::loosely;
 
 /// How many rows are searched, and then compared with a header for their width.
-const ROWS_SEARCHED: usize = 50;
+pub(super) const ROWS_SEARCHED: usize = 50;
 const DELIMITERS: [Option<u8>; 5] = [Some(b','), Some(b';'), Some(b'\t'), Some(b'|'), None];
 
 #[derive(Debug)]
@@ -21,10 +22,7 @@ pub(super) struct Header {
     pub line: usize,
     /// How many rows of text come before it.
     pub rows_above: usize,
-    /// The names as written.
-    pub titles: Vec<String>,
-    /// The names as a record's keys: trimmed, and numbered where blank or repeated.
-    pub keys: Vec<String>,
+    pub columns: Vec<Column>,
 }
 
 /// The likeliest header in the `start` of a file, or none if it is blank.
@@ -74,12 +72,20 @@ fn read(start: &[u8], delimiter: Option<u8>, index: usize) -> io::Result<Option<
 
     let Cells { line, cells: mut titles, .. } = row_in(dialect)?.unwrap_or(plain);
     while titles.pop_if(|title| title.trim().is_empty()).is_some() {}
+    let columns = columns_of(titles.into_iter().enumerate());
+    Ok(Some(Header { dialect, line, rows_above: index, columns }))
+}
+
+/// Columns for titles and their places, from 0. A key is trimmed, and numbered where it is blank or repeated.
+pub(super) fn columns_of(titles: impl Iterator<Item = (usize, String)>) -> Vec<Column> {
     let mut taken = HashSet::new();
-    let key = |(column, title): (usize, &String)| match title.trim() {
-        "" => format!("column {}", column + 1),
-        name if taken.insert(name.to_owned()) => name.to_owned(),
-        name => format!("{name} (column {})", column + 1),
+    let column = |(place, title): (usize, String)| {
+        let key = match title.trim() {
+            "" => format!("column {}", place + 1),
+            name if taken.insert(name.to_owned()) => name.to_owned(),
+            name => format!("{name} (column {})", place + 1),
+        };
+        Column { title, key }
     };
-    let keys = titles.iter().enumerate().map(key).collect();
-    Ok(Some(Header { dialect, line, rows_above: index, titles, keys }))
+    titles.map(column).collect()
 }

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::lines::{Line, Lines, MAX_ROW_BYTES, NOT_TEXT, TOO_LONG};
-use crate::json::Nesting;
+use crate::json::{Nesting, replace_non_finite};
 use crate::{Result, refusal};
 
 /// Whether a line can hold no row: filler, or a comment.
@@ -102,6 +102,11 @@ pub(super) fn parse(row: &Line) -> Result<Map<String, Value>> {
         return Err(TOO_LONG.into());
     }
     let text = str::from_utf8(&row.bytes).map_err(|_| NOT_TEXT)?;
+    // Python writes NaN for a value that is missing.
+    let replacement = |word: &str| if word == "NaN" { "null".to_owned() } else { format!("\"{word}\"") };
+    let has_non_finite = text.contains("NaN") || text.contains("Infinity");
+    let replaced = has_non_finite.then(|| replace_non_finite(text, replacement));
+    let text = replaced.as_deref().unwrap_or(text);
     let mut fields = match serde_json::from_str(text) {
         Ok(Value::Object(fields)) => fields,
         Ok(_) => {
@@ -115,15 +120,7 @@ pub(super) fn parse(row: &Line) -> Result<Map<String, Value>> {
             let problem = problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
             let (line, column) = (row.number + error.line().saturating_sub(1), error.column());
             let line = if line == row.number { String::new() } else { format!("line {line}, ") };
-            // Python writes these for a missing number.
-            let is_python = [": NaN", ":NaN", "Infinity"].iter().any(|word| text.contains(word));
-            let problem =
-                Problem::new(format!("the row is not valid JSON: {problem} at {line}column {column}"));
-            return Err(if is_python {
-                problem.remedy("JSON has no NaN or Infinity: write null")
-            } else {
-                problem
-            });
+            return Err(format!("the row is not valid JSON: {problem} at {line}column {column}").into());
         }
     };
     keep_long_integers(text, &mut fields);

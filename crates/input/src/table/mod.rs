@@ -1,42 +1,54 @@
-//! Rows from CSV, JSON Lines or a JSON array, as people really save them.
+//! Rows from CSV, JSON Lines, a JSON array or a workbook, as people really save them.
 //!
-//! A table is read a row at a time, so memory does not grow with the file, and it is read twice: once
-//! when it is opened, so that a fault of the whole file shows before any work, and once for the job.
+//! A table is copied when it is opened, so that its rows stay as they were whatever happens to the file. The
+//! copy is read a row at a time: once at the start, so that a fault of the whole file shows before any work,
+//! and again for the job.
 
 mod cells;
 mod header;
 mod json;
 mod lines;
 mod record;
+mod text_file;
+mod workbook;
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufRead, Read, Seek};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use pellucid_problem::Problem;
-use serde_json::Value;
+use pellucid_problem::{Problem, counted, listed};
 
-pub use record::{Record, loosely};
+pub use record::{CellType, Record, loosely};
 
-use self::cells::{Cells, MAX_COLUMNS};
-use self::header::Header;
-use self::lines::{Line, Lines};
-use crate::text::{Decoder, Encoding, next_chunk};
-use crate::{Result, has_extension, unreadable};
+use self::cells::MAX_COLUMNS;
+use self::text_file::TextFile;
+use self::workbook::{Sheet, is_workbook};
+use crate::text::{Encoding, next_chunk};
+use crate::{Result, refusal, unreadable};
 
-/// How much of a file's start decides its layout.
-const START_BYTES: u64 = 256 << 10;
+/// How to read a table.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// Columns that the header has, by which it is found.
+    pub wanted: Vec<String>,
+    /// The sheet of a workbook. Without it, that is the first one with the wanted columns.
+    pub sheet: Option<String>,
+    /// The column that names a row, in place of `id`.
+    pub id_column: Option<String>,
+    /// The encoding of a text file. Without it, that is detected.
+    pub encoding: Option<Encoding>,
+}
 
 /// A file of rows.
 #[derive(Debug)]
 pub struct Table {
     path: PathBuf,
-    file: File,
-    encoding: Encoding,
-    layout: Layout,
+    source: Source,
+    id_column: Option<String>,
     rows: usize,
     columns: Vec<Column>,
+    notes: Vec<Problem>,
 }
 
 /// A column of the input.
@@ -49,52 +61,51 @@ pub struct Column {
 }
 
 #[derive(Debug)]
-enum Layout {
-    Delimited(Header),
-    JsonLines,
-    JsonArray { line: usize },
+enum Source {
+    Text(TextFile),
+    Workbook(Sheet),
 }
 
+type Reader<'a> = Box<dyn FnMut() -> io::Result<Option<Record>> + 'a>;
+
 impl Table {
-    /// Opens and checks a file, or standard input for `-`. `wanted` names columns that the header has.
+    /// Opens and checks a file, or standard input for `-`.
     ///
     /// # Errors
-    /// If the file cannot be read, is not text, or has no rows.
-    pub fn open(path: &Path, wanted: &[String]) -> Result<Self> {
-        let mut table = Self::inspect(path, wanted).map_err(|cause| unreadable(path.display(), cause))?;
+    /// If the file cannot be read, is neither text nor a workbook, or has no rows.
+    pub fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
+        let name = path.display();
+        let source = Source::open(path, options).map_err(|cause| unreadable(&name, cause))?;
+        let (columns, notes) = match &source {
+            Source::Text(text) => (text.columns(), text.notes.clone()),
+            Source::Workbook(sheet) => (sheet.columns.clone(), sheet.notes.clone()),
+        };
+        let id_column = options.id_column.clone();
+        let mut table = Self { path: path.to_owned(), source, id_column, rows: 0, columns, notes };
         table.scan()?;
         if table.rows == 0 {
             let header = if table.columns.is_empty() { "" } else { " below its header" };
-            return Err(format!("{} has no rows{header}", path.display()).into());
+            return Err(format!("{name} has no rows{header}").into());
         }
-        for name in wanted.iter().filter(|_| matches!(table.layout, Layout::Delimited(_))) {
-            if table.columns.iter().filter(|column| column.title.trim() == name).count() > 1 {
-                return Err(Problem::new(format!("{} has two columns named `{name}`", path.display()))
-                    .remedy("rename one"));
+        for wanted in options.wanted.iter().chain(&options.id_column) {
+            if table.columns.iter().filter(|column| column.title.trim() == wanted).count() > 1 {
+                return Err(
+                    Problem::new(format!("{name} has two columns named `{wanted}`")).remedy("rename one")
+                );
             }
+        }
+        if let Some(id) = options.id_column.as_ref().filter(|id| !table.has_column(id)) {
+            let columns = listed(table.columns.iter().map(|column| &column.key));
+            let problem = format!("`id_column` is \"{id}\", but {name} has only the columns {columns}");
+            return Err(Problem::new(problem).about("id_column"));
         }
         Ok(table)
     }
 
-    fn inspect(path: &Path, wanted: &[String]) -> io::Result<Self> {
-        let mut file = open_for_rereading(path)?;
-        let encoding = Encoding::detect(&file)?;
-        file.rewind()?;
-        let mut start = Vec::new();
-        Decoder::new(&file, encoding).take(START_BYTES).read_to_end(&mut start)?;
-        let layout = Layout::of(path, &start, wanted)?;
-        Ok(Self { path: path.to_owned(), file, encoding, layout, rows: 0, columns: Vec::new() })
-    }
-
-    /// Counts the rows, and collects the columns.
+    /// Counts the rows, and collects the keys of JSON and the rows' warnings.
     fn scan(&mut self) -> Result<()> {
-        let mut columns = Vec::new();
-        if let Layout::Delimited(Header { titles, keys, .. }) = &self.layout {
-            columns.extend(
-                titles.iter().cloned().zip(keys.iter().cloned()).map(|(title, key)| Column { title, key }),
-            );
-        }
-        let (mut rows, mut seen, path) = (0, HashSet::new(), self.path.clone());
+        let (mut columns, name) = (self.columns.clone(), self.path.display().to_string());
+        let (mut rows, mut seen, mut first_warning, mut warnings) = (0, HashSet::new(), None, 0);
         for record in self.records()? {
             let record = record?;
             rows += 1;
@@ -105,10 +116,17 @@ impl Table {
                 }
             }
             if columns.len() > MAX_COLUMNS {
-                return Err(
-                    format!("the rows of {} have more than 16,384 different keys", path.display()).into()
-                );
+                return Err(format!("the rows of {name} have more than 16,384 different keys").into());
             }
+            if let Some(warning) = &record.warning {
+                first_warning.get_or_insert_with(|| (record.place(), warning.clone()));
+                warnings += 1;
+            }
+        }
+        if let Some((place, warning)) = first_warning {
+            let more =
+                if warnings > 1 { format!(" and {}", counted(warnings - 1, "other")) } else { String::new() };
+            self.notes.push(warning.within(place + &more));
         }
         (self.rows, self.columns) = (rows, columns);
         Ok(())
@@ -129,115 +147,65 @@ impl Table {
         &self.columns
     }
 
-    /// The header's line, if text above it was passed over.
-    pub fn late_header(&self) -> Option<usize> {
-        match &self.layout {
-            Layout::Delimited(header) if header.rows_above > 0 => Some(header.line),
-            _ => None,
-        }
+    /// Whether it has the column `name`, however its case and spaces are written.
+    pub fn has_column(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| loosely(&column.key) == loosely(name))
+    }
+
+    /// What was assumed or passed over in reading it, which its user should hear.
+    pub fn notes(&self) -> &[Problem] {
+        &self.notes
     }
 
     /// The rows, from the first. A bad row is a [`Record`] with a `problem`; an error ends the reading.
     ///
     /// # Errors
-    /// If the file can no longer be read.
+    /// If the copy can no longer be read.
     pub fn records(&mut self) -> Result<impl Iterator<Item = Result<Record>> + '_> {
-        let path = &self.path;
-        let reader =
-            self.file.rewind().and_then(|()| self.layout.reader(Decoder::new(&self.file, self.encoding)));
+        let Self { path, source, id_column, .. } = &*self;
+        let reader = match source {
+            Source::Text(text) => text.reader(),
+            Source::Workbook(sheet) => sheet.reader(),
+        };
         let mut next = reader.map_err(|cause| unreadable(path.display(), cause))?;
         let records = std::iter::from_fn(move || next().transpose()).zip(1..);
         Ok(records.map(|(record, number)| {
-            Ok(Record { number, ..record.map_err(|cause| unreadable(path.display(), cause))? })
+            let record = record.map_err(|cause| unreadable(path.display(), cause))?;
+            Ok(Record { number, id_column: id_column.clone(), ..record })
         }))
     }
 }
 
-type Reader<'a> = Box<dyn FnMut() -> io::Result<Option<Record>> + 'a>;
-
-impl Layout {
-    fn of(path: &Path, start: &[u8], wanted: &[String]) -> io::Result<Self> {
-        let mut lines = Lines::new(start);
-        let mut content =
-            std::iter::from_fn(|| lines.next().ok()?).filter(|line| !json::is_comment(line)).peekable();
-        let Some(line) = content.peek().map(|line| line.number) else { return Ok(Self::JsonLines) };
-        let mut marks = content.flat_map(|line| line.bytes).filter(|byte| !byte.is_ascii_whitespace());
-        match (marks.next(), marks.next()) {
-            (Some(b'['), Some(b'{' | b']')) => Ok(Self::JsonArray { line }),
-            (Some(b'{'), Some(b'"')) => Ok(Self::JsonLines),
-            (Some(b'['), _) if has_extension(path, &["json"]) => Ok(Self::JsonArray { line }),
-            _ if has_extension(path, &["json", "jsonl", "ndjson"]) => Ok(Self::JsonLines),
-            _ => header::find(start, wanted)?
-                .map(Self::Delimited)
-                .ok_or_else(|| io::Error::other("it has no header row")),
+impl Source {
+    fn open(path: &Path, options: &ReadOptions) -> io::Result<Self> {
+        let file = (path != Path::new("-")).then(|| File::open(path)).transpose()?;
+        let state = || {
+            let about = file.as_ref()?.metadata().ok().filter(|about| about.is_file())?;
+            Some((about.len(), about.modified().ok()))
+        };
+        let before = state();
+        let mut bytes: Box<dyn Read> = match &file {
+            Some(file) => Box::new(file),
+            None => Box::new(io::stdin()),
+        };
+        let start = next_chunk(&mut bytes)?;
+        if !is_workbook(&start) {
+            // Endless binary input is refused before it fills the disk.
+            Encoding::of_start(&start)?;
         }
-    }
-
-    fn reader<'a>(&'a self, text: impl BufRead + 'a) -> io::Result<Reader<'a>> {
-        Ok(match self {
-            Self::JsonArray { line } => {
-                let mut items = json::Items::new(text, *line)?;
-                Box::new(move || Ok(items.next()?.map(json_record)))
-            }
-            Self::JsonLines => {
-                let mut lines = Lines::new(text);
-                Box::new(move || Ok(json::next_line(&mut lines)?.map(json_record)))
-            }
-            Self::Delimited(header) => {
-                let mut lines = Lines::new(text);
-                for _ in 1..header.line {
-                    lines.next()?;
-                }
-                let first = header.dialect.next_row(&mut lines, MAX_COLUMNS)?.map(|row| row.cells);
-                // Files that were joined repeat their header.
-                let repeats = move |row: &Cells| header.keys.len() > 1 && Some(&row.cells) == first.as_ref();
-                Box::new(move || {
-                    let rows = std::iter::from_fn(|| {
-                        header.dialect.next_row(&mut lines, header.keys.len()).transpose()
-                    });
-                    let row = rows.into_iter().find(|row| !row.as_ref().is_ok_and(&repeats)).transpose()?;
-                    Ok(row.map(|row| cell_record(row, &header.keys)))
-                })
-            }
-        })
-    }
-}
-
-fn json_record(row: Line) -> Record {
-    let record = Record { line: Some(row.number), ..Record::default() };
-    match json::parse(&row) {
-        Ok(fields) => Record { fields, ..record },
-        Err(problem) => Record { problem: Some(problem), ..record },
-    }
-}
-
-fn cell_record(row: Cells, keys: &[String]) -> Record {
-    let (filled, width) =
-        (row.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1), keys.len());
-    let too_wide = (filled > width).then(|| {
-        Problem::new(format!("the row has {filled} cells, but the header has {width}"))
-            .remedy("put quotes around a cell that holds the delimiter")
-    });
-    let fields = keys.iter().cloned().zip(row.cells.into_iter().map(Value::String)).collect();
-    Record { number: 0, line: Some(row.line), fields, cells: true, problem: row.problem.or(too_wide) }
-}
-
-/// A pipe can be read only once, so it is copied to a temporary file.
-fn open_for_rereading(path: &Path) -> io::Result<File> {
-    let mut pipe: Box<dyn Read> = if path == Path::new("-") {
-        Box::new(io::stdin())
-    } else {
-        let file = File::open(path)?;
-        if file.metadata()?.is_file() {
-            return Ok(file);
+        let mut copy = tempfile::tempfile()?;
+        io::copy(&mut start.chain(bytes), &mut copy)?;
+        if state() != before {
+            return Err(refusal("it changed while it was read", "run again once it has been written"));
         }
-        Box::new(file)
-    };
-    let mut copy = tempfile::tempfile()?;
-    let start = next_chunk(&mut pipe)?;
-    // Endless binary input is refused before it fills the disk.
-    Encoding::of_start(&start)?;
-    io::copy(&mut start.chain(pipe), &mut copy)?;
-    copy.rewind()?;
-    Ok(copy)
+        if is_workbook(&start) {
+            return Sheet::read(copy, options.sheet.as_deref(), &options.wanted).map(Self::Workbook);
+        }
+        if options.sheet.is_some() {
+            return Err(io::Error::other(
+                Problem::new("it is not a workbook, so it has no `sheet`").about("sheet"),
+            ));
+        }
+        TextFile::new(copy, path, options).map(Self::Text)
+    }
 }

@@ -1,9 +1,12 @@
 //! Which encoding a file is in. `chardetng` decides, but for UTF-32 and unmarked UTF-16, which it does not know.
 
+use std::fmt::Display;
 use std::io::{self, Read};
+use std::str::FromStr;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use pellucid_problem::Problem;
 
 use super::next_chunk;
 use crate::refusal;
@@ -61,6 +64,12 @@ impl Encoding {
         }
     }
 
+    /// What to tell the user if this was detected for the file `name`. Only Unicode is more than a guess.
+    pub(crate) fn as_guess(self, name: impl Display) -> Option<Problem> {
+        let is_unicode = self.name().starts_with("UTF");
+        (!is_unicode).then(|| format!("{name} is not UTF-8, and was read as {}", self.name()).into())
+    }
+
     /// Such as `UTF-16LE` or `windows-1252`.
     pub fn name(self) -> &'static str {
         match self {
@@ -68,6 +77,30 @@ impl Encoding {
             Self::Utf32Le => "UTF-32LE",
             Self::Utf32Be => "UTF-32BE",
         }
+    }
+}
+
+impl FromStr for Encoding {
+    type Err = Problem;
+
+    /// Takes the Encoding Standard's labels, and Python's spellings of them.
+    fn from_str(name: &str) -> Result<Self, Problem> {
+        let name = name.trim().to_lowercase().replace('_', "-");
+        let label = match name.replace('-', "").as_str() {
+            "utf32" | "utf32le" => return Ok(Self::Utf32Le),
+            "utf32be" => return Ok(Self::Utf32Be),
+            "utf8sig" => "utf-8",
+            "macroman" => "macintosh",
+            "latin1" => "latin1",
+            "cp932" => "shift_jis",
+            _ => &name,
+        };
+        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(Self::Standard).ok_or_else(
+            || {
+                Problem::new("it is not a known encoding")
+                    .remedy("name one such as utf-8, windows-1250 or macintosh")
+            },
+        )
     }
 }
 

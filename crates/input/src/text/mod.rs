@@ -7,6 +7,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use pellucid_problem::Problem;
+
 pub(crate) use self::decoder::Decoder;
 pub use self::encoding::Encoding;
 use crate::{Result, refusal, unreadable};
@@ -15,13 +17,22 @@ use crate::{Result, refusal, unreadable};
 const MAX_TEXT_BYTES: u64 = 1 << 30;
 const CHUNK_BYTES: usize = 64 << 10;
 
+/// A source's text.
+#[derive(Clone, Debug)]
+pub struct Text {
+    /// The text, without a BOM and with LF line ends.
+    pub content: String,
+    /// The encoding that was assumed, if it is not Unicode.
+    pub warning: Option<Problem>,
+}
+
 /// Reads a file of up to 1 GiB. The BOM goes, and CRLF and CR become LF.
 ///
 /// # Errors
 /// If it cannot be read, is too large, or is not text.
-pub fn read_file(path: impl AsRef<Path>) -> Result<String> {
+pub fn read_file(path: impl AsRef<Path>) -> Result<Text> {
     let path = path.as_ref();
-    open(path).and_then(|file| decode(file, None)).map_err(|cause| unreadable(path.display(), cause))
+    read(open(path).map_err(|cause| unreadable(path.display(), cause))?, &path.display().to_string())
 }
 
 /// As [`read_file`], for a file that is always Unicode, so that other bytes are damage.
@@ -30,15 +41,17 @@ pub fn read_file(path: impl AsRef<Path>) -> Result<String> {
 /// Also if it has such bytes.
 pub fn read_unicode_file(path: &Path) -> Result<String> {
     let text = open(path).and_then(|file| decode(file, Some(Encoding::UTF_8)));
-    text.map_err(|cause| unreadable(path.display(), cause))
+    text.map(|(text, _)| text).map_err(|cause| unreadable(path.display(), cause))
 }
 
 /// As [`read_file`], for any source. Errors call it `name`.
 ///
 /// # Errors
 /// If it cannot be read, is too large, or is not text.
-pub fn read(source: impl Read, name: &str) -> Result<String> {
-    decode(source, None).map_err(|cause| unreadable(name, cause))
+pub fn read(source: impl Read, name: &str) -> Result<Text> {
+    let (content, encoding) = decode(source, None).map_err(|cause| unreadable(name, cause))?;
+    let warning = encoding.as_guess(name).map(|guess| guess.remedy("if that is wrong, save it as UTF-8"));
+    Ok(Text { content, warning })
 }
 
 fn open(path: &Path) -> io::Result<File> {
@@ -55,7 +68,7 @@ fn check_size(bytes: u64) -> io::Result<()> {
 }
 
 /// `unmarked` is the encoding of text whose start shows none. Without it, that is detected.
-fn decode(source: impl Read, unmarked: Option<Encoding>) -> io::Result<String> {
+fn decode(source: impl Read, unmarked: Option<Encoding>) -> io::Result<(String, Encoding)> {
     let mut source = source.take(MAX_TEXT_BYTES + 1);
     let mut bytes = next_chunk(&mut source)?;
     let known = Encoding::of_start(&bytes)?.or(unmarked);
@@ -77,7 +90,7 @@ fn decode(source: impl Read, unmarked: Option<Encoding>) -> io::Result<String> {
     if text.starts_with('\u{feff}') {
         text.remove(0);
     }
-    Ok(text)
+    Ok((text, encoding))
 }
 
 /// A short one is the last.

@@ -1,13 +1,21 @@
 use pellucid_input::Result;
-use pellucid_input::table::{Record, Table};
+use pellucid_input::table::{ReadOptions, Record, Table};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-fn read(name: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<Record>> {
+pub fn open(name: &str, bytes: impl AsRef<[u8]>, options: ReadOptions) -> Result<Table> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     std::fs::write(&path, bytes).unwrap();
-    Table::open(&path, &["user_message".to_owned()])?.records()?.collect()
+    Table::open(&path, &ReadOptions { wanted: vec!["user_message".to_owned()], ..options })
+}
+
+fn read(name: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<Record>> {
+    open(name, bytes, ReadOptions::default())?.records()?.collect()
+}
+
+pub fn notes(table: &Table) -> String {
+    table.notes().iter().map(ToString::to_string).collect()
 }
 
 /// Each row's id and message, or the line of a bad one.
@@ -88,6 +96,60 @@ fn a_bad_row_spoils_no_other() {
 }
 
 #[test]
+fn a_stray_quote_is_text_between_tabs_and_a_warning_between_commas() {
+    let tsv = "id\tuser_message\n1\t\"Go on.\n2\tSecond\n3\tA screen of 27\"\n4\t\"Last\n";
+    let expected = json!([["1", "\"Go on."], ["2", "Second"], ["3", "A screen of 27\""], ["4", "\"Last"]]);
+    assert_eq!(content("rows.tsv", tsv), expected);
+    for text in [tsv.to_owned(), tsv.replace('\t', ",")] {
+        assert!(notes(&open("rows", text, ReadOptions::default()).unwrap()).starts_with("line 2"));
+    }
+}
+
+#[test]
+fn pythons_nan_is_null() {
+    let row = r#"{"a": NaN, "b": [-Infinity], "user_message": "NaN"}"#;
+    for text in [row.to_owned(), format!("[{row}]")] {
+        let fields = read("rows", text).unwrap().remove(0).fields;
+        assert_eq!(json!(fields), json!({"a": null, "b": ["-Infinity"], "user_message": "NaN"}));
+    }
+}
+
+#[test]
+fn an_encoding_that_was_assumed_is_named_and_can_be_set() {
+    let bytes = encoding_rs::MACINTOSH.encode("user_message\nCrème brûlée\n").0;
+    assert!(notes(&open("rows", &bytes, ReadOptions::default()).unwrap()).contains("was read as"));
+    let options = ReadOptions { encoding: Some("mac_roman".parse().unwrap()), ..ReadOptions::default() };
+    let mut table = open("rows", &bytes, options).unwrap();
+    assert_eq!(notes(&table), "");
+    assert_eq!(table.records().unwrap().next().unwrap().unwrap().fields["user_message"], "Crème brûlée");
+}
+
+#[test]
+fn the_rows_stay_as_they_were_when_the_file_is_overwritten() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "a,b\n1,2\n3,4\n").unwrap();
+    let mut table = Table::open(file.path(), &ReadOptions::default()).unwrap();
+    std::fs::write(&file, "a,b\n9").unwrap();
+    let cells: Value = table.records().unwrap().map(|record| record.unwrap().fields["b"].clone()).collect();
+    assert_eq!(cells, json!(["2", "4"]));
+}
+
+#[test]
+fn a_name_matches_however_its_accents_are_composed_but_not_without_them() {
+    let record = read("rows", "Descripcio\u{301}n,ข้าว,ข่าว\na,b,c\n").unwrap().remove(0);
+    let values = ["descripción", " ข่าว", "descripcion"].map(|name| record.get(name).unwrap());
+    assert_eq!(json!(values), json!(["a", "c", null]));
+}
+
+#[test]
+fn a_comma_is_a_decimal_point_unless_it_could_mark_thousands() {
+    let cells = ["0,7", "-1.234,50", "0,125", "1,234", "1,2,3", "1.5,2"];
+    let read = |text| cells.map(|cell| read("rows", text).unwrap()[0].with_decimal_point(cell));
+    assert_eq!(json!(read("a;b\n1;2")), json!(["0.7", "-1234.50", "0.125", "1.234", null, null]));
+    assert_eq!(json!(read("a,b\n1,2")), json!(["0.7", "-1234.50", "0.125", null, null, null]));
+}
+
+#[test]
 fn a_long_id_keeps_its_digits() {
     assert_eq!(
         content("rows.jsonl", r#"{"id": 123456789012345678901234}"#)[0][0],
@@ -100,7 +162,7 @@ fn a_file_that_cannot_be_trusted_is_refused_with_the_cause() {
     let cases: [(&[u8], &str); 7] = [
         (b"", "no rows"),
         (b"id,user_message\n", "below its header"),
-        (b"PK\x03\x04...", "Excel"),
+        (b"\x1F\x8B...", "gzip"),
         (&[0; 64], "binary"),
         (b"user_message,user_message\na,b\n", "two columns"),
         (b"[{\"a\": 1},\n{\"a\":", "line 2"),
@@ -122,6 +184,8 @@ proptest! {
         messages in prop::collection::vec("[a ,;|\t\"\né]{0,8}", 1..6),
         delimiter in prop::sample::select(b",;\t|".to_vec()),
     ) {
+        // A tab in a cell of a TSV can make its quotes look stray.
+        let messages: Vec<_> = messages.iter().map(|it| it.replace('\t', if delimiter == b'\t' { "" } else { "\t" })).collect();
         let mut csv = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
         csv.write_record(["id", "user_message"]).unwrap();
         messages.iter().for_each(|message| csv.write_record(["x", message]).unwrap());

@@ -4,11 +4,11 @@ use pellucid_input::Result;
 use pellucid_input::text::{read, read_file};
 
 fn decode_text(bytes: &[u8]) -> Result<String> {
-    read(bytes, "the input")
+    read(bytes, "the input").map(|text| text.content)
 }
 
 #[track_caller]
-fn assert_says(result: Result<String>, words: &str) {
+fn assert_says(result: Result<impl std::fmt::Debug>, words: &str) {
     let problem = result.unwrap_err().to_string();
     assert!(problem.contains(words), "{problem}");
 }
@@ -56,7 +56,9 @@ fn other_legacy_encodings_are_detected() {
         (encoding_rs::WINDOWS_1251, "Почему небо синее?"),
         (encoding_rs::SHIFT_JIS, "空はなぜ青いのですか。"),
     ] {
-        assert_eq!(decode_text(&encoding.encode(text).0).unwrap(), text);
+        let read = read(&encoding.encode(text).0[..], "it").unwrap();
+        assert_eq!(read.content, text);
+        assert!(read.warning.unwrap().text().contains(encoding.name()));
     }
 }
 

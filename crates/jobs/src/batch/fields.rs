@@ -45,7 +45,7 @@ fn inner<'a>(part: &'a Value, name: &str, index: Option<usize>) -> Option<&'a Va
 }
 
 /// The schemas, with all that may apply to the same value. `None` if a reference cannot be followed.
-fn parts<'a>(mut parts: Vec<&'a Value>, root: &'a Value) -> Option<Vec<&'a Value>> {
+pub(super) fn parts<'a>(mut parts: Vec<&'a Value>, root: &'a Value) -> Option<Vec<&'a Value>> {
     let (mut followed, mut next) = (HashSet::new(), 0);
     while let Some(&part) = parts.get(next) {
         if let Some(reference) = part["$ref"].as_str().filter(|&reference| followed.insert(reference)) {

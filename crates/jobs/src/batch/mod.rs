@@ -1,9 +1,12 @@
 //! Records in, rows out.
 
+mod columns;
+mod delimited;
 mod fields;
 mod output;
 mod review;
 mod row;
+mod workbook;
 
 use std::collections::BTreeMap;
 
@@ -81,6 +84,10 @@ pub fn rows(
             Err(error) => Row::failed(&record, &error),
         };
         summary.count(&row);
+        if let (Some(recorder), Some(run_id), Some(response)) = (runner.recorder, &row.run_id, &row.response)
+        {
+            recorder.store().add_response(run_id, response.id())?;
+        }
         deliver(&record, row)
     })?;
     Ok(summary)

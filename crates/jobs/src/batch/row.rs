@@ -4,7 +4,7 @@ use pellucid_engine::{Choice, Error, FinishReason, Reply, StopCause};
 use pellucid_input::table::Record;
 use pellucid_wire::{ErrorResponse, Response};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::runner::Answer;
 
@@ -21,6 +21,12 @@ pub struct Row {
     pub reasons: Vec<Reason>,
     /// What the server would have answered.
     pub response: Option<Response>,
+    /// Each label's share, under `labels`. The response has them too.
+    #[serde(skip)]
+    pub labels: Map<String, Value>,
+    /// The run that answered, if there is a store. The response has it too.
+    #[serde(skip)]
+    pub run_id: Option<String>,
     /// Whether its reply was generated just now, which is what takes time.
     #[serde(skip)]
     pub is_generated: bool,
@@ -62,6 +68,8 @@ impl Row {
             output,
             reasons,
             response: Some(response),
+            labels: Map::new(),
+            run_id: answer.run_id.clone(),
             is_generated: !answer.cached,
         }
     }
@@ -78,6 +86,8 @@ impl Row {
             output: Value::Null,
             reasons: vec![reason],
             response: None,
+            labels: Map::new(),
+            run_id: None,
             is_generated: false,
         }
     }

@@ -149,6 +149,9 @@ impl Case {
                         .about("expected"),
                 ));
             }
+            (Scorer::Number(_), Value::String(cell)) => plan
+                .scorer
+                .accepted(record.with_decimal_point(cell).as_ref().unwrap_or(cell).as_str().into())?,
             (scorer, _) => scorer.accepted(expected.clone())?,
         };
         // Columns that only say what is expected are not request fields.

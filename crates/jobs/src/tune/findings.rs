@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use pellucid_engine::{Engine, Usage};
+use pellucid_engine::Usage;
 use pellucid_problem::excerpt;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::cases::{BadRow, Case};
 use super::stats::{self, Estimate};
-use super::{Plan, Trial};
+use super::{Changes, Plan, SettingRun, Trial};
 use crate::job::as_text;
 
 const THRESHOLDS: [f64; 11] = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99];
@@ -36,9 +36,9 @@ pub struct Findings {
     pub generated: usize,
     /// Rows that were left out, and rows that failed under some setting.
     pub errors: Vec<BadRow>,
-    /// The model's name.
+    /// The name of the baseline's model.
     pub model: String,
-    /// The model's fingerprint.
+    /// Its fingerprint.
     pub system_fingerprint: String,
 }
 
@@ -71,6 +71,35 @@ pub struct Outcome {
     pub separation: Separation,
     /// The wrong outputs that the model was surest of, which no threshold catches.
     pub misses: Vec<Miss>,
+    /// The rows that scored lower or higher than under the baseline.
+    #[serde(flatten)]
+    pub changes: Changes,
+    /// How fast it ran, over all the rows.
+    pub speed: Speed,
+    /// The fingerprint of its model.
+    pub system_fingerprint: String,
+}
+
+/// How fast a setting ran.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Speed {
+    /// Replies generated in a second. None if the store had them all, or they ran among another setting's.
+    pub replies_per_s: Option<f64>,
+    /// The median speed at which one reply was written among the others, when it was generated.
+    pub decode_tokens_per_s: Option<f64>,
+}
+
+impl Speed {
+    fn of(run: &SettingRun) -> Self {
+        let generated = run.trials.iter().filter(|trial| trial.is_generated()).count();
+        let mut rates: Vec<_> =
+            run.trials.iter().map(|trial| trial.decode_tokens_per_s).filter(|&rate| rate > 0.0).collect();
+        rates.sort_by(f64::total_cmp);
+        Self {
+            replies_per_s: run.seconds.filter(|_| generated > 0).map(|seconds| generated as f64 / seconds),
+            decode_tokens_per_s: rates.get(rates.len() / 2).copied(),
+        }
+    }
 }
 
 /// What `--review-below` would do at one threshold. An error is an output that scored under 1.
@@ -113,17 +142,12 @@ pub struct Miss {
 }
 
 impl Findings {
-    pub(super) fn new(
-        engine: &Engine,
-        plan: &Plan,
-        settings: Vec<Map<String, Value>>,
-        cases: &[Case],
-        trials: &[Vec<Trial>],
-        mut errors: Vec<BadRow>,
-    ) -> Self {
+    pub(super) fn new(plan: &Plan, cases: &[Case], runs: &[SettingRun], mut errors: Vec<BadRow>) -> Self {
+        let settings: Vec<_> = plan.grid.0.iter().map(|setting| setting.values.clone()).collect();
+        let trials = || runs.iter().flat_map(|run| &run.trials);
         let side = |held_out: bool| -> Vec<Vec<&Trial>> {
             let on_side = |trial: &&Trial| cases[trial.case].is_held_out == held_out;
-            trials.iter().map(|trials| trials.iter().filter(on_side).collect()).collect()
+            runs.iter().map(|run| run.trials.iter().filter(on_side).collect()).collect()
         };
         let chosen_on: Vec<_> = side(false).iter().map(|trials| row_scores(trials)).collect();
         let means: Vec<_> = chosen_on.iter().map(|scores| stats::mean(scores)).collect();
@@ -138,10 +162,13 @@ impl Findings {
         let baseline = row_scores(&reported[0]);
         let outcome = |(index, settings): (usize, _)| Outcome {
             selection_score: plan.holdout.map(|_| means[index]),
+            changes: Changes::new(&reported[0], &reported[index], cases),
+            speed: Speed::of(&runs[index]),
+            system_fingerprint: runs[index].fingerprint.clone(),
             ..Outcome::new(settings, reported[index].as_slice(), (index > 0).then_some(&baseline), cases)
         };
         let mut seen = HashSet::new();
-        let failures = trials.iter().flatten().filter_map(|trial| trial.error.clone());
+        let failures = trials().filter_map(|trial| trial.error.clone());
         errors.extend(failures.filter(|failure| seen.insert(failure.message.clone())));
         Self {
             results: settings.into_iter().enumerate().map(outcome).collect(),
@@ -151,14 +178,10 @@ impl Findings {
             rows: cases.len(),
             held_out: cases.iter().filter(|case| case.is_held_out).count(),
             repeat: plan.repeat,
-            generated: trials
-                .iter()
-                .flatten()
-                .filter(|trial| trial.error.is_none() && !trial.is_cached)
-                .count(),
+            generated: trials().filter(|trial| trial.is_generated()).count(),
             errors,
-            model: engine.name().to_owned(),
-            system_fingerprint: engine.fingerprint().to_owned(),
+            model: runs[0].model.clone(),
+            system_fingerprint: runs[0].fingerprint.clone(),
         }
     }
 
@@ -183,7 +206,7 @@ impl Findings {
 }
 
 /// Each row's mean over its repeats.
-fn row_scores(trials: &[&Trial]) -> Vec<f64> {
+pub(super) fn row_scores(trials: &[&Trial]) -> Vec<f64> {
     let mean =
         |repeats: &[&Trial]| repeats.iter().map(|trial| trial.score).sum::<f64>() / repeats.len() as f64;
     trials.chunk_by(|a, b| a.case == b.case).map(mean).collect()
@@ -229,6 +252,9 @@ impl Outcome {
             interval,
             difference: baseline.map(|baseline| stats::of_differences(&scores, baseline)),
             selection_score: None,
+            changes: Changes::default(),
+            speed: Speed::default(),
+            system_fingerprint: String::new(),
             diversity: diversity(&answered),
             cut: share(answered.iter().filter(|trial| trial.is_cut).count(), answered.len()),
             prompt_tokens: usage.prompt_tokens,
@@ -247,11 +273,10 @@ impl Outcome {
 
     /// The setting as a grid spells it.
     pub fn name(&self) -> String {
-        let parts: Vec<_> = self
-            .settings
-            .iter()
-            .map(|(name, value)| format!("{name}={}", excerpt(&as_text(value), 40)))
-            .collect();
+        // Paths often differ only at their end.
+        let limit = |name: &str| if matches!(name, "model" | "template_file") { usize::MAX } else { 40 };
+        let part = |(name, value): (&String, _)| format!("{name}={}", excerpt(&as_text(value), limit(name)));
+        let parts: Vec<_> = self.settings.iter().map(part).collect();
         if parts.is_empty() { "as given".to_owned() } else { parts.join(" ") }
     }
 }

@@ -5,6 +5,7 @@
 //! `stats`, and `page` draws them.
 
 mod cases;
+mod changes;
 mod command;
 mod findings;
 mod grid;
@@ -12,22 +13,27 @@ mod page;
 mod scorer;
 mod stats;
 
-use pellucid_engine::{Result, Usage};
+use std::time::Instant;
+
+use pellucid_engine::{Engine, Result, Usage};
 use pellucid_input::table::Record;
-use serde_json::{Map, Value, json};
+use pellucid_store::Recorder;
+use serde_json::{Value, json};
 
 pub use cases::{BadRow, Expected};
-pub use findings::{Cutoff, Findings, Miss, Outcome, Separation};
-pub use grid::Axis;
+pub use changes::{Changes, RowChange};
+pub use findings::{Cutoff, Findings, Miss, Outcome, Separation, Speed};
+pub use grid::{Axis, Grid, request_fields};
 pub use scorer::{Scorer, Tolerance};
 pub use stats::Estimate;
 
 use self::cases::Case;
+use self::grid::Setting;
+use crate::Runner;
 use crate::batch::Verdict;
 use crate::error::invalid;
 use crate::job::as_text;
 use crate::runner::{Answer, Task};
-use crate::{Job, Runner};
 
 /// Every reply's output is kept until the end, so their number is bounded.
 const MAX_REPLIES: usize = 5_000_000;
@@ -35,8 +41,8 @@ const MAX_REPLIES: usize = 5_000_000;
 /// What to try, and how to judge it.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// The fields to vary. The first combination is the baseline.
-    pub grid: Vec<Axis>,
+    /// The job under each setting.
+    pub grid: Grid,
     /// Marks each output.
     pub scorer: Scorer,
     /// Computes what a row expects, in place of its `expected` column.
@@ -60,63 +66,116 @@ struct Trial {
     token_ids: Vec<u32>,
     confidence: f64,
     mean_logprob: f64,
+    decode_tokens_per_s: f64,
     /// Each expected field's confidence, and whether it is right.
     fields: Vec<(f64, bool)>,
 }
 
-/// Runs every row under every setting. `progress` hears how many replies are done, of how many, and whether
-/// the last was generated rather than found in the store.
+/// All the replies under one setting.
+#[derive(Clone, Debug, Default)]
+struct SettingRun {
+    trials: Vec<Trial>,
+    model: String,
+    fingerprint: String,
+    /// How long they took, if no other setting's replies ran beside them.
+    seconds: Option<f64>,
+}
+
+/// Runs every row under every setting.
+///
+/// `load` is given the load options that the grid sets, and is not called again until its last engine is dropped.
+/// `progress` hears how many replies are done, of how many, and whether the last was generated rather than found
+/// in the store.
 ///
 /// # Errors
-/// If the set has too few good rows, a setting is refused for all of them, or the store or the scorer fails.
+/// If the set has too few good rows, a setting is refused for all of them, or a load, the store or the scorer fails.
 pub fn run(
-    runner: Runner<'_>,
-    job: &Job,
+    mut load: impl FnMut(&[(&str, String)]) -> Result<(Engine, Option<Recorder>)>,
     plan: &Plan,
     records: impl IntoIterator<Item = pellucid_input::Result<Record>>,
     mut progress: impl FnMut(usize, usize, bool),
 ) -> Result<Findings> {
-    let (settings, tokenizer) = (grid::settings(&plan.grid)?, runner.engine.tokenizer());
-    let (cases, bad_rows) = cases::read(job, plan, tokenizer, records)?;
+    let settings = &plan.grid.0;
+    let first = load(&settings[0].load_options())?;
+    let (cases, bad_rows) = cases::read(&settings[0].job, plan, first.0.tokenizer(), records)?;
     let total = cases.len().saturating_mul(settings.len()).saturating_mul(plan.repeat);
     if !(1..=MAX_REPLIES).contains(&total) {
         return Err(invalid(format!(
             "rows, settings and repeats come to {total} replies, but must be 1 to {MAX_REPLIES}"
         )));
     }
-    let request = |case: &Case, setting: &Map<_, _>, repeat| {
-        job.variant(&case.record, tokenizer, setting.clone(), repeat as u64)
-    };
-    for setting in &settings {
-        let attempt = |case| request(case, setting, 0).and_then(|request| runner.engine.prepare(request));
-        if !cases[1..].iter().any(|case| attempt(case).is_ok()) {
-            attempt(&cases[0])?;
+    let (mut runs, mut first, mut done) = (vec![SettingRun::default(); settings.len()], Some(first), 0);
+    for groups in plan.grid.groups() {
+        let (engine, recorder) =
+            first.take().map_or_else(|| load(&settings[groups[0][0]].load_options()), Ok)?;
+        let runner = Runner { engine: &engine, recorder: recorder.as_ref() };
+        groups.iter().flatten().try_for_each(|&index| check(&engine, &settings[index], &cases))?;
+        for group in groups {
+            run_together(runner, plan, &cases, &group, &mut runs, |is_generated| {
+                done += 1;
+                progress(done, total, is_generated);
+            })?;
         }
     }
+    if let Scorer::Command(program) = &plan.scorer {
+        mark_by_command(program, &cases, &mut runs)?;
+    }
+    Ok(Findings::new(plan, &cases, &runs, bad_rows))
+}
 
-    // A row's replies come together, so that its prompt is computed once for all of them.
-    let task = |index: usize| {
-        let (case, setting) = (index / plan.repeat / settings.len(), index / plan.repeat % settings.len());
-        let request = request(&cases[case], &settings[setting], index % plan.repeat);
-        Ok(Task { tag: (index, case, setting), label: as_text(&cases[case].record.id()), request })
+/// Refuses a setting under which no row can run.
+fn check(engine: &Engine, setting: &Setting, cases: &[Case]) -> Result<()> {
+    let attempt = |case: &Case| {
+        engine.prepare(setting.job.variant(
+            &case.record,
+            engine.tokenizer(),
+            request_fields(&setting.values),
+            0,
+        )?)
     };
-    let mut trials = vec![Vec::new(); settings.len()];
-    runner.run((0..total).map(task), |(index, case, setting), answer| {
+    if cases[1..].iter().any(|case| attempt(case).is_ok()) { Ok(()) } else { attempt(&cases[0]).map(drop) }
+}
+
+/// Runs settings that share their prompts. A row's replies come together, so that its prompt is computed once.
+fn run_together(
+    runner: Runner<'_>,
+    plan: &Plan,
+    cases: &[Case],
+    group: &[usize],
+    runs: &mut [SettingRun],
+    mut progress: impl FnMut(bool),
+) -> Result<()> {
+    let task = |index: usize| {
+        let (case, setting) = (index / plan.repeat / group.len(), group[index / plan.repeat % group.len()]);
+        let (Setting { values, job }, record) = (&plan.grid.0[setting], &cases[case].record);
+        let repeat = (index % plan.repeat) as u64;
+        let request = job.variant(record, runner.engine.tokenizer(), request_fields(values), repeat);
+        Ok(Task { tag: (case, setting), label: as_text(&record.id()), request })
+    };
+    let started = Instant::now();
+    runner.run((0..cases.len() * group.len() * plan.repeat).map(task), |(case, setting), answer| {
         let trial = match answer {
             Ok(answer) => Trial::marked(&answer, &plan.scorer, &cases[case].accepted),
             Err(error) => Trial { error: Some(BadRow::new(&cases[case].record, &error)), ..Trial::default() },
         };
-        progress(index + 1, total, !trial.is_cached);
-        trials[setting].push(Trial { case, ..trial });
+        progress(!trial.is_cached);
+        runs[setting].trials.push(Trial { case, ..trial });
         Ok(())
     })?;
-    if let Scorer::Command(program) = &plan.scorer {
-        mark_by_command(program, &cases, &mut trials)?;
+    for &setting in group {
+        let run = &mut runs[setting];
+        (run.model, run.fingerprint) =
+            (runner.engine.name().to_owned(), runner.engine.fingerprint().to_owned());
+        run.seconds = (group.len() == 1).then(|| started.elapsed().as_secs_f64());
     }
-    Ok(Findings::new(runner.engine, plan, settings, &cases, &trials, bad_rows))
+    Ok(())
 }
 
 impl Trial {
+    fn is_generated(&self) -> bool {
+        self.error.is_none() && !self.is_cached
+    }
+
     fn marked(answer: &Answer, scorer: &Scorer, accepted: &[Value]) -> Self {
         let verdict = Verdict::of(&answer.reply);
         let score = scorer.score(&verdict.output, accepted);
@@ -134,6 +193,7 @@ impl Trial {
             token_ids: verdict.choice.token_ids.clone(),
             confidence,
             mean_logprob,
+            decode_tokens_per_s: answer.reply.timings.decode_tokens_per_s,
             fields: score.fields.iter().map(field).collect(),
             output: verdict.output,
             ..Self::default()
@@ -141,8 +201,9 @@ impl Trial {
     }
 }
 
-fn mark_by_command(program: &str, cases: &[Case], trials: &mut [Vec<Trial>]) -> Result<()> {
-    let answered: Vec<_> = trials.iter_mut().flatten().filter(|trial| trial.error.is_none()).collect();
+fn mark_by_command(program: &str, cases: &[Case], runs: &mut [SettingRun]) -> Result<()> {
+    let trials = runs.iter_mut().flat_map(|run| &mut run.trials);
+    let answered: Vec<_> = trials.filter(|trial| trial.error.is_none()).collect();
     let items = answered.iter().map(|trial| {
         let Case { record, expected, .. } = &cases[trial.case];
         json!({"id": record.id(), "output": trial.output, "expected": expected, "row": record.fields})

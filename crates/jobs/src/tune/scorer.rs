@@ -196,6 +196,10 @@ fn same(found: &Value, expected: &Value, tolerance: Tolerance) -> bool {
             found.len() == expected.len() && expected.iter().all(has)
         }
         (Value::Null, Value::String(text)) if text.trim().is_empty() => true,
+        // A cell with a decimal comma, which is no number as it stands.
+        (Value::Number(_), Value::String(text)) if number(expected).is_none() && text.contains(',') => {
+            same(found, &text.replace(',', ".").into(), tolerance)
+        }
         (Value::Number(_), _) | (_, Value::Number(_)) => number(found)
             .zip(number(expected))
             .is_some_and(|(found, expected)| tolerance.allows(found, expected)),

@@ -102,7 +102,7 @@ fn read_narrow_line() -> Result<String> {
     if io::stdin().lock().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? as u64 == MAX_LINE_BYTES {
         return Err(bad_input("a line of standard input is longer than the limit of 64 MiB"));
     }
-    pellucid_input::text::read(&bytes[..], "standard input").map_err(bad_input)
+    pellucid_input::text::read(&bytes[..], "standard input").map(|text| text.content).map_err(bad_input)
 }
 
 /// Completes commands, and the field after `/set` and `/unset`.

@@ -4,16 +4,16 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use pellucid_engine::{Engine, Step};
-use pellucid_problem::excerpt;
-use pellucid_store::replay::{Change, first_difference};
-use pellucid_store::{Run, Store};
+use pellucid_engine::{Choice, Engine, Step};
+use pellucid_problem::{excerpt, listed};
+use pellucid_store::compare::{Change, first_difference};
+use pellucid_store::{FieldStep, Run, Store};
 use serde_json::{Value, json};
 
 use crate::flags::{self, ModelFlags, read_ban_file};
 use crate::outcome::{Outcome, Status};
 use crate::terminal::numbers::{counted, grouped};
-use crate::terminal::style::{BAD, BOLD, DIM, GOOD};
+use crate::terminal::style::{BAD, BOLD, DIM, GOOD, PLAIN};
 use crate::terminal::{Out, Styled, Table, quoted, styled, warn};
 use crate::views;
 
@@ -53,30 +53,48 @@ impl Tracing {
     /// The step at `index`, and its picture.
     fn step(&self, run: &Run, index: usize) -> Result<(Step, Styled)> {
         let engine = self.model.load(run, &[])?;
-        let (step, tokenizer) =
-            (run.step(&engine, self.choice, index, self.trace.get())?, engine.tokenizer());
+        let step = run.steps(&engine, self.choice, index, self.trace.get())?.swap_remove(index);
+        let picture = self.draw(run, &engine, index, &step)?;
+        Ok((step, picture))
+    }
+
+    /// The least sure step of the value at `pointer`, and its picture.
+    fn field(&self, run: &Run, pointer: &str) -> Result<(FieldStep, Styled)> {
+        let engine = self.model.load(run, &[])?;
+        let pointer = if pointer.starts_with('/') { pointer.to_owned() } else { format!("/{pointer}") };
+        let found = run.field_step(&engine, self.choice, &pointer, self.trace.get())?;
+        let mut picture = Styled::from(format!("{} has confidence {:.3}\n", found.field, found.confidence));
+        picture.append(self.draw(run, &engine, found.step - 1, &found.trace)?);
+        Ok((found, picture))
+    }
+
+    fn draw(&self, run: &Run, engine: &Engine, index: usize, step: &Step) -> Result<Styled> {
+        let tokenizer = engine.tokenizer();
         let before =
             engine.detokenize(&run.choice(self.choice)?.token_ids[index.saturating_sub(12)..index])?;
         let mut picture = styled(BOLD, format!("run {}, step {}", run.id, grouped(index + 1)));
         picture.push(DIM, if index > 0 { format!(", after {}\n", quoted(&before)) } else { "\n".to_owned() });
         picture.append(views::distribution(
-            &step,
+            step,
             tokenizer.vocab_size(),
             |id| tokenizer.token(id).bytes,
             &Out::stdout(),
         ));
-        Ok((step, picture))
+        Ok(picture)
     }
 }
 
 /// Show a run, or trace one of its steps again
 #[derive(Debug, clap::Args)]
 pub struct Show {
-    /// The run
+    /// The run, or a response that it gave
     id: String,
     /// Trace the reply's Nth token, from 1
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     step: Option<u32>,
+    /// Trace the least sure token of a JSON value, as in /amount
+    #[arg(long, value_name = "POINTER", conflicts_with = "step")]
+    field: Option<String>,
     #[command(flatten)]
     tracing: Tracing,
 }
@@ -84,6 +102,10 @@ pub struct Show {
 impl Show {
     pub fn run(self, store: &Store, as_json: bool) -> Result<()> {
         let (run, mut out) = (store.get(&self.id)?, Out::stdout());
+        if let Some(pointer) = &self.field {
+            let (found, picture) = self.tracing.field(&run, pointer)?;
+            return if as_json { out.json(&found) } else { out.write(picture) };
+        }
         match self.step.map(|step| self.tracing.step(&run, step as usize - 1)).transpose()? {
             Some((step, _)) if as_json => out.json(&step),
             Some((_, picture)) => out.write(picture),
@@ -98,7 +120,11 @@ fn describe(run: &Run) -> Styled {
     let mut given = run.request.clone();
     let input =
         ["prompt", "messages"].into_iter().find_map(|name| given.shift_remove(name)).unwrap_or_default();
-    let row = run.label.as_ref().map(|label| format!(", for row {label}")).unwrap_or_default();
+    let row = match &run.rows[..] {
+        [] => String::new(),
+        [row] => format!(", for row {row}"),
+        rows => format!(", for the rows {}", listed(rows)),
+    };
     let options = [("quantize", &model.quantize), ("kv", &model.kv)];
     let options: String =
         options.iter().filter_map(|(flag, value)| Some(format!(" --{flag} {}", value.as_ref()?))).collect();
@@ -124,39 +150,59 @@ fn describe(run: &Run) -> Styled {
     }
 
     let mut text = Styled::from(table);
-    let mut section = |heading: String, body: &Value| {
+    let section = |text: &mut Styled, heading: String, body: &Value| {
         text.push(DIM, format!("\n── {heading} ──\n"));
         text.append(body.as_str().map_or_else(|| body.to_string(), str::to_owned) + "\n");
     };
     match input.as_array().filter(|items| items.iter().all(Value::is_object)) {
-        Some(messages) => messages
-            .iter()
-            .for_each(|it| section(it["role"].as_str().unwrap_or_default().into(), &it["content"])),
-        None => section("prompt".to_owned(), &input),
+        Some(messages) => messages.iter().for_each(|it| {
+            section(&mut text, it["role"].as_str().unwrap_or_default().into(), &it["content"])
+        }),
+        None => section(&mut text, "prompt".to_owned(), &run.prompt().into()),
     }
     for choice in &reply.choices {
-        choice.reasoning.iter().for_each(|reasoning| section("thinking".to_owned(), &json!(reasoning)));
+        choice
+            .reasoning
+            .iter()
+            .for_each(|reasoning| section(&mut text, "thinking".to_owned(), &json!(reasoning)));
         let sure = choice
             .confidence
             .as_ref()
             .map(|sure| format!(", confidence {:.3}", sure.value))
             .unwrap_or_default();
         section(
+            &mut text,
             format!("choice {}, ended by {}{sure}", choice.index, choice.stop_cause.as_str()),
             &json!(choice.text),
         );
         choice
             .tool_calls
             .iter()
-            .for_each(|call| section(format!("call to {}", call.name), &json!(call.arguments)));
+            .for_each(|call| section(&mut text, format!("call to {}", call.name), &json!(call.arguments)));
+        if let Some(table) = confidence_by_field(choice) {
+            text.push(PLAIN, "\n");
+            text.append(table);
+        }
     }
     text
+}
+
+fn confidence_by_field(choice: &Choice) -> Option<Table> {
+    let fields = &choice.confidence.as_ref().filter(|sure| !sure.fields.is_empty())?.fields;
+    let document: Value = serde_json::from_str(&choice.text).unwrap_or_default();
+    let mut table = Table::new(["field", "value", ">confidence", "runner-up"]);
+    for (pointer, sure) in fields {
+        let value = document.pointer(pointer).map(|value| excerpt(&value.to_string(), 40));
+        let runner_up = sure.runner_up.as_deref().map(quoted).unwrap_or_default();
+        table.row([pointer.clone(), value.unwrap_or_default(), format!("{:.3}", sure.value), runner_up]);
+    }
+    Some(table)
 }
 
 /// Generate a run again, and confirm that it comes out the same to the bit
 #[derive(Debug, clap::Args)]
 pub struct Replay {
-    /// The run
+    /// The run, or a response that it gave
     id: String,
     /// For a run of `serve --ban-file`: the same file, which a store never holds [repeatable]
     #[arg(long, value_name = "FILE")]
@@ -187,7 +233,7 @@ impl Replay {
     }
 }
 
-/// Find the first token where two runs part, and show both distributions there
+/// Compare two runs: their settings, their JSON fields, and the first token where they part
 #[derive(Debug, clap::Args)]
 pub struct Diff {
     /// One run
@@ -205,6 +251,7 @@ impl Diff {
         let sides =
             [(&first, &first.choice(choice)?.token_ids), (&second, &second.choice(choice)?.token_ids)];
         let (index, differences) = (first_difference(sides[0].1, sides[1].1), first.changes_to(&second));
+        let fields = first.field_changes_to(&second, choice);
         // One side may have ended there, or its model may be gone; the other is still worth seeing.
         let steps = sides.map(|(run, tokens)| {
             let step = self.tracing.step(run, index.filter(|&index| index < tokens.len())?);
@@ -214,10 +261,20 @@ impl Diff {
             let steps = steps.map(|step| step.map(|(step, _)| step));
             let step = index.map(|index| index + 1);
             return out.json(
-                &json!({"runs": [first.id, second.id], "changes": differences, "step": step, "steps": steps}),
+                &json!({"runs": [first.id, second.id], "changes": differences, "fields": fields, "step": step, "steps": steps}),
             );
         }
         out.write(changes([&first.id, &second.id], &differences))?;
+        match &fields {
+            Some(fields) if !fields.is_empty() => {
+                out.line(format!("the replies differ in {}", counted(fields.len(), "field")))?;
+                out.write(changes([&first.id, &second.id], fields))?;
+            }
+            Some(_) if index.is_some() => {
+                out.line("the replies are the same JSON, written with other tokens")?
+            }
+            _ => {}
+        }
         let Some(index) = index else { return out.line("the two replies have the same tokens") };
         out.line(format!("the replies part at step {}", grouped(index + 1)))?;
         for ((run, tokens), step) in sides.into_iter().zip(steps) {

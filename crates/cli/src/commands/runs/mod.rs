@@ -5,6 +5,7 @@ mod again;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
 use pellucid_problem::excerpt;
 use pellucid_store::{Filter, Run, Store, Timestamp};
 use serde_json::{Value, json};
@@ -13,16 +14,17 @@ use crate::flags::{self, StoreFlag};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::numbers::{counted, grouped};
 use crate::terminal::style::{ACCENT, DIM};
-use crate::terminal::{Out, Table, note, styled};
+use crate::terminal::{Out, Table, note, styled, warn_of};
 
 const EXAMPLES: &str = "\
 Examples:
   export PELLUCID_STORE=inbox.out.runs.db
   pellucid runs list --row T-1042
-  pellucid runs show 3f9a --step 12
+  pellucid runs list --search refund
+  pellucid runs show 3f9a --field /paid
   pellucid runs replay 3f9a
 
-A run is named by its id, or by enough of its start to tell it from the others.";
+A run is named by its id, by enough of its start to tell it from the others, or by a response's id.";
 
 const LISTED_BY_DEFAULT: usize = 20;
 
@@ -73,6 +75,9 @@ struct Selection {
     /// Only the runs of the batch or tune row with this id
     #[arg(long, value_name = "ID")]
     row: Option<String>,
+    /// Only those with this text in their prompt or reply, in any case
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = NonEmptyStringValueParser::new())]
+    search: Option<String>,
     /// Only those stored before this day (2026-03-31, in UTC) or time (2026-03-31T18:00:00Z)
     #[arg(long, value_name = "WHEN", value_parser = pellucid_store::parse_time)]
     before: Option<Timestamp>,
@@ -86,7 +91,7 @@ struct Selection {
 
 impl Selection {
     fn filter(&self) -> Filter {
-        Filter { label: self.row.clone(), before: self.before, last: self.limit }
+        Filter { label: self.row.clone(), search: self.search.clone(), before: self.before, last: self.limit }
     }
 }
 
@@ -102,7 +107,6 @@ pub fn run(Args { action, store, json }: Args) -> Outcome {
         Action::Diff(diff) => diff.run(&store, json)?,
         Action::Export { ids, selection, output } => export(&store, &ids, &selection, output)?,
         Action::Delete { ids, selection } => {
-            let ids = ids.iter().map(|id| Ok(store.get(id)?.id)).collect::<Result<Vec<_>>>()?;
             let count =
                 if ids.is_empty() { store.delete_where(&selection.filter())? } else { store.delete(&ids)? };
             if json {
@@ -112,6 +116,7 @@ pub fn run(Args { action, store, json }: Args) -> Outcome {
             }
         }
     }
+    warn_of(&store.damage());
     Ok(Status::Done)
 }
 
@@ -124,7 +129,7 @@ fn list(store: &Store, selection: &Selection, as_json: bool) -> Result<()> {
     store.each(&filter, |run: Run| {
         if as_json {
             items.push(json!({
-                "id": run.id, "created": run.created, "source": run.source, "label": run.label,
+                "id": run.id, "created": run.created, "source": run.source, "label": run.label, "rows": run.rows,
                 "model": run.model.name, "fingerprint": run.reply.fingerprint, "seed": run.reply.seed,
                 "prompt": excerpt(&run.prompt(), 200), "text": excerpt(run.reply.text(), 200),
             }));
@@ -136,7 +141,7 @@ fn list(store: &Store, selection: &Selection, as_json: bool) -> Result<()> {
                 styled(ACCENT, &run.id),
                 styled(DIM, &run.created),
                 run.source.as_str().into(),
-                excerpt(run.label.as_deref().unwrap_or_default(), 16).into(),
+                excerpt(selection.row.as_ref().unwrap_or(&run.rows.join(", ")), 16).into(),
                 format!("{}{ending}", if prompt.len() > 24 { "…" } else { "" }).into(),
                 excerpt(run.reply.text(), 24).into(),
             ]);
@@ -147,7 +152,8 @@ fn list(store: &Store, selection: &Selection, as_json: bool) -> Result<()> {
         return Out::stdout().json(&items);
     }
     Out::stdout().write(table)?;
-    match (store.count(&filter)?, store.count(&Filter { last: None, ..filter })?) {
+    let all = store.count(&Filter { last: None, ..filter })?;
+    match (all.min(filter.last.unwrap_or(all)), all) {
         (shown, all) if shown < all => {
             note(format!("the newest {} of {}; --all lists them all", grouped(shown), counted(all, "run")))
         }
@@ -166,6 +172,7 @@ fn to_json(run: &Run) -> Value {
         "created": run.created,
         "source": run.source,
         "label": run.label,
+        "rows": run.rows,
         "version": run.version,
         "model": run.model,
         "fingerprint": run.reply.fingerprint,

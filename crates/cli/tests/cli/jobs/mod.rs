@@ -4,8 +4,10 @@ mod batch;
 #[cfg(unix)]
 mod crashes;
 mod guarantees;
+mod input;
 mod store;
 mod tune;
+mod workbook;
 
 use std::fs;
 use std::path::PathBuf;

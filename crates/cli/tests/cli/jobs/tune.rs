@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{Folder, column};
-use crate::support::assert_has;
+use crate::support::{assert_has, fixture};
 
 /// Forty rows, of which thirty expect `yes`. A `choice` of one word then has a known score.
 fn set() -> Folder {
@@ -43,6 +43,64 @@ fn the_better_setting_wins_with_scipys_intervals_and_can_be_used() {
         folder.run("tune set.csv --grid choice=no,yes,maybe --top-k 5 --save best.json").json()["generated"],
         40
     );
+}
+
+#[test]
+fn the_rows_that_got_worse_and_better_are_named_with_both_outputs() {
+    let folder = set();
+    let job = "tune set.csv --grid choice=no,yes --report report.html";
+    let found = folder.run(job).json();
+    let [baseline, other] = [&found["results"][0], &found["results"][1]];
+    assert_eq!((&baseline["regressed"], &baseline["improved"]), (&json!([]), &json!([])));
+    assert_eq!((&other["regressed"], &other["improved"]), (&(31..=40).collect(), &(1..=30).collect()));
+    assert_eq!(
+        other["regressions"][0],
+        json!({"id": 31, "expected": "no", "scores": [1.0, 0.0], "outputs": ["no", "yes"]})
+    );
+    assert_has(
+        &folder.run(job).exits(0).stdout,
+        &["10 rows worse than the baseline, 30 better", "worse: 31, 32"],
+    );
+    assert_has(
+        &folder.read("report.html"),
+        &["Worse than the baseline: 10 rows", "Better than the baseline: 30 rows"],
+    );
+}
+
+#[test]
+fn each_setting_of_a_grid_runs_as_its_flags_would() {
+    let folder = Folder::with("set.csv", "id,a,b,expected\n1,one,uno,x\n2,two,dos,x\n");
+    folder.write("a.jinja", "A: {{ a }}\n");
+    folder.write("b.jinja", "B: {{ b }}\n");
+    let job = "set.csv --max-tokens 3 --store s.db";
+    let grid = "--grid template_file=a.jinja,b.jinja --grid quantize=none,q8_0 --quantize q4_0 --grid kv=f32";
+    let found = folder.run(&format!("tune {job} {grid} --grid")).arg(r#"system="","Yes, be brief""#).json();
+    assert_eq!(found["generated"], 16);
+    let results = found["results"].as_array().unwrap();
+    assert!(results.iter().all(|result| result["speed"]["replies_per_s"].as_f64().unwrap() > 0.0));
+    for (index, flags) in [(0, "--template-file a.jinja"), (7, "--template-file b.jinja --quantize q8_0")] {
+        let mut batch = folder.run(&format!("batch {job} -o out.jsonl --kv f32 {flags}"));
+        if index == 7 {
+            batch = batch.arg("--system=Yes, be brief");
+        }
+        assert_eq!(batch.json()["cached"], 2);
+        assert_eq!(
+            folder.rows("out.jsonl")[0]["response"]["system_fingerprint"],
+            results[index]["system_fingerprint"]
+        );
+    }
+    folder.write("c.jinja", "{{ c }}");
+    folder.run(&format!("tune {job} --grid template_file=a.jinja,c.jinja")).fails(2, &["\"c\""]);
+    folder.run(&format!("tune {job} --grid template_file=a.jinja,gone")).fails(2, &["gone"]);
+}
+
+#[test]
+fn a_grid_over_models_ignores_the_default_one_and_saves_request_fields_only() {
+    let folder = set();
+    let model = fixture("models/tiny-chat").display().to_string();
+    let job = folder.run("tune set.csv -m no/such --save best.json --grid choice=no,yes --grid");
+    assert_has(&job.arg(format!("model={model}")).exits(0).stderr, &["with --model"]);
+    assert_eq!(serde_json::from_str::<Value>(&folder.read("best.json")).unwrap(), json!({"choice": ["yes"]}));
 }
 
 #[test]
