@@ -29,7 +29,7 @@ const IDLE_PAGES: usize = 512;
 
 /// Options for loading a model. Made by [`Engine::builder`].
 ///
-/// Of these, only `quantize`, `kv`, `context` and `ban` can change a reply.
+/// Of these, only `quantize`, `kv`, `context`, `chat_template` and `ban` can change a reply.
 #[must_use]
 pub struct EngineBuilder {
     name: String,
@@ -90,6 +90,12 @@ impl EngineBuilder {
     /// The type that keys and values are kept in.
     pub fn kv(mut self, kv: KvType) -> Self {
         self.options.kv = Some(kv);
+        self
+    }
+
+    /// A file of Jinja that replaces the model's chat template.
+    pub fn chat_template(mut self, file: impl Into<std::path::PathBuf>) -> Self {
+        self.options.chat_template = Some(file.into());
         self
     }
 
@@ -155,7 +161,8 @@ impl EngineBuilder {
         let options = LoadOptions { threads, isa, quantize, kv: kv.unwrap_or_default(), context: self.options.context };
         let checkpoint = self.fetcher.open(&self.name)?;
         let (decoder, tokenizer) = std::thread::scope(|scope| {
-            let tokenizer = scope.spawn(|| Tokenizer::load(&self.name, &checkpoint));
+            let tokenizer = scope
+                .spawn(|| Tokenizer::load(&self.name, &checkpoint, self.options.chat_template.as_deref()));
             (Decoder::load(&checkpoint, &options), tokenizer.join())
         });
         let (decoder, tokenizer) = (decoder?, tokenizer.map_err(|payload| Error::from_panic(&*payload))??);
@@ -170,7 +177,8 @@ impl EngineBuilder {
     /// If the model cannot be fetched, or its tokenizer is damaged or unsupported.
     pub fn load_tokenizer(mut self) -> Result<Tokenizer> {
         let path = self.fetcher.resolve(&self.name, Want::Tokenizer)?;
-        let tokenizer = Tokenizer::load(&self.name, &Checkpoint::open_without_weights(path)?)?;
+        let checkpoint = Checkpoint::open_without_weights(path)?;
+        let tokenizer = Tokenizer::load(&self.name, &checkpoint, self.options.chat_template.as_deref())?;
         if let Some(warning) = tokenizer.text().warning() {
             (self.fetcher.warn)(warning);
         }
@@ -275,7 +283,8 @@ fn fingerprint(weights: u128, tokenizer: &Tokenizer) -> String {
     // These come from beside the tokenizer's own files, and decide how a reply ends and is read.
     tokenizer.end_ids().iter().for_each(|id| hash.update(id.to_le_bytes()));
     if let Some(template) = tokenizer.template() {
-        hash.update([u8::from(template.thinks), template.dialect.number()]);
+        let dialect = template.dialect(None);
+        hash.update([u8::from(template.jinja.thinks(&dialect.thinking)), dialect.number()]);
     }
     format!("fp_{}", hex(&hash.finalize()[..8]))
 }

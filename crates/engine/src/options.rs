@@ -1,5 +1,7 @@
 //! The options that a model is loaded with. Each is described once, and front ends list them from here.
 
+use std::path::PathBuf;
+
 use pellucid_model::{Isa, KvType, Quantize};
 
 use crate::{Error, Result, Speculate};
@@ -74,6 +76,8 @@ load_options! {
     kv: KvType, Model, "TYPE", ["f16", "f32"], "f16";
     /// The most tokens of prompt and reply together.
     context: usize, Model, "TOKENS", [], "the model's";
+    /// A file of Jinja that replaces the model's chat template.
+    chat_template: PathBuf, Model, "FILE", [], "the model's";
     /// Threads to compute with.
     threads: usize, Speed, "N", [], "one a core";
     /// The most prompt tokens in one pass.

@@ -63,6 +63,7 @@ impl Engine {
         }
 
         warnings.extend(warnings::dropped_from_prompt(dropped));
+        warnings.extend(warnings::history_fitted(&prompt));
         warnings.extend(outline.warnings());
         warnings.extend(texts(&input).find_map(|text| warnings::unknown_character(tokenizer, text)));
         let mut recipe = Recipe {

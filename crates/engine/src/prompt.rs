@@ -3,15 +3,13 @@
 use std::ops::Range;
 
 use pellucid_problem::{Problem, grouped};
-use pellucid_text::Chat;
-use serde_json::{Value, json};
+use pellucid_text::{Calling, Chat, Repair};
+use serde_json::{Map, Value};
 
 use crate::request::{ModelDefaults, Resolved};
 use crate::runtime::common_prefix;
 use crate::tokenizer::Template;
-use crate::{
-    ContextOverflow, Error, ErrorKind, Input, Message, Request, Result, Role, Settings, Tokenizer, ToolChoice,
-};
+use crate::{ContextOverflow, Error, ErrorKind, Input, Message, Request, Result, Role, Settings, Tokenizer};
 
 /// Exactly what a model is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,6 +23,8 @@ pub struct Prompt {
     pub control_ranges: Vec<Range<usize>>,
     /// The bytes of `text` that came from the request, in order; the template added the rest.
     pub user_ranges: Vec<Range<usize>>,
+    /// What it took to fit the conversation to the template.
+    pub(crate) repairs: Vec<Repair>,
 }
 
 /// What a rendering depends on besides the request.
@@ -136,7 +136,7 @@ impl Tokenizer {
         };
         if prompt.token_ids.len() >= context {
             prompt.token_ids.drain(keep..keep + prompt.token_ids.len() - target);
-            prompt = self.prompt_of(prompt.token_ids);
+            prompt = Prompt { repairs: prompt.repairs, ..self.prompt_of(prompt.token_ids) };
         }
         let dropped = length.saturating_sub(prompt.token_ids.len());
         Ok((prompt, dropped))
@@ -175,24 +175,27 @@ impl Tokenizer {
         messages: &[Message],
         settings: &Settings,
     ) -> Result<Prompt> {
-        let mut tools: Vec<Value> = settings.tools.iter().map(|tool| tool.definition.clone()).collect();
-        let messages: Vec<Value> = if template.shows_tools {
-            messages.iter().map(Message::to_json).collect()
-        } else {
-            tools.clear();
-            with_tools_as_text(messages, settings).iter().map(Message::to_json).collect()
+        let tools: Vec<_> = settings.tools.iter().map(|tool| tool.definition.clone()).collect();
+        let offered: Vec<_> = settings.offered_tools().map(|tool| tool.definition.clone()).collect();
+        let calling = match settings.tool_choice.is_forced() {
+            true => Calling::Required(&offered),
+            false if offered.is_empty() => Calling::Never,
+            false => Calling::Optional(&tools),
         };
+        let messages: Vec<_> = messages.iter().map(Message::to_json).collect();
         let chat = Chat {
             messages: &messages,
             tools: &tools,
-            kwargs: Some(&settings.chat_template_kwargs),
+            kwargs: Some(&template_variables(settings)),
             continue_final_message: settings.continue_final_message,
             add_generation_prompt: manner.opens_turn,
             most_tokens: manner.most_tokens,
+            ..Chat::default()
         };
-        let pellucid_text::Prompt { text, ids, control_ranges, user_ranges, .. } =
-            template.jinja.render(&chat, self.text())?;
-        Ok(Prompt { text, token_ids: ids, control_ranges, user_ranges })
+        let dialect = template.dialect(settings.dialect.as_deref());
+        let (pellucid_text::Prompt { text, ids, control_ranges, user_ranges }, repairs) =
+            template.jinja.render_fitted(&chat, dialect, calling, self.text())?;
+        Ok(Prompt { text, token_ids: ids, control_ranges, user_ranges, repairs })
     }
 
     fn prompt_of(&self, token_ids: Vec<u32>) -> Prompt {
@@ -213,39 +216,17 @@ fn system_count(messages: &[Message]) -> usize {
     messages.iter().take_while(|message| message.role == Role::System).count()
 }
 
-/// For a template that would leave tools out: earlier calls, and a call that is now required, in words.
-fn with_tools_as_text(messages: &[Message], settings: &Settings) -> Vec<Message> {
-    let mut messages = messages.to_vec();
-    for message in &mut messages {
-        for call in std::mem::take(&mut message.tool_calls) {
-            let separator = if message.content.is_empty() { "" } else { "\n" };
-            let (name, arguments) = (json!(call.name), call.arguments);
-            message.content += &format!(r#"{separator}{{"name": {name}, "arguments": {arguments}}}"#);
-        }
+/// The request's variables for the template.
+fn template_variables(settings: &Settings) -> Map<String, Value> {
+    let mut variables = settings.chat_template_kwargs.clone();
+    let effort = settings.reasoning_effort.as_deref();
+    if let Some(thinks) = settings.enable_thinking.or(effort.map(|effort| effort != "none")) {
+        variables.entry("enable_thinking").or_insert(thinks.into());
     }
-    if settings.tool_choice.is_forced()
-        && let Some(last) = messages.iter_mut().rfind(|message| message.role == Role::User)
-    {
-        let offered = settings.tools.iter().filter(|tool| settings.tool_choice.allows(&tool.name));
-        let functions: String = offered.map(|tool| format!("{}\n", tool.definition["function"])).collect();
-        // The question goes last, where a small model heeds it most.
-        last.content = format!(
-            "Functions:\n{functions}Answer with a call to one of them, as JSON with its \"name\" and \
-             \"arguments\".\n\n{}",
-            last.content
-        );
+    if let Some(effort) = effort {
+        variables.entry("reasoning_effort").or_insert(effort.into());
     }
-    messages
-}
-
-impl ToolChoice {
-    pub(crate) fn allows(&self, tool: &str) -> bool {
-        match self {
-            Self::None => false,
-            Self::Named(name) => name == tool,
-            Self::Auto | Self::Required => true,
-        }
-    }
+    variables
 }
 
 pub(crate) fn too_long(what: &str, tokens: usize, context: usize, way_out: &str) -> Error {

@@ -1,9 +1,11 @@
 //! A model without its weights: text to ids and back.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use pellucid_checkpoint::Checkpoint;
+use pellucid_problem::Problem;
 use pellucid_sampler::Vocabulary;
 use pellucid_text::{ChatTemplate, Dialect, Encode};
 use serde_json::{Map, Value};
@@ -24,12 +26,18 @@ struct Parts {
     vocabulary: OnceLock<Vocabulary>,
 }
 
-/// A chat template, and what it knows of.
+/// A chat template, and how its model writes calls.
 pub(crate) struct Template {
     pub jinja: ChatTemplate,
-    pub thinks: bool,
-    pub shows_tools: bool,
-    pub dialect: &'static Dialect,
+    dialect: Option<&'static Dialect>,
+    legacy_dialect: &'static Dialect,
+}
+
+impl Template {
+    /// The dialect with this name, or else the one that release 0.1 used.
+    pub fn dialect(&self, name: Option<&str>) -> &'static Dialect {
+        name.and_then(Dialect::named).unwrap_or(self.legacy_dialect)
+    }
 }
 
 impl Tokenizer {
@@ -38,9 +46,12 @@ impl Tokenizer {
         tokenizer_from_parts("", pellucid_text::Tokenizer::from_tokens(tokens, &[]), None, Map::new())
     }
 
-    pub(crate) fn load(name: &str, checkpoint: &Checkpoint) -> Result<Self> {
+    pub(crate) fn load(name: &str, checkpoint: &Checkpoint, template: Option<&Path>) -> Result<Self> {
         let text = pellucid_text::Tokenizer::load(checkpoint)?;
-        let template = ChatTemplate::load(checkpoint, &text)?;
+        let template = match template {
+            Some(file) => Some(read_template(file, &text)?),
+            None => ChatTemplate::load(checkpoint, &text)?,
+        };
         Ok(tokenizer_from_parts(name, text, template, defaults::read(checkpoint)?))
     }
 
@@ -108,7 +119,11 @@ impl Tokenizer {
 
     /// What requests resolve against, until an engine narrows it.
     pub(crate) fn defaults(&self) -> ModelDefaults {
+        let newer =
+            |template: &Template| template.dialect.filter(|&dialect| dialect != template.legacy_dialect);
         ModelDefaults {
+            dialect: self.template().and_then(newer).map(|dialect| dialect.name),
+            lists_tools: self.template().is_some_and(|template| template.jinja.supports_tools()),
             generation_config: self.0.generation_config.clone(),
             context: u32::MAX as usize,
             vocab: self.vocab_size(),
@@ -122,6 +137,13 @@ impl fmt::Debug for Tokenizer {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Tokenizer").field("name", &self.name()).finish_non_exhaustive()
     }
+}
+
+fn read_template(file: &Path, text: &pellucid_text::Tokenizer) -> Result<ChatTemplate> {
+    let refusal = |problem: Problem| Error::invalid("chat_template", problem);
+    let source = pellucid_input::text::read_file(file).map_err(refusal)?;
+    ChatTemplate::new(&source, text)
+        .map_err(|error| refusal(Problem::new(error.to_string()).within(file.display())))
 }
 
 /// A tokenizer that no checkpoint holds.
@@ -139,9 +161,8 @@ pub fn tokenizer_from_parts(
     end_ids.sort_unstable();
     end_ids.dedup();
     let template = template.map(|jinja| Template {
-        thinks: jinja.thinks(&Dialect::GENERIC.thinking),
-        shows_tools: jinja.supports_tools(),
-        dialect: jinja.dialect().unwrap_or(Dialect::GENERIC),
+        dialect: jinja.dialect(),
+        legacy_dialect: jinja.legacy_dialect().unwrap_or(Dialect::GENERIC),
         jinja,
     });
     let (name, text, vocabulary) = (name.to_owned(), Arc::new(text), OnceLock::new());

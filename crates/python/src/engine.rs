@@ -22,8 +22,13 @@ fn load_options(given: &Bound<'_, PyDict>) -> PyResult<EngineOptions> {
     let mut options = EngineOptions::default();
     for option in EngineOptions::ALL {
         let Some(value) = given.get_item(option.name)?.filter(|value| !value.is_none()) else { continue };
-        let text =
-            if option.words.is_empty() { value.extract::<u64>()?.to_string() } else { value.extract()? };
+        let text = match option.words {
+            [] if option.placeholder == "FILE" => {
+                value.extract::<std::path::PathBuf>()?.display().to_string()
+            }
+            [] => value.extract::<u64>()?.to_string(),
+            _ => value.extract()?,
+        };
         options.set(option.name, &text).map_err(exception)?;
     }
     Ok(options)

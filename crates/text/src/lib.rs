@@ -27,8 +27,10 @@ mod reply;
 mod template;
 mod tokenizer;
 
-pub use dialect::{CallSyntax, Dialect, Markup, ThinkingSyntax};
+pub use dialect::{
+    Body, CallSyntax, DIALECTS, Dialect, Markup, Notation, Reading, Rule, Symbol, ThinkingSyntax,
+};
 pub use error::{Error, Result};
 pub use reply::{Phase, StopScanner, StopStrings, Thinking, Utf8Decoder};
-pub use template::{Chat, ChatTemplate, Prompt, RowTemplate};
+pub use template::{Calling, Chat, ChatTemplate, Prompt, Repair, RowTemplate};
 pub use tokenizer::{Encode, Merge, Tokenizer};

@@ -79,6 +79,7 @@ impl clap::Args for LoadFlags {
             let help = format!("{} [default: {}]", option.help.trim_end_matches('.'), option.default);
             let flag = flag.help(help).help_heading(heading);
             match option.words {
+                [] if option.placeholder == "FILE" => flag.value_hint(clap::ValueHint::FilePath),
                 [] => flag
                     .value_parser(count.map(|count: usize| count.to_string()))
                     .allow_negative_numbers(true),

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use pellucid_text::Reading;
+
 use super::Guard;
 use super::constrained::Constrained;
+use super::notation::Written;
 use crate::ban::Bans;
 use crate::compiler::Kind;
 use crate::ending::{Cursor, Search};
@@ -19,7 +22,9 @@ const MOST_DEAD_TOKENS: usize = 32;
 pub(super) struct JsonPoint {
     place: Place,
     /// A valid ending that is clear of the bans. It is missing only at the start, if they leave no value.
-    ending: Option<Arc<[u8]>>,
+    pub ending: Option<Arc<[u8]>>,
+    /// Under a notation.
+    pub written: Option<Written>,
     steering: Steering,
     /// Tokens that the grammar allows here, but that break our own rules or lead to no ending.
     pub dead_tokens: Vec<u32>,
@@ -57,8 +62,8 @@ impl JsonPoint {
 }
 
 /// What the search found after a token.
-enum Lookahead {
-    Fits { place: Place, ending: Arc<[u8]> },
+pub(super) enum Lookahead {
+    Fits { place: Place, ending: Arc<[u8]>, written: Option<Written> },
     TooLong,
     NoEnding,
 }
@@ -97,29 +102,41 @@ impl Guard {
         self.null_refused.clear();
         let here = self.here_mut();
         here.scanner.start_json();
-        here.json =
-            Some(JsonPoint { place: Place::START, ending, steering: Steering::Off, dead_tokens: Vec::new() });
+        here.json = Some(JsonPoint {
+            place: Place::START,
+            ending,
+            written: None,
+            steering: Steering::Off,
+            dead_tokens: Vec::new(),
+        });
         Ok(())
     }
 
     /// The text before a value can make a ban of the short one that its budget was reserved for. If only
     /// values that do not fit are left, then the bans leave none.
     pub(super) fn rule_out_unless_it_fits(&mut self, left: usize) {
-        let length = self.len();
-        if let Some(constrained) =
-            self.constrained.as_ref().filter(|it| it.first_token == length && length > 0)
-            && self.bans.covers_text()
-            && let Some(json) = &mut self.points[length].json
-        {
-            let vocabulary = &constrained.constraint.vocabulary;
-            json.ending.take_if(|ending| fits(ending, left, vocabulary, &self.bans) != Some(true));
+        let starts_here = self.constrained.as_ref().is_some_and(|it| it.first_token == self.len());
+        let may_be_long = self.bans.covers_text() || self.written().is_some();
+        if starts_here && !self.is_empty() && may_be_long {
+            let fits = self.ending_tokens().is_some_and(|tokens| tokens.len() <= left);
+            if let Some(json) = self.here_mut().json.as_mut().filter(|_| !fits) {
+                json.ending = None;
+            }
         }
     }
 
     /// The rest of the ending in tokens, while it is being followed.
     pub(super) fn closing_tokens(&self) -> Option<Vec<u32>> {
-        let json = self.here().json.as_ref().filter(|json| json.steering != Steering::Off)?;
-        self.constrained.as_ref()?.constraint.vocabulary.split(json.ending.as_ref()?, &self.bans.usable)
+        self.here().json.as_ref().filter(|json| json.steering != Steering::Off)?;
+        self.ending_tokens()
+    }
+
+    pub(super) fn ending_tokens(&self) -> Option<Vec<u32>> {
+        let ending = self.here().json.as_ref()?.ending.as_ref()?;
+        match self.written() {
+            Some(written) => self.spell(&written.ending),
+            None => self.constrained.as_ref()?.constraint.vocabulary.split(ending, &self.bans.usable),
+        }
     }
 
     /// Where the value stands after a token. If the token cannot be taken, this notes what to do instead.
@@ -127,17 +144,22 @@ impl Guard {
         &mut self,
         token: u32,
         bytes: &[u8],
+        reading: Option<Reading>,
         left: usize,
     ) -> Result<Option<JsonPoint>, Error> {
-        let lookahead = self.find_ending_after(bytes, left.saturating_sub(1))?;
+        let lookahead = match reading {
+            Some(at) => self.find_written_ending(token, bytes, at, left.saturating_sub(1))?,
+            None => self.find_ending_after(bytes, left.saturating_sub(1))?,
+        };
         let Some(json) = &mut self.here_mut().json else { return Ok(None) };
         match lookahead {
-            Lookahead::Fits { place, ending } => {
+            Lookahead::Fits { place, ending, written } => {
                 let steering =
                     if json.steering == Steering::ToTheEnd { json.steering } else { Steering::Off };
                 return Ok(Some(JsonPoint {
                     place,
                     ending: Some(ending),
+                    written,
                     steering,
                     dead_tokens: Vec::new(),
                 }));
@@ -152,7 +174,7 @@ impl Guard {
         Ok(None)
     }
 
-    fn find_ending_after(&mut self, bytes: &[u8], budget: usize) -> Result<Lookahead, Error> {
+    pub(super) fn find_ending_after(&mut self, bytes: &[u8], budget: usize) -> Result<Lookahead, Error> {
         let offset = self.constrained_text().len();
         let needs_text = self.schema().is_some_and(|schema| schema.needs_validator);
         let written = if needs_text { [self.constrained_text(), bytes].concat() } else { Vec::new() };
@@ -185,12 +207,12 @@ impl Guard {
             let reused = remainder.or_else(unchanged);
             let place = cursor.place();
             if let Some(ending) = reused.clone().filter(|ending| fits(ending) == Some(true)) {
-                return Lookahead::Fits { place, ending };
+                return Lookahead::Fits { place, ending, written: None };
             }
             let found =
                 cursor.ending(&written, |ending| fits(ending) == Some(true)).map(Arc::from).or(reused);
             match found.and_then(|ending| Some((fits(&ending)?, ending))) {
-                Some((true, ending)) => Lookahead::Fits { place, ending },
+                Some((true, ending)) => Lookahead::Fits { place, ending, written: None },
                 Some((false, _)) => Lookahead::TooLong,
                 None => Lookahead::NoEnding,
             }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use pellucid_text::Notation;
+
 use super::Guard;
 use crate::compiler::Kind;
 use crate::ending::Search;
@@ -20,6 +22,8 @@ pub(super) struct Constrained {
     pub first_token: usize,
     /// For JSON.
     pub search: Option<Search>,
+    /// What the JSON is written in, if not as it is.
+    pub notation: Option<Arc<Notation>>,
     /// For a list of choices under bans: the choices that are clear of them, sorted.
     open_choices: Option<Arc<[String]>>,
 }
@@ -46,6 +50,7 @@ impl Guard {
             parser: constraint.parser.clone(),
             first_token,
             search: constraint.schema().map(|schema| Search::new(schema, &constraint.vocabulary, &self.bans)),
+            notation: None,
             open_choices,
             constraint: Arc::clone(constraint),
         });
@@ -93,7 +98,9 @@ impl Guard {
     /// the model may spell the text otherwise. Asking changes nothing.
     pub fn forced_tokens(&mut self, most: usize) -> Vec<u32> {
         let mut tokens = self.closing_tokens().unwrap_or_else(|| {
-            let Some(constrained) = &mut self.constrained else { return Vec::new() };
+            let Some(constrained) = self.constrained.as_mut().filter(|it| it.notation.is_none()) else {
+                return Vec::new();
+            };
             // A parser that has failed says so again at the next step.
             let forced = constrained.parser.forced_bytes(MOST_FORCED_BYTES).unwrap_or_default();
             let mut tokens = self.tokenizer.encode_exact(&forced);

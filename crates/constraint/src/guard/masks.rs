@@ -68,14 +68,14 @@ impl Guard {
 
     fn constraint_mask(&mut self, is_closing: bool) -> Result<Option<TokenSet>, Error> {
         let may_end = self.may_end()?;
-        let Some(constrained) = &mut self.constrained else { return Ok(None) };
-        let json = self.points.last().and_then(|here| here.json.as_ref());
-        let mut mask = match json {
-            Some(json) if json.is_over() || json.is_impossible() => {
-                TokenSet::empty(self.tokenizer.vocab_size())
-            }
-            _ => constrained.parser.mask()?,
+        let is_shut = self.here().json.as_ref().is_some_and(|json| json.is_over() || json.is_impossible());
+        let mut mask = match (self.written().map(|written| written.reading), &mut self.constrained) {
+            (_, None) => return Ok(None),
+            _ if is_shut => TokenSet::empty(self.tokenizer.vocab_size()),
+            (Some(at), _) => self.notation_mask(at)?,
+            (None, Some(constrained)) => constrained.parser.mask()?,
         };
+        let json = self.here().json.as_ref();
         if !is_closing {
             json.iter().flat_map(|json| &json.dead_tokens).for_each(|&token| mask.remove(token));
         }

@@ -3,6 +3,7 @@
 mod closing;
 mod constrained;
 mod masks;
+mod notation;
 mod repeats;
 mod rewind;
 
@@ -10,7 +11,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use pellucid_text::Tokenizer;
+use pellucid_text::{Reading, Tokenizer};
 
 pub use masks::Masks;
 
@@ -127,10 +128,25 @@ impl Guard {
     /// heals the prompt's last token. A constraint has to allow the rest.
     pub fn offer_part(&mut self, token: u32, skip: usize, left: usize) -> Result<Verdict, Error> {
         let tokenizer = Arc::clone(&self.tokenizer);
+        if let Some(at) = self.written().map(|written| written.reading) {
+            let Some((json, after)) = self.transcribe(at, token)? else { return Ok(self.refuse(token)) };
+            return self.offer_text(token, &json, Some(after), left);
+        }
         let bytes = tokenizer.reply_bytes(token).get(skip..).unwrap_or_default();
         if bytes.is_empty() || (self.constrained.is_some() && self.eos.contains(&token)) {
             return self.offer_markup(token);
         }
+        self.offer_text(token, bytes, None, left)
+    }
+
+    /// Offers a token that adds `bytes` to the text. Under a notation it leads to `reading`, and may add none.
+    fn offer_text(
+        &mut self,
+        token: u32,
+        bytes: &[u8],
+        reading: Option<Reading>,
+        left: usize,
+    ) -> Result<Verdict, Error> {
         let scanner = match self.scan(bytes, left) {
             Ok(scanner) => scanner,
             Err(found) => return self.reject_banned(found, token),
@@ -139,7 +155,10 @@ impl Guard {
         let mut next = Point {
             token,
             length: here.length + bytes.len(),
-            hash: hash_bytes(here.hash, bytes),
+            hash: hash_bytes(
+                here.hash,
+                if reading.is_some() { self.tokenizer.token_bytes(token) } else { bytes },
+            ),
             scanner,
             closed_early: here.closed_early,
             ..Point::default()
@@ -148,12 +167,12 @@ impl Guard {
             return Ok(self.refuse(token));
         }
         if here.json.is_some() {
-            next.json = self.json_after(token, bytes, left)?;
+            next.json = self.json_after(token, bytes, reading, left)?;
             if next.json.is_none() {
                 return self.reject_dead(bytes);
             }
         }
-        if let Some(constrained) = &mut self.constrained {
+        if let Some(constrained) = self.constrained.as_mut().filter(|_| !bytes.is_empty()) {
             constrained.parser.push(token, bytes)?;
         }
         self.text.extend(bytes);

@@ -58,7 +58,7 @@ impl Deltas {
             let entry = &mut transcript.entries[index];
             match entry.section {
                 Section::Form => delta.text += &self.form.push(&bytes),
-                Section::Call => self.add_to_call(&mut delta, &bytes, entry.closes_call, recipe),
+                Section::Call => self.add_to_call(&mut delta, &entry.json, entry.closes_call, recipe),
                 _ => {}
             }
             let (sample, tokenizer) = (&mut entry.sample, &recipe.tokenizer);
@@ -140,13 +140,13 @@ fn before_any_call<'a>(text: &'a [u8], outline: &Outline) -> &'a [u8] {
     if outline.calls.is_none() || (outline.has_bare_calls() && !text.trim_ascii().is_empty()) {
         return text;
     }
-    let tag = outline.script(Script::OpenCall).tag.as_bytes();
+    let tag = outline.tag(Script::OpenCall).as_bytes();
     let untagged = (1..=tag.len()).rev().find_map(|len| text.strip_suffix(&tag[..len]));
     untagged.unwrap_or(text).trim_ascii_end()
 }
 
 /// The parts of `{"name": …, "arguments": {…}}`, whose form the constraint guarantees, as far as it is written.
-fn name_and_arguments(call: &[u8], is_whole: bool) -> Option<(String, &[u8])> {
+pub(super) fn name_and_arguments(call: &[u8], is_whole: bool) -> Option<(String, &[u8])> {
     let after_key = &call[call.iter().position(|&byte| byte == b':')? + 1..];
     let mut values = serde_json::Deserializer::from_slice(after_key).into_iter();
     let name = values.next()?.ok()?;

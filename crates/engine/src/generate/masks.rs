@@ -3,6 +3,7 @@
 use pellucid_sampler::{Mask, MaskRule};
 
 use super::outline::Section;
+use super::trial::Trial;
 use super::writer::Writer;
 use crate::Result;
 
@@ -59,7 +60,8 @@ impl Writer {
                     [&self.recipe.outline.script(script).tokens[done..=done], &other_ways].concat(),
                 );
             }
-            if let Some(mut allowed) = guard.constraint.map(<[u32]>::to_vec) {
+            let constraint = guard.constraint.filter(|_| self.trial != Trial::UnderWay);
+            if let Some(mut allowed) = constraint.map(<[u32]>::to_vec) {
                 other_ways.iter().for_each(|&token| allowed[token as usize / 32] |= 1 << (token % 32));
                 masks.add("constraint", Rule::Allowed, allowed);
             }
@@ -78,6 +80,7 @@ impl Writer {
     /// The tokens that may not end the reply yet, and the name of the reason.
     fn forbidden_ends(&self) -> Option<(&'static str, Vec<u32>)> {
         let (settings, ends) = (&self.recipe.settings, self.recipe.tokenizer.end_ids());
+        let ends: &[u32] = &ends.iter().copied().filter(|&end| !self.is_own_markup(end)).collect::<Vec<_>>();
         match self.section {
             Section::Call | Section::Markup(..) => None,
             _ if self.transcript.len() < settings.min_tokens => {

@@ -1,12 +1,10 @@
 //! The sections that a reply may have, and the markup between them in the model's tokens.
 
-use std::sync::Arc;
-
-use pellucid_constraint::{Compiler, Constraint, Guard, Options, Spec};
-use pellucid_problem::Problem;
+use pellucid_constraint::{Compiler, Guard};
 use pellucid_text::{Dialect, Markup, Thinking, ThinkingSyntax};
 
-use crate::{Error, ResponseFormat, Result, Settings, Tokenizer, ToolChoice, Warning, WarningCode};
+use super::forms::{Calls, Form, Forms};
+use crate::{Result, Settings, Tokenizer, Warning, WarningCode};
 
 /// Where in its outline a reply stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +27,9 @@ pub(super) enum Section {
 pub(super) enum Script {
     OpenThought,
     CloseThought,
+    OpenAnswer,
     OpenCall,
+    OpenCallAlso,
     CloseCall,
     /// The model may end its turn instead.
     NextCall,
@@ -44,20 +44,6 @@ pub(super) struct Spelling {
     pub tag_len: usize,
 }
 
-/// A constraint, and the fewest tokens that are known to meet it.
-#[derive(Clone)]
-pub(super) struct Form {
-    pub constraint: Arc<Constraint>,
-    pub tokens_needed: usize,
-}
-
-#[derive(Clone)]
-pub(super) struct Calls {
-    pub form: Form,
-    pub required: bool,
-    pub several: bool,
-}
-
 /// The sections that one request allows. It depends only on the prompt's ids and the settings, so that a
 /// replay from those has the same.
 #[derive(Clone)]
@@ -68,14 +54,19 @@ pub(crate) struct Outline {
     pub(super) answer: Option<Form>,
     pub(super) calls: Option<Calls>,
     /// By [`Script`]. Those that this request has no use for are empty.
-    scripts: [Spelling; 5],
-    /// What could not be enforced of the tools' schemas.
-    tool_warnings: Vec<String>,
+    scripts: [Spelling; 7],
 }
 
 impl Section {
     pub fn is_of_a_call(self) -> bool {
-        matches!(self, Self::Call | Self::Markup(Script::OpenCall | Script::CloseCall | Script::NextCall, _))
+        matches!(
+            self,
+            Self::Call
+                | Self::Markup(
+                    Script::OpenCall | Script::OpenCallAlso | Script::CloseCall | Script::NextCall,
+                    _
+                )
+        )
     }
 }
 
@@ -104,42 +95,26 @@ impl Outline {
         prompt: &[u32],
         guard: &Guard,
     ) -> Result<Self> {
-        let compile = |(field, spec): (&str, Spec)| -> Result<Form> {
-            let refusal = |error| refusal(field, error);
-            let options = Options { extra_keys: settings.extra_keys };
-            let constraint = compiler.compile_with(&spec, options).map_err(refusal)?;
-            // Where the bans leave no valid value, the reply is a dead end at any budget.
-            let tokens_needed = guard.tokens_needed(&constraint).map_err(refusal)?.unwrap_or(0);
-            Ok(Form { constraint, tokens_needed })
-        };
         let template = tokenizer.template().filter(|_| !settings.raw);
-        let dialect = template.map_or(Dialect::GENERIC, |template| template.dialect);
+        let dialect =
+            template.map_or(Dialect::GENERIC, |template| template.dialect(settings.dialect.as_deref()));
         let Dialect { thinking, calls: syntax, .. } = dialect;
-
-        let answer = answer_spec(settings).map(compile).transpose()?;
-        let (spec, tool_warnings) = call_spec(settings, dialect, compiler)?;
-        if spec.is_some() && !settings.tool_choice.is_forced() {
-            check_model_can_choose(tokenizer, dialect, answer.is_some())?;
-        }
-        let calls = spec.map(|spec| compile(("tools", spec))).transpose()?.map(|form| Calls {
-            form,
-            required: settings.tool_choice.is_forced(),
-            several: settings.parallel_tool_calls
-                && syntax.next.is_some()
-                && !matches!(settings.tool_choice, ToolChoice::Named(_)),
-        });
-        let thinks = template.is_some_and(|template| template.thinks);
+        let forms = Forms { tokenizer: tokenizer.text(), compiler, settings, guard };
+        let (answer, calls) = (forms.answer()?, forms.calls(syntax)?);
+        let thinks = template.is_some_and(|template| template.jinja.thinks(thinking));
         let thought = if thinks { opens_thought(tokenizer, thinking, settings, prompt) } else { None };
 
         let spell = |used: bool, markup: Markup| Spelling::new(tokenizer, if used { markup } else { &[] });
         let scripts = [
             spell(thought.is_some(), thinking.open),
             spell(thought.is_some(), thinking.close),
+            spell(thought.is_some(), thinking.open_answer),
             spell(calls.is_some(), syntax.open),
+            spell(calls.is_some(), syntax.open_also),
             spell(calls.is_some(), syntax.close),
             spell(calls.is_some(), syntax.next.unwrap_or_default()),
         ];
-        Ok(Self { dialect, thought, answer, calls, scripts, tool_warnings })
+        Ok(Self { dialect, thought, answer, calls, scripts })
     }
 
     pub(super) fn script(&self, script: Script) -> &Spelling {
@@ -160,6 +135,16 @@ impl Outline {
         self.calls.is_some() && self.dialect.calls.open.is_empty()
     }
 
+    /// Whether each part of the reply starts with a header. If not, the model starts with text, or with a tag.
+    pub(super) fn has_headers(&self) -> bool {
+        !self.script(Script::OpenAnswer).tokens.is_empty()
+    }
+
+    /// The tag by which the model starts `script` in the middle of its text, or nothing.
+    pub(super) fn tag(&self, script: Script) -> &'static str {
+        if self.has_headers() && script != Script::CloseThought { "" } else { self.script(script).tag }
+    }
+
     pub fn is_constrained(&self) -> bool {
         self.answer.is_some() || self.requires_call()
     }
@@ -170,7 +155,9 @@ impl Outline {
 
     /// Whether the engine may write the first token itself, which leaves nothing to heal.
     pub fn may_start_with_markup(&self) -> bool {
-        self.starts_in_thought() || (self.requires_call() && !self.has_bare_calls())
+        self.starts_in_thought()
+            || self.has_headers()
+            || if self.has_bare_calls() { self.answer.is_some() } else { self.requires_call() }
     }
 
     /// The budget that a reply needs to be valid, if it is JSON.
@@ -191,72 +178,21 @@ impl Outline {
         if self.requires_call() {
             return self.needed_to_call(Script::OpenCall);
         }
-        self.answer.as_ref().filter(|form| form.constraint.is_json()).map(|form| form.tokens_needed)
+        let json = self.answer.as_ref().filter(|form| form.constraint.is_json())?;
+        Some(self.script(Script::OpenAnswer).tokens.len() + json.tokens_needed)
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
         let forms = self.answer.iter().chain(self.calls.iter().map(|calls| &calls.form));
-        let messages = self.tool_warnings.iter().chain(forms.flat_map(|form| form.constraint.warnings()));
-        messages.map(|message| Warning::new(WarningCode::SchemaAnnotation, message))
+        let of_tools = self.calls.iter().flat_map(|calls| &calls.warnings);
+        let messages = of_tools.chain(forms.flat_map(|form| form.constraint.warnings()));
+        let generic = (self.dialect == Dialect::GENERIC && self.calls.is_some() && !self.requires_call()).then(|| {
+            let message = "the chat template has no known way to call tools, so the prompt asks for calls as \
+                           JSON; a model that was trained to use tools chooses better when to call";
+            Warning::new(WarningCode::GenericDialect, message)
+        });
+        messages.map(|message| Warning::new(WarningCode::SchemaAnnotation, message)).chain(generic)
     }
-}
-
-fn answer_spec(settings: &Settings) -> Option<(&'static str, Spec)> {
-    let json = match &settings.response_format {
-        ResponseFormat::Text => None,
-        ResponseFormat::JsonObject => Some(Spec::JsonObject),
-        ResponseFormat::JsonSchema(schema) => Some(Spec::JsonSchema(schema.clone())),
-    };
-    let specs = [
-        ("response_format", json),
-        ("regex", settings.regex.clone().map(Spec::Regex)),
-        ("grammar", settings.grammar.clone().map(Spec::Grammar)),
-        ("choice", settings.choice.clone().map(Spec::Choice)),
-        ("quote_from", settings.quote_from.clone().map(Spec::QuoteFrom)),
-    ];
-    specs.into_iter().find_map(|(field, spec)| Some((field, spec?)))
-}
-
-/// What a call has to be, if there are tools, and the warnings about their schemas.
-fn call_spec(
-    settings: &Settings,
-    dialect: &Dialect,
-    compiler: &Compiler,
-) -> Result<(Option<Spec>, Vec<String>)> {
-    let (mut tools, mut warnings) = (Vec::new(), Vec::new());
-    for offered in settings.tools.iter().filter(|tool| settings.tool_choice.allows(&tool.name)) {
-        let tool =
-            pellucid_constraint::Tool { name: offered.name.clone(), parameters: offered.parameters.clone() };
-        let is_strict = offered.definition["function"]["strict"] == true;
-        let enforced = compiler.tool_schema(&tool, is_strict).map_err(|error| refusal("tools", error))?;
-        warnings.extend_from_slice(&enforced.warnings);
-        tools.push(pellucid_constraint::Tool { parameters: enforced.schema.clone(), ..tool });
-    }
-    let arguments_key = dialect.calls.arguments_key.into();
-    Ok(((!tools.is_empty()).then_some(Spec::ToolCall { tools, arguments_key }), warnings))
-}
-
-/// A failure, such as having no memory for a thread, is not the request's fault.
-fn refusal(field: &str, error: pellucid_constraint::Error) -> Error {
-    match error {
-        pellucid_constraint::Error::Failed(_) => error.into(),
-        _ => Error::invalid(field, error),
-    }
-}
-
-fn check_model_can_choose(tokenizer: &Tokenizer, dialect: &Dialect, is_constrained: bool) -> Result<()> {
-    let problem = if dialect == Dialect::GENERIC {
-        "its chat template has no tool calls that can be read"
-    } else if is_constrained && Spelling::new(tokenizer, dialect.calls.open).tag_token().is_none() {
-        "its calls cannot be told from a constrained answer"
-    } else {
-        return Ok(());
-    };
-    let problem = Problem::new(format!("`tool_choice` \"auto\" cannot be used with this model: {problem}"));
-    Err(Error::invalid(
-        "tool_choice",
-        problem.remedy("use \"required\" or name a tool, which work on any model"),
-    ))
 }
 
 /// Whether the prompt ends inside a thinking block, or `None` if it has closed one, so that the reply has none.
@@ -266,8 +202,13 @@ fn opens_thought(
     settings: &Settings,
     prompt: &[u32],
 ) -> Option<bool> {
+    if !syntax.open_answer.is_empty() {
+        return (!settings.continue_final_message).then_some(false);
+    }
     let text = tokenizer.text();
-    let turn = prompt.rsplit(|&id| text.reply_bytes(id).is_empty()).next().unwrap_or_default();
+    let is_tag =
+        |id| [syntax.open[0], syntax.close[0]].iter().any(|tag| text.token_bytes(id) == tag.as_bytes());
+    let turn = prompt.rsplit(|&id| text.reply_bytes(id).is_empty() && !is_tag(id)).next().unwrap_or_default();
     let turn = text.decode(turn);
     // Short of a message to continue, only what the template put last counts: users can type tags too.
     let last_at = |markup: Markup| match settings.continue_final_message {

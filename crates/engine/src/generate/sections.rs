@@ -1,27 +1,26 @@
 //! The writer's state machine: which section the next token falls in.
 //!
 //! ```text
-//!          ┌▶ OpenThought ─▶ Thought ─▶ CloseThought ┐   ┌▶ Text ─┬─▶ end
-//! start ───┴─────────────────────────────────────────┴───┼▶ Form ─┤
-//!                                                        └────────┴▶ OpenCall ─▶ Call ─▶ end
-//!                                                                                 ▲  ▼
-//!                                                                     NextCall ◀─ CloseCall
+//!       ┌▶ OpenThought ─▶ Thought ─▶ CloseThought ┐ ┌▶ OpenAnswer ─▶ Text or Form ─▶ end
+//! start ┴─────────────────────────────────────────┴─┤                 ▼
+//!                                                   └───────────▶ OpenCall ─▶ Call ─▶ end
+//!                                                                              ▲ ▼
+//!                                                                  NextCall ◀─ CloseCall
 //! ```
 //!
 //! The model moves on by writing a tag. The engine writes the rest of that markup, and all of it when a budget
 //! or `tool_choice` leaves no other way.
 
-use std::sync::Arc;
-
 use pellucid_text::Phase;
 
+use super::forms::Calls;
 use super::outline::{Script, Section};
 use super::writer::Writer;
 use crate::{Result, StopCause};
 
 impl Writer {
     pub(super) fn begin(&mut self) -> Result<()> {
-        if self.recipe.outline.starts_in_thought() { self.think() } else { self.answer() }
+        if self.recipe.outline.starts_in_thought() { self.think() } else { self.respond() }
     }
 
     /// After a token: finds the section of the next one, or why there is none.
@@ -43,6 +42,7 @@ impl Writer {
             Section::Markup(script, done) => self.write_markup(script, done + 1)?,
             Section::Form if self.guard.is_complete()? => return Ok(Some(StopCause::Constraint)),
             Section::Call if self.guard.is_complete()? => {
+                self.end_trial_if_called();
                 self.transcript.close_call();
                 if !self.may_call_again() {
                     return Ok(Some(StopCause::Constraint));
@@ -50,7 +50,8 @@ impl Writer {
                 self.guard.unconstrain()?;
                 self.write_markup(Script::CloseCall, 0)?;
             }
-            Section::Text | Section::Form | Section::Call => {}
+            Section::Call => self.end_trial_if_called(),
+            Section::Text | Section::Form => {}
         }
         if self.must_leave_loop() {
             if !self.is_bound_for_json() {
@@ -75,16 +76,19 @@ impl Writer {
         Ok(())
     }
 
-    fn answer(&mut self) -> Result<()> {
-        let recipe = Arc::clone(&self.recipe);
-        if recipe.outline.is_constrained() {
+    /// After any thinking: a call if one is required, and otherwise an answer.
+    fn respond(&mut self) -> Result<()> {
+        let outline = &self.recipe.outline;
+        let script = if outline.requires_call() { Script::OpenCall } else { Script::OpenAnswer };
+        if outline.is_constrained() && !outline.has_headers() {
             self.fork = Some((self.transcript.len(), self.guard.clone()));
         }
-        if recipe.outline.requires_call() {
-            return self.write_markup(Script::OpenCall, 0);
-        }
+        if self.needs_trial() { self.begin_trial() } else { self.write_markup(script, 0) }
+    }
+
+    pub(super) fn answer(&mut self) -> Result<()> {
         self.section = Section::Text;
-        if let Some(form) = &recipe.outline.answer {
+        if let Some(form) = &self.recipe.outline.answer {
             self.guard.constrain(&form.constraint)?;
             self.section = Section::Form;
         }
@@ -92,10 +96,13 @@ impl Writer {
     }
 
     pub(super) fn call(&mut self) -> Result<()> {
-        if let Some(calls) = &self.recipe.outline.calls {
-            self.guard.constrain(&calls.form.constraint)?;
-            self.section = Section::Call;
+        let Some(Calls { form, .. }) = &self.recipe.outline.calls else { return Ok(()) };
+        let is_first = !self.transcript.entries.iter().any(|entry| entry.closes_call);
+        match &form.notation {
+            Some(notation) => self.guard.constrain_in(&form.constraint, notation, is_first)?,
+            None => self.guard.constrain(&form.constraint)?,
         }
+        self.section = Section::Call;
         Ok(())
     }
 
@@ -111,8 +118,9 @@ impl Writer {
         }
         match script {
             Script::OpenThought => self.think(),
-            Script::CloseThought => self.answer(),
-            Script::OpenCall | Script::NextCall => self.call(),
+            Script::CloseThought => self.respond(),
+            Script::OpenAnswer => self.answer(),
+            Script::OpenCall | Script::OpenCallAlso | Script::NextCall => self.call(),
             Script::CloseCall => self.write_markup(Script::NextCall, 0),
         }
     }
@@ -126,6 +134,7 @@ impl Writer {
         let outline = &self.recipe.outline;
         let left = self.left().saturating_sub(outline.script(Script::CloseCall).tokens.len());
         outline.calls.as_ref().is_some_and(|calls| calls.several)
+            && !self.guard.list_has_ended()
             && !self.guard.closed_early()
             && !self.must_leave_loop()
             && self.has_room_to_call(Script::NextCall, left)

@@ -4,13 +4,15 @@ use pellucid_sampler::{History, LoopDetector, Sample};
 use pellucid_text::{Phase, StopScanner, Thinking};
 
 use super::Recipe;
-use super::outline::{Script, Section};
+use super::outline::Section;
 
 /// One token of the reply.
 pub(super) struct Entry {
     pub sample: Sample,
     /// Where it was written.
     pub section: Section,
+    /// What it adds to the JSON of a call.
+    pub json: Vec<u8>,
     /// Whether it is the last token of a call.
     pub closes_call: bool,
     /// The length of the thinking and free text with it.
@@ -19,6 +21,13 @@ pub(super) struct Entry {
     end: usize,
     /// How many bytes the stop strings had been looked for in, with it.
     scanned: usize,
+}
+
+/// What a token adds: to the whole text, to the thinking and free text, and to the JSON of a call.
+pub(super) struct Texts<'a> {
+    pub bytes: &'a [u8],
+    pub spoken: &'a [u8],
+    pub json: &'a [u8],
 }
 
 pub(super) struct Transcript {
@@ -65,12 +74,11 @@ impl Transcript {
     }
 
     /// Adds a token. Stop strings are looked for in what it adds to the answer, if `may_stop`.
-    pub fn push(&mut self, sample: Sample, section: Section, bytes: &[u8], may_stop: bool) {
+    pub fn push(&mut self, sample: Sample, section: Section, texts: Texts, may_stop: bool) {
+        let Texts { bytes, spoken, json } = texts;
         let answered = self.answer().len();
         self.text.extend(bytes);
-        if matches!(section, Section::Text | Section::Thought | Section::Markup(Script::CloseThought, _)) {
-            self.thinking.push(bytes);
-        }
+        self.thinking.push(spoken);
         let added = if section == Section::Form { bytes.len() } else { self.answer().len() - answered };
         let added = &self.text[self.text.len() - if may_stop { added } else { 0 }..];
         self.stops.push(added);
@@ -78,7 +86,15 @@ impl Transcript {
         self.tokens.push(sample.token);
         self.loops.push(sample.token);
         let (spoken, end) = (self.thinking.bytes_read(), self.text.len());
-        self.entries.push(Entry { sample, section, closes_call: false, spoken, end, scanned });
+        self.entries.push(Entry {
+            sample,
+            section,
+            json: json.to_vec(),
+            closes_call: false,
+            spoken,
+            end,
+            scanned,
+        });
     }
 
     pub fn close_call(&mut self) {

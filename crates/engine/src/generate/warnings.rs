@@ -4,7 +4,7 @@ use pellucid_problem::{counted, grouped};
 
 use super::outline::Section;
 use super::writer::{Ending, Writer};
-use crate::{OnLoop, StopCause, Tokenizer, Warning, WarningCode};
+use crate::{OnLoop, Prompt, StopCause, Tokenizer, Warning, WarningCode};
 
 /// A gap in logits under which the runner-up was within 5% of the winner's probability.
 const NEAR_TIE: f32 = 0.05;
@@ -14,6 +14,13 @@ pub(crate) fn dropped_from_prompt(tokens: usize) -> Option<Warning> {
     let message =
         || format!("{} of the prompt's oldest tokens were dropped to fit the context", grouped(tokens));
     (tokens > 0).then(|| Warning::new(WarningCode::ContextDropped, message()))
+}
+
+pub(crate) fn history_fitted(prompt: &Prompt) -> Option<Warning> {
+    let repairs: Vec<_> = prompt.repairs.iter().map(|repair| repair.description()).collect();
+    let message =
+        format!("the chat template could not take the messages as they were, so {}", repairs.join("; "));
+    (!repairs.is_empty()).then(|| Warning::new(WarningCode::HistoryFitted, message))
 }
 
 pub(crate) fn unknown_character(tokenizer: &Tokenizer, text: &str) -> Option<Warning> {

@@ -7,7 +7,8 @@ use pellucid_sampler::{DrawKey, Position, Sample, Scratch, Wanted};
 
 use super::Recipe;
 use super::outline::{Script, Section};
-use super::transcript::Transcript;
+use super::transcript::{Texts, Transcript};
+use super::trial::Trial;
 use crate::{OnLoop, Result, StopCause};
 
 /// How a choice ended.
@@ -29,6 +30,7 @@ pub(super) struct Writer {
     /// Where a constrained answer began, and the guard as it was then. At that point the model may still
     /// think or call a tool instead.
     pub fork: Option<(usize, Guard)>,
+    pub trial: Trial,
     /// How many of the first tokens are final.
     pub released: usize,
 }
@@ -42,6 +44,7 @@ impl Writer {
             guard: recipe.guard.clone(),
             section: Section::Thought,
             fork: None,
+            trial: Trial::None,
             released: 0,
         };
         writer.begin()?;
@@ -62,12 +65,17 @@ impl Writer {
         let mut opened_call = false;
         let (verdict, cause) = loop {
             // The number that chose to call would bias the draw that follows, so that has attempts of its own.
-            let attempt = if opened_call { !self.guard.attempt() } else { self.guard.attempt() };
+            let is_second_draw = opened_call || self.trial == Trial::Declined;
+            let attempt = if is_second_draw { !self.guard.attempt() } else { self.guard.attempt() };
             let outcome = match self.draw(&logits[..self.recipe.vocab], attempt, scratch)? {
                 Some(sample) if self.opens_bare_call(sample.token) => {
                     self.call()?;
                     opened_call = true;
                     continue;
+                }
+                Some(sample) if self.declines_call(sample.token)? => {
+                    self.end_trial_with_answer()?;
+                    (Verdict::Rewind { keep: self.transcript.len() }, None)
                 }
                 Some(sample) => self.offer(sample)?,
                 None => (self.guard.back_off()?, None),
@@ -103,9 +111,19 @@ impl Writer {
     /// Has the guard judge a token, and writes it down if it passes. Says too if it is one that ends a reply.
     fn offer(&mut self, sample: Sample) -> Result<(Verdict, Option<StopCause>)> {
         let (recipe, token, left) = (Arc::clone(&self.recipe), sample.token, self.left());
+        let other_header = self.other_headers().find(|&(next, _)| next == token);
+        self.section = other_header.map_or(self.section, |(_, section)| section);
         let cause = self.ended_by(token)?;
-        let silent = cause.is_some() || recipe.tokenizer.end_ids().contains(&token);
-        let whole = if silent { &[] } else { recipe.tokenizer.text().reply_bytes(token) };
+        let is_silent =
+            cause.is_some() || (recipe.tokenizer.end_ids().contains(&token) && !self.is_own_markup(token));
+        // A control token has no text, unless it has a part to play here.
+        let has_part =
+            self.is_markup(token) || self.leaves_constraint(token) || self.section == Section::Call;
+        let whole = match recipe.tokenizer.text() {
+            _ if is_silent => &[],
+            text if has_part => text.token_bytes(token),
+            text => text.reply_bytes(token),
+        };
         let skip = self.not_of_the_reply(whole);
 
         let verdict = if self.leaves_constraint(token) {
@@ -125,7 +143,9 @@ impl Writer {
                 && !self.is_bound_for_json()
                 && !self.is_markup(token);
             let bytes = self.up_to_tag_end(&whole[skip..]);
-            self.transcript.push(sample, self.section, bytes, may_stop);
+            let json = if self.section == Section::Call { self.guard.last_text() } else { &[] };
+            let texts = Texts { bytes, spoken: self.spoken(bytes), json };
+            self.transcript.push(sample, self.section, texts, may_stop);
         }
         Ok((verdict, cause))
     }
@@ -133,7 +153,8 @@ impl Writer {
     fn ended_by(&mut self, token: u32) -> Result<Option<StopCause>> {
         let Recipe { settings, outline, tokenizer, .. } = &*self.recipe;
         let after_call = self.section == Section::Markup(Script::NextCall, 0);
-        if tokenizer.end_ids().contains(&token) && (!settings.ignore_eos || after_call) {
+        let is_end = tokenizer.end_ids().contains(&token) && !settings.ignore_eos;
+        if !self.is_own_markup(token) && (is_end || after_call) {
             return Ok(Some(StopCause::Eos));
         }
         let stops = settings.stop_token_ids.contains(&token)
@@ -167,7 +188,9 @@ impl Writer {
             None => self.next_section()?,
         };
         let Some(cause) = cause else {
-            self.released = self.guard.release().min(self.transcript.clear_of_stops()).max(self.released);
+            if self.trial != Trial::UnderWay {
+                self.released = self.guard.release().min(self.transcript.clear_of_stops()).max(self.released);
+            }
             return Ok(None);
         };
         match self.guard.finish(cut.unwrap_or(0))? {

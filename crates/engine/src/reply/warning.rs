@@ -57,4 +57,10 @@ pub enum WarningCode {
     ConstraintMass,
     /// The schema has a part that is not enforced, such as an unknown `format` or a fault in a tool that is not strict.
     SchemaAnnotation,
+    /// The conversation was rearranged, because the chat template would refuse it or leave some of it out.
+    HistoryFitted,
+    /// The chat template has no known way to call tools, so the model was told of a generic one.
+    GenericDialect,
+    /// The last message is the assistant's, and was answered rather than continued.
+    NewTurn,
 }

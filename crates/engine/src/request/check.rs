@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use pellucid_problem::grouped;
 use pellucid_sampler::TokenName;
+use pellucid_text::{DIALECTS, Dialect};
 
 use super::json::refusal;
-use super::value::shown;
-use super::{ContextOverflow, Input, ModelDefaults, ResponseFormat, Role, Settings, ToolChoice};
+use super::value::{expected, shown};
+use super::{ContextOverflow, Input, ModelDefaults, ResponseFormat, Role, Settings};
 use crate::error::Result;
 
 const MAX_N: usize = 1024;
@@ -18,7 +19,7 @@ const MAX_REPORTED_CANDIDATES: usize = 5_000_000;
 const MAX_STOPS: usize = 256;
 const MAX_STOP_BYTES: usize = 1024;
 const MAX_MESSAGES: usize = 10_000;
-const MAX_TOOLS: usize = 128;
+const MAX_TOOLS: usize = 1024;
 const MAX_TOOL_NAME_BYTES: usize = 128;
 
 impl Settings {
@@ -35,7 +36,11 @@ impl Settings {
     /// The fields that constrain the reply's form. After `check` there is at most one.
     fn constraint_fields(&self) -> impl Iterator<Item = &'static str> {
         let fields = [
-            ("response_format", self.response_format != ResponseFormat::Text),
+            // A format is for answers, and a required call is none.
+            (
+                "response_format",
+                self.response_format != ResponseFormat::Text && !self.tool_choice.is_forced(),
+            ),
             ("regex", self.regex.is_some()),
             ("grammar", self.grammar.is_some()),
             ("choice", self.choice.is_some()),
@@ -164,12 +169,17 @@ impl Settings {
                 return Err(refusal("tools", &format!("has two tools named {name}")));
             }
         }
-        let fault = match &self.tool_choice {
-            ToolChoice::Named(name) if !names.contains(name) => {
+        if let Some(name) = self.dialect.as_deref().filter(|name| Dialect::named(name).is_none()) {
+            let known: Vec<_> = DIALECTS.iter().map(|dialect| dialect.name).collect();
+            return Err(refusal("dialect", &expected(&format!("one of {}", known.join(", ")), &name.into())));
+        }
+        let choice = &self.tool_choice;
+        let fault = match choice.names().unwrap_or_default().iter().find(|name| !names.contains(name)) {
+            Some(name) => {
                 format!("names {}, which is not among `tools`", shown(&name.as_str().into()))
             }
-            ToolChoice::Required if names.is_empty() => "requires a call, but there are no `tools`".to_owned(),
-            ToolChoice::Auto if self.raw && !names.is_empty() => {
+            None if choice.is_forced() && self.offered_tools().next().is_none() => "requires a call, but there are no `tools`".to_owned(),
+            None if choice.is_optional() && self.raw && !names.is_empty() => {
                 "\"auto\" needs a chat template to tell the model of the tools\n  use \"required\", or name a tool"
                     .to_owned()
             }

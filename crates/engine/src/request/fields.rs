@@ -153,6 +153,8 @@ fields! {
         tool_choice(ToolChoice): ToolChoice = ToolChoice::None;
         /// Whether one choice may hold several calls.
         parallel_tool_calls(bool): bool = true;
+        /// How the model writes calls and thinking, such as `hermes`; by default, as its template does.
+        dialect(impl Into<String> => Into::<String>::into): Option<String> = None;
     }
     Prompt {
         /// Continues the prompt as plain text, without the chat template.
@@ -169,6 +171,10 @@ fields! {
         context_keep(usize): Option<usize> = None;
         /// Variables for the chat template, such as `enable_thinking`.
         chat_template_kwargs(Map<String, Value>): Map<String, Value> = Map::new();
+        /// Whether the model thinks before it answers, where it can.
+        enable_thinking(bool): Option<bool> = None;
+        /// How hard the model thinks, such as `low` or `high`, where its template asks; `none` is not at all.
+        reasoning_effort(impl Into<String> => Into::<String>::into): Option<String> = None;
         /// Continues the last message rather than answering it.
         continue_final_message(bool): bool = false;
     }

@@ -36,11 +36,21 @@ pub struct Message {
     pub tool_calls: Vec<ToolCall>,
     /// The call that a tool's turn answers.
     pub tool_call_id: Option<String>,
+    /// In the assistant's last message: whether the reply goes on from it, as under `continue_final_message`.
+    pub prefix: bool,
 }
 
 impl Message {
     fn new(role: Role, content: String) -> Self {
-        Self { role, content, name: None, reasoning: None, tool_calls: Vec::new(), tool_call_id: None }
+        Self {
+            role,
+            content,
+            name: None,
+            reasoning: None,
+            tool_calls: Vec::new(),
+            tool_call_id: None,
+            prefix: false,
+        }
     }
 
     /// Instructions for the model.
@@ -76,6 +86,9 @@ impl Message {
                 message[key] = text.to_json();
             }
         }
+        if self.prefix {
+            message["prefix"] = true.into();
+        }
         if !self.tool_calls.is_empty() {
             let call = |call: &ToolCall| {
                 let function = json!({"name": call.name, "arguments": call.arguments});
@@ -92,6 +105,10 @@ impl Message {
             object["role"] = Role::System.to_json();
         }
         let role = require(&mut object, "role")?;
+        if let Some(result) = object.get_mut("content").filter(|it| role == Role::Tool && is_data(it)) {
+            *result = result.to_string().into();
+        }
+        let reasoning = take(&mut object, "reasoning_content")?;
         let content = match take(&mut object, "content")? {
             Some(Content(text)) => text,
             None if matches!(role, Role::Assistant | Role::Tool) => String::new(),
@@ -99,7 +116,8 @@ impl Message {
         };
         Ok(Self {
             name: take(&mut object, "name")?,
-            reasoning: take(&mut object, "reasoning_content")?,
+            reasoning: reasoning.or_else(|| object.get("reasoning")?.as_str().map(str::to_owned)),
+            prefix: take(&mut object, "prefix")?.unwrap_or_default(),
             tool_calls: take(&mut object, "tool_calls")?.unwrap_or_default(),
             tool_call_id: take(&mut object, "tool_call_id")?,
             ..Self::new(role, content)
@@ -112,6 +130,27 @@ impl From<&Choice> for Message {
     fn from(choice: &Choice) -> Self {
         let (reasoning, tool_calls) = (choice.reasoning.clone(), choice.tool_calls.clone());
         Self { reasoning, tool_calls, ..Self::assistant(&choice.text) }
+    }
+}
+
+/// Whether a tool's result is a JSON value of its own, and not text or a list of parts.
+fn is_data(content: &Value) -> bool {
+    const PARTS: [&str; 9] = [
+        "text",
+        "input_text",
+        "output_text",
+        "refusal",
+        "image",
+        "image_url",
+        "input_image",
+        "input_audio",
+        "file",
+    ];
+    let is_part = |item: &Value| item.is_string() || PARTS.iter().any(|&kind| item["type"] == kind);
+    match content {
+        Value::String(_) | Value::Null => false,
+        Value::Array(items) => !items.iter().all(is_part),
+        _ => true,
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::fields::{Given, Settings};
 use super::json::refusal;
-use super::{Input, Message, Request, ToolChoice};
+use super::{Input, Message, Request, Role, ToolChoice};
 use crate::error::{Error, ErrorKind, Result};
 use crate::reply::{Warning, WarningCode};
 
@@ -20,6 +20,10 @@ pub(crate) struct ModelDefaults {
     /// Token ids are below this.
     pub vocab: usize,
     pub has_chat_template: bool,
+    /// Whether the template shows the model its tools.
+    pub lists_tools: bool,
+    /// The template's dialect, if release 0.1 did not find it. Settings that name none mean what that used.
+    pub dialect: Option<&'static str>,
     /// How many strings the engine bans for every request.
     pub server_bans: usize,
 }
@@ -51,7 +55,7 @@ impl Request {
         }
 
         let mut settings = Settings { server_bans: model.server_bans, ..Settings::defaults() };
-        implied_by(&given, model).apply(&mut settings);
+        implied_by(&given, &input, model).apply(&mut settings);
         from_model.apply(&mut settings);
         if let Some(preset) = given.preset.flatten() {
             preset.apply(&mut settings.sampler);
@@ -64,7 +68,7 @@ impl Request {
         }
 
         settings.check(&input, model)?;
-        warnings.extend(settings.advice().chain(settings.unused_bias()));
+        warnings.extend(settings.advice().chain(settings.unused_bias()).chain(new_turn(&input, &settings)));
         Ok(Resolved { input, settings, stages, warnings })
     }
 }
@@ -88,13 +92,34 @@ fn resolve_input(input: Input, raw: Option<bool>, model: &ModelDefaults) -> Resu
 }
 
 /// The defaults that depend on other fields or on the engine.
-fn implied_by(given: &Given, model: &ModelDefaults) -> Given {
+fn implied_by(given: &Given, input: &Input, model: &ModelDefaults) -> Given {
+    let has_tools = given.tools.as_ref().is_some_and(|tools| !tools.is_empty());
+    let may_call = has_tools && given.tool_choice.as_ref().is_none_or(ToolChoice::is_optional);
+    // A prompt of ids is how a stored run replays, and its settings say all that there is to say.
+    let messages = if let Input::Messages(messages) = input { &messages[..] } else { &[] };
+    let is_off = given.enable_thinking.flatten().map(|on| !on);
+    let effort = given.reasoning_effort.as_ref().and_then(Option::as_deref);
     Given {
+        dialect: model
+            .dialect
+            .filter(|_| !messages.is_empty() && (model.lists_tools || may_call))
+            .map(|name| Some(name.into())),
+        continue_final_message: messages.last().map(|last| last.prefix),
+        // Not every template can be told not to think.
+        reasoning_budget: is_off.unwrap_or(effort == Some("none")).then_some(Some(0)),
         context: Some(model.context),
         vote: Some(given.vote_regex.is_some()),
-        tool_choice: given.tools.as_ref().filter(|tools| !tools.is_empty()).map(|_| ToolChoice::Auto),
+        tool_choice: has_tools.then_some(ToolChoice::Auto),
         ..Given::default()
     }
+}
+
+fn new_turn(input: &Input, settings: &Settings) -> Option<Warning> {
+    let Input::Messages(messages) = input else { return None };
+    let message = "the last message is the assistant's, so the reply is a new turn after it; to go on from its \
+                   words, set `continue_final_message`, or \"prefix\": true on the message";
+    (messages.last()?.role == Role::Assistant && !settings.continue_final_message)
+        .then(|| Warning::new(WarningCode::NewTurn, message))
 }
 
 /// 32 bits, which a person can retype and JavaScript can hold.

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::Settings;
 use super::value::{FieldKind, FieldValue, Parsed, expected, list, require, take};
 
 /// A function that the model may call.
@@ -68,12 +69,50 @@ pub enum ToolChoice {
     Required,
     /// It must call this one.
     Named(String),
+    /// Only these of the tools may be called. The others stay in the prompt, so its cached start is kept.
+    Allowed {
+        /// The tools' names.
+        names: Vec<String>,
+        /// Whether one of them must be called.
+        required: bool,
+    },
 }
 
 impl ToolChoice {
     /// Whether the reply has to be a call.
     pub(crate) fn is_forced(&self) -> bool {
-        matches!(self, Self::Required | Self::Named(_))
+        matches!(self, Self::Required | Self::Named(_) | Self::Allowed { required: true, .. })
+    }
+
+    /// Whether the model decides.
+    pub(crate) fn is_optional(&self) -> bool {
+        *self != Self::None && !self.is_forced()
+    }
+
+    /// The tools that it names.
+    pub(crate) fn names(&self) -> Option<&[String]> {
+        match self {
+            Self::None => Some(&[]),
+            Self::Named(name) => Some(std::slice::from_ref(name)),
+            Self::Allowed { names, .. } => Some(names),
+            Self::Auto | Self::Required => None,
+        }
+    }
+
+    fn parse_allowed(mut allowed: Map<String, Value>) -> Parsed<Self> {
+        let required = take::<Self>(&mut allowed, "mode")?.is_some_and(|mode| mode.is_forced());
+        let name = |tool| require(&mut function_of(tool)?, "name");
+        let tools = allowed.shift_remove("tools").unwrap_or_default();
+        Ok(Self::Allowed { names: list(tools, "a list of tools", name)?, required })
+    }
+}
+
+impl Settings {
+    /// The tools that the reply may call.
+    pub(crate) fn offered_tools(&self) -> impl Iterator<Item = &Tool> {
+        self.tools
+            .iter()
+            .filter(|tool| self.tool_choice.names().is_none_or(|names| names.contains(&tool.name)))
     }
 }
 
@@ -84,7 +123,10 @@ impl FieldValue for ToolChoice {
         match value.as_str() {
             Some("none") => Ok(Self::None),
             Some("auto") => Ok(Self::Auto),
-            Some("required") => Ok(Self::Required),
+            Some("required" | "any") => Ok(Self::Required),
+            None if value["type"] == "allowed_tools" => {
+                Self::parse_allowed(require(&mut Map::parse(value)?, "allowed_tools")?)
+            }
             None if value.is_object() => require(&mut function_of(value)?, "name").map(Self::Named),
             _ => Err(expected(
                 r#""none", "auto", "required" or {"type": "function", "function": {"name": ...}}"#,
@@ -94,11 +136,18 @@ impl FieldValue for ToolChoice {
     }
 
     fn to_json(&self) -> Value {
+        let named = |name: &String| json!({"type": "function", "function": {"name": name}});
         match self {
             Self::None => "none".into(),
             Self::Auto => "auto".into(),
             Self::Required => "required".into(),
-            Self::Named(name) => json!({"type": "function", "function": {"name": name}}),
+            Self::Named(name) => named(name),
+            Self::Allowed { names, required } => {
+                let mode = if *required { Self::Required } else { Self::Auto };
+                let allowed =
+                    json!({"mode": mode.to_json(), "tools": Value::from_iter(names.iter().map(named))});
+                json!({"type": "allowed_tools", "allowed_tools": allowed})
+            }
         }
     }
 }

@@ -28,7 +28,7 @@ pub const CHATML: &str = include_str!("../../../../fixtures/models/tiny-chat/cha
 
 pub static TEXT: LazyLock<pellucid_text::Tokenizer> = LazyLock::new(|| vocabulary(SPECIALS));
 
-fn vocabulary(specials: &[&str]) -> pellucid_text::Tokenizer {
+pub fn vocabulary(specials: &[&str]) -> pellucid_text::Tokenizer {
     let bytes = (0..=255).map(|byte| vec![byte]);
     pellucid_text::Tokenizer::from_tokens(
         bytes.chain(WORDS.iter().map(|word| word.as_bytes().into())),
@@ -67,6 +67,8 @@ pub struct Fake {
     pub generation_config: Value,
     /// How many of [`SPECIALS`] are tokens. The others have to be spelled out.
     pub specials: usize,
+    /// The control tokens, if not those.
+    pub controls: Vec<String>,
 }
 
 impl Fake {
@@ -80,6 +82,7 @@ impl Fake {
             template: Some(CHATML.into()),
             generation_config: json!({}),
             specials: SPECIALS.len(),
+            controls: Vec::new(),
         }
     }
 
@@ -90,23 +93,32 @@ impl Fake {
     /// Wants to reply with the first of `texts` that is still possible, in the longest tokens, and then to
     /// end. A reply starts after `»` or the assistant's header.
     pub fn saying(texts: &[&str]) -> Self {
+        Self::saying_with(SPECIALS, texts)
+    }
+
+    /// The same with other control tokens, of which the first ends a reply.
+    pub fn saying_with(controls: &[&str], texts: &[&str]) -> Self {
+        let vocabulary = vocabulary(controls);
+        let vocab = vocabulary.vocab_size() + PADDING_ROWS;
         let texts: Vec<String> = texts.iter().map(|&text| text.into()).collect();
-        Self::new(move |tokens, logits| {
-            let all = TEXT.decode_bytes(tokens);
+        let fake = Self::new(move |tokens, logits| {
+            let all = vocabulary.decode_bytes(tokens);
             let after = |mark: &str| {
                 all.windows(mark.len()).rposition(|at| at == mark.as_bytes()).map(|at| at + mark.len())
             };
             let written = &all[after("»").max(after("assistant\n")).unwrap_or(0)..];
             for (rank, text) in texts.iter().enumerate() {
                 let Some(rest) = text.as_bytes().strip_prefix(written) else { continue };
-                for (token, logit) in (0..TEXT.vocab_size() as u32).zip(&mut *logits) {
-                    let bytes = TEXT.token_bytes(token);
+                for (token, logit) in (0..vocabulary.vocab_size() as u32).zip(&mut *logits) {
+                    let bytes = vocabulary.token_bytes(token);
                     if rest.starts_with(bytes) || (rest.is_empty() && token == EOS) {
                         *logit = logit.max(500.0 - 100.0 * rank as f32 + bytes.len() as f32);
                     }
                 }
             }
-        })
+        });
+        let controls = controls.iter().filter(|_| controls != SPECIALS).map(|&it| it.into()).collect();
+        Self { controls, shape: Shape { vocab, ..fake.shape }, ..fake }
     }
 
     /// As if it had recurrent layers, whose state takes as much memory as [`STATE_PAGES`].
@@ -138,7 +150,8 @@ impl Fake {
     }
 
     pub fn with(self, options: impl FnOnce(EngineBuilder) -> EngineBuilder) -> Engine {
-        let text = vocabulary(&SPECIALS[..self.specials]);
+        let controls: Vec<_> = self.controls.iter().map(String::as_str).collect();
+        let text = vocabulary(if controls.is_empty() { &SPECIALS[..self.specials] } else { &controls });
         let template = self.template.as_ref().map(|source| ChatTemplate::new(source, &text).unwrap());
         let config = self.generation_config.as_object().unwrap().clone();
         let tokenizer = tokenizer_from_parts("fake", text, template, config);
@@ -189,7 +202,7 @@ impl Forward for Fake {
             }
             for length in end + 1 - span.logit_rows..=end {
                 let noise = |token| (mix(hashes[length], token) >> 48) as f32 / 16384.0;
-                let mut row: Vec<f32> = (0..TEXT.vocab_size() as u64).map(noise).collect();
+                let mut row: Vec<f32> = (0..(self.shape.vocab - PADDING_ROWS) as u64).map(noise).collect();
                 (self.behaviour)(&tokens[..length], &mut row);
                 output.logits.extend(row);
                 output.logits.extend([1000.0; PADDING_ROWS]);

@@ -3,8 +3,10 @@
 mod bans;
 mod constraints;
 mod context;
+mod dialects;
 mod fake;
 mod hands_on;
+mod histories;
 mod inspect;
 mod labels;
 mod mirrors;

@@ -42,6 +42,21 @@ fn reasoning_budget_closes_the_thinking() {
 }
 
 #[test]
+fn an_effort_reaches_the_template_and_none_turns_thinking_off() {
+    let mut fake = Fake::saying(&["<think>abc</think>fox", "<think></think>red"]);
+    fake.template =
+        Some("{# <think> #}{{ enable_thinking }} {{ reasoning_effort }} {{ messages[0].content }}»".into());
+    let engine = fake.engine();
+    let prompt = |request| engine.prepare(request).unwrap().prompt().text.to_lowercase();
+    assert_eq!(prompt(chat().reasoning_effort("low")), "true low hi»");
+    assert_eq!(prompt(chat().reasoning_effort("none")), "false none hi»");
+    for request in [chat().reasoning_effort("none"), chat().enable_thinking(false)] {
+        let choice = choice(&engine, request);
+        assert_eq!((choice.reasoning, &*choice.text), (None, "red"));
+    }
+}
+
+#[test]
 fn a_schema_leaves_the_thinking_free_whoever_opens_it() {
     let engine = Fake::saying(&["<think>\nnot JSON</think>{\"a\": 1}"]).engine();
     for request in [chat(), chat().chat_template_kwargs(enabled())] {

@@ -1,10 +1,10 @@
 //! Calls are held to their schema on any model.
 
-use pellucid::{Choice, Event, FinishReason, Request, ResponseFormat, Tool, ToolChoice};
+use pellucid::{Choice, Event, FinishReason, Request, ResponseFormat, Tool, ToolChoice, WarningCode};
 use serde_json::{Value, json};
 
-use crate::choice;
 use crate::fake::{Fake, id};
+use crate::{choice, run, warns};
 
 const NO_TOOLS: &str = "{% for m in messages %}{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}»";
 const LLAMA3: &str =
@@ -91,9 +91,13 @@ fn a_forced_call_works_on_any_model_at_any_budget_that_is_accepted() {
 }
 
 #[test]
-fn a_template_without_tools_refuses_auto_and_is_told_of_a_forced_call() {
-    let engine = with_template(Fake::random(), NO_TOOLS).engine();
-    assert_eq!(engine.prepare(request()).unwrap_err().param(), Some("tool_choice"));
+fn a_template_without_tools_is_told_of_them_in_the_prompt() {
+    let call = r#"{"name": "time", "arguments": {"city": "Lyon"}}"#;
+    let reply = run(&with_template(Fake::saying(&[call]), NO_TOOLS).engine(), request().trace(1));
+    assert_eq!(calls(&reply.choices[0]), [("time", "Lyon".into())]);
+    assert!(warns(&reply, WarningCode::GenericDialect) && reply.prompt.unwrap().contains("\"weather\""));
+    let engine = with_template(Fake::saying(&["red fox"]), NO_TOOLS).engine();
+    assert_eq!(choice(&engine, request()).text, "red fox");
     let forced = engine.prepare(request().tool_choice(ToolChoice::Named("time".into()))).unwrap();
     assert!(forced.prompt().text.contains("\"time\"") && !forced.prompt().text.contains("weather"));
 }
@@ -116,6 +120,27 @@ fn under_a_schema_the_model_either_calls_or_answers_in_json() {
     assert_eq!((calls(&calling), &*calling.text), (vec![("time", "Lyon".into())], ""));
     let answering = choice(&Fake::saying(&[r#"{"a": 1}"#]).engine(), request);
     assert_eq!((answering.tool_calls.len(), &*answering.text), (0, r#"{"a": 1}"#));
+}
+
+#[test]
+fn a_call_without_a_tag_is_told_from_an_answer_that_starts_alike() {
+    let request = request().response_format(ResponseFormat::JsonObject);
+    let reply = |text| choice(&with_template(Fake::saying(&[text]), LLAMA3).engine(), request.clone());
+    let calling = reply(r#"{"name": "time", "parameters": {"city": "Lyon"}}"#);
+    assert_eq!((calls(&calling), &*calling.text), (vec![("time", "Lyon".into())], ""));
+    for answer in [r#"{"name": "tim"}"#, r#"{"name": "time", "age": 3}"#, r#"{"a": 1}"#] {
+        assert_eq!((reply(answer).tool_calls.len(), &*reply(answer).text), (0, answer));
+    }
+}
+
+#[test]
+fn only_allowed_tools_are_called_and_a_format_is_for_answers_alone() {
+    let engine = Fake::saying(&[&tagged("weather", r#"{"city": "Lyon"}"#)]).engine();
+    let allowed = json!({"mode": "required", "tools": [{"type": "function", "function": {"name": "time"}}]});
+    let fields = json!({"tool_choice": {"type": "allowed_tools", "allowed_tools": allowed}});
+    let request = request().response_format(ResponseFormat::JsonObject).with_json(fields).unwrap();
+    assert!(engine.prepare(request.clone()).unwrap().prompt().text.contains("weather"));
+    assert_eq!(calls(&choice(&engine, request))[0].0, "time");
 }
 
 #[test]

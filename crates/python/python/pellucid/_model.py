@@ -35,6 +35,8 @@ class ModelOptions(TypedDict, total=False):
     """The type of cached keys and values; f16 by default."""
     context: int | None
     """The most tokens of prompt and reply together; by default, all that the model supports."""
+    chat_template: str | os.PathLike[str] | None
+    """A file of Jinja that replaces the model's chat template."""
     threads: int | None
     """How many threads compute a pass; by default, one a core."""
     kv_memory: int | None

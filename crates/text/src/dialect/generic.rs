@@ -2,9 +2,5 @@
 
 use super::{CallSyntax, Dialect, ThinkingSyntax};
 
-pub(super) const DIALECT: Dialect = Dialect {
-    name: "generic",
-    thinking: ThinkingSyntax::THINK,
-    calls: CallSyntax { open: &[], arguments_key: "arguments", close: &[], next: None },
-    recognizes: |_| true,
-};
+pub(super) const DIALECT: Dialect =
+    Dialect { name: "generic", thinking: ThinkingSyntax::THINK, calls: CallSyntax::BARE, in_probe: &[] };

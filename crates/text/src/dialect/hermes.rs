@@ -13,13 +13,9 @@ pub(super) const DIALECT: Dialect = Dialect {
     thinking: ThinkingSyntax::THINK,
     calls: CallSyntax {
         open: &["<tool_call>", "\n"],
-        arguments_key: "arguments",
         close: &["\n", "</tool_call>"],
         next: Some(&["\n", "<tool_call>", "\n"]),
+        ..CallSyntax::BARE
     },
-    recognizes: |source| {
-        // Other dialects put XML inside the same tags.
-        let has_xml = source.contains("<function=") || source.contains("<arg_key>");
-        source.contains("<tool_call>") && source.contains(r#""arguments""#) && !has_xml
-    },
+    in_probe: &["<tool_call>\n{\"name\": \"probe\"", "<tool_call>{\"name\": \"probe\""],
 };

@@ -2,12 +2,33 @@
 //!
 //! A dialect is only a description. The engine writes a reply under it, and labels each token as it goes.
 
+mod deepseek_r1;
+mod gemma4;
 mod generic;
+mod harmony;
 mod hermes;
+mod lfm2;
 mod llama3;
+mod mistral;
+mod mistral_list;
+mod notation;
+mod qwen_xml;
 
-/// The dialects that a template can have, in the order in which they are tried.
-const DIALECTS: &[&Dialect] = &[&hermes::DIALECT, &llama3::DIALECT];
+pub use self::notation::{Notation, Reading, Rule, Symbol};
+
+/// Every dialect, in the order in which a template is tried for them.
+pub const DIALECTS: &[&Dialect] = &[
+    &hermes::DIALECT,
+    &llama3::DIALECT,
+    &qwen_xml::DIALECT,
+    &gemma4::DIALECT,
+    &mistral::DIALECT,
+    &mistral_list::DIALECT,
+    &lfm2::DIALECT,
+    &harmony::DIALECT,
+    &deepseek_r1::DIALECT,
+    &generic::DIALECT,
+];
 
 /// Fixed text, in pieces that are each written as one token where the vocabulary has it. The first is its tag.
 pub type Markup = &'static [&'static str];
@@ -21,8 +42,8 @@ pub struct Dialect {
     pub thinking: ThinkingSyntax,
     /// How calls are written.
     pub calls: CallSyntax,
-    /// Whether a template's source asks for this dialect.
-    recognizes: fn(&str) -> bool,
+    /// A template speaks this dialect if it writes one of these for a call to a tool named `probe`.
+    in_probe: &'static [&'static str],
 }
 
 /// What stands around a block of thinking.
@@ -32,6 +53,8 @@ pub struct ThinkingSyntax {
     pub open: Markup,
     /// After it.
     pub close: Markup,
+    /// Before an answer. Where there is such a header, every part of a reply starts with one of its own.
+    pub open_answer: Markup,
 }
 
 /// What stands around a call.
@@ -39,31 +62,81 @@ pub struct ThinkingSyntax {
 pub struct CallSyntax {
     /// Before a reply's first call. With none, an answer that opens with a brace is a call.
     pub open: Markup,
-    /// A call is `{"name": …, arguments_key: …}`.
-    pub arguments_key: &'static str,
+    /// Another header that does the same.
+    pub open_also: Markup,
+    /// The name and the arguments.
+    pub body: Body,
     /// After each call.
     pub close: Markup,
     /// Before each later call, if a reply may have several.
     pub next: Option<Markup>,
+    /// Tags that end the turn after a call, besides the model's end tokens.
+    pub ends: &'static [&'static str],
+}
+
+/// How a call's name and arguments are written.
+#[derive(Debug)]
+pub enum Body {
+    /// `{"name": …, arguments_key: …}`.
+    Json {
+        /// The second key.
+        arguments_key: &'static str,
+    },
+    /// In a [`Notation`] with these rules.
+    Notation {
+        /// Makes the rules.
+        rules: fn() -> Vec<Rule>,
+        /// Whether the model has learnt to write an object's keys in sorted order.
+        sorts_keys: bool,
+    },
 }
 
 impl ThinkingSyntax {
     /// `<think>` and `</think>`, which most families use.
-    pub const THINK: Self = Self { open: &["<think>"], close: &["</think>"] };
+    pub const THINK: Self = Self { open: &["<think>"], close: &["</think>"], open_answer: &[] };
+}
+
+impl CallSyntax {
+    /// One call a reply, with nothing around it.
+    const BARE: Self = Self {
+        open: &[],
+        open_also: &[],
+        body: Body::Json { arguments_key: "arguments" },
+        close: &[],
+        next: None,
+        ends: &[],
+    };
 }
 
 impl Dialect {
     /// For a template that has no dialect, and for a prompt without a template.
     pub const GENERIC: &'static Self = &generic::DIALECT;
 
-    pub(crate) fn of_template(source: &str) -> Option<&'static Self> {
-        let source = source.replace('\\', "");
-        DIALECTS.iter().copied().find(|dialect| (dialect.recognizes)(&source))
+    /// The dialect with this name.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        DIALECTS.iter().copied().find(|dialect| dialect.name == name)
     }
 
-    /// What stands for this dialect in a model's fingerprint.
+    pub(crate) fn of_probe(rendering: &str) -> Option<&'static Self> {
+        DIALECTS.iter().copied().find(|dialect| dialect.in_probe.iter().any(|text| rendering.contains(text)))
+    }
+
+    /// What release 0.1 made of a template's source. Fingerprints and stored runs depend on it, so it stays.
+    pub(crate) fn legacy(source: &str) -> Option<&'static Self> {
+        let source = source.replace('\\', "");
+        let has = |text| source.contains(text);
+        if has("<tool_call>") && has(r#""arguments""#) && !has("<function=") && !has("<arg_key>") {
+            return Some(&hermes::DIALECT);
+        }
+        (has("<|start_header_id|>") && has(r#""parameters": "#)).then_some(&llama3::DIALECT)
+    }
+
+    /// What stands for a [legacy](crate::ChatTemplate::legacy_dialect) dialect in a model's fingerprint.
     pub fn number(&self) -> u8 {
-        (1..).zip(DIALECTS).find(|&(_, &dialect)| dialect == self).map_or(0, |(number, _)| number)
+        (1..)
+            .zip([&hermes::DIALECT, &llama3::DIALECT])
+            .find(|&(_, it)| it == self)
+            .map_or(0, |(number, _)| number)
     }
 }
 

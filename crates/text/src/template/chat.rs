@@ -1,6 +1,8 @@
+use std::ops::Range;
+
 use pellucid_checkpoint::Checkpoint;
 use regex::Captures;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::Prompt;
 use super::jinja::Jinja;
@@ -16,6 +18,8 @@ const END_MARK: &str = "PELLUCID_CONTINUES_HERE ";
 pub struct Chat<'a> {
     /// In OpenAI's shape, with each `content` a string or null.
     pub messages: &'a [Value],
+    /// For each message, the bytes of its content that are our own markup, and so may be control tokens.
+    pub markup: &'a [Vec<Range<usize>>],
     /// In OpenAI's shape.
     pub tools: &'a [Value],
     /// Further variables for the template, such as `enable_thinking`.
@@ -32,6 +36,7 @@ impl Default for Chat<'_> {
     fn default() -> Self {
         Self {
             messages: &[],
+            markup: &[],
             tools: &[],
             kwargs: None,
             add_generation_prompt: true,
@@ -49,6 +54,7 @@ pub struct ChatTemplate {
     tool_use: Option<Variant>,
     /// `bos_token` and its like.
     tokens: Map<String, Value>,
+    supports_tools: bool,
 }
 
 #[derive(Debug)]
@@ -63,14 +69,20 @@ impl ChatTemplate {
     pub fn load(checkpoint: &Checkpoint, tokenizer: &Tokenizer) -> Result<Option<Self>> {
         let (default, tool_use) = sources(checkpoint)?;
         let Some(default) = default.as_ref().or(tool_use.as_ref()) else { return Ok(None) };
-        let tool_use = tool_use.as_deref().map(Variant::new).transpose()?;
-        Ok(Some(Self { tool_use, ..Self::new(default, tokenizer)? }))
+        Self::with_variant(default, tool_use.as_deref(), tokenizer).map(Some)
     }
 
     /// Compiles `source`, for a model with this tokenizer.
     pub fn new(source: &str, tokenizer: &Tokenizer) -> Result<Self> {
+        Self::with_variant(source, None, tokenizer)
+    }
+
+    fn with_variant(source: &str, tool_use: Option<&str>, tokenizer: &Tokenizer) -> Result<Self> {
         let tokens = tokenizer.named_tokens().map(|(name, text)| (name.into(), text.into())).collect();
-        Ok(Self { default: Variant::new(source)?, tool_use: None, tokens })
+        let (default, tool_use) = (Variant::new(source)?, tool_use.map(Variant::new).transpose()?);
+        let template = Self { default, tool_use, tokens, supports_tools: false };
+        let supports_tools = template.probe("probe_for_tools", &[]).contains("probe_for_tools");
+        Ok(Self { supports_tools, ..template })
     }
 
     /// The Jinja that renders a conversation without tools.
@@ -80,19 +92,33 @@ impl ChatTemplate {
 
     /// Whether the template shows the model the tools that it is given.
     pub fn supports_tools(&self) -> bool {
-        let probe = "probe_for_tools";
-        let function = serde_json::json!({
-            "name": probe, "description": "", "parameters": {"type": "object", "properties": {}, "required": []},
-        });
-        let tools = [serde_json::json!({"type": "function", "function": function})];
-        let messages = [serde_json::json!({"role": "user", "content": "Hi"})];
-        let chat = Chat { messages: &messages, tools: &tools, ..Chat::default() };
-        self.render_text(&chat).is_ok_and(|(text, _)| text.contains(probe))
+        self.supports_tools
     }
 
-    /// How the template tells the model to write calls, if that is a known way.
+    /// The dialect in which the template writes a call, if that is a known one.
     pub fn dialect(&self) -> Option<&'static Dialect> {
-        Dialect::of_template(&self.variant(true).source).filter(|_| self.supports_tools())
+        let function = json!({"name": "probe", "arguments": r#"{"key": "value"}"#});
+        let call = json!({"id": "a1b2c3d4e", "type": "function", "function": function});
+        let turns = [
+            json!({"role": "assistant", "content": null, "tool_calls": [call]}),
+            json!({"role": "tool", "tool_call_id": call["id"], "name": "probe", "content": "Done"}),
+        ];
+        self.legacy_dialect().or_else(|| Dialect::of_probe(&self.probe("probe", &turns)))
+    }
+
+    /// The dialect that release 0.1 found, which knew only Hermes and Llama 3.
+    pub fn legacy_dialect(&self) -> Option<&'static Dialect> {
+        Dialect::legacy(&self.variant(true).source).filter(|_| self.supports_tools)
+    }
+
+    /// What the template makes of a question and then `turns`, with one tool on offer. Nothing, if it fails.
+    fn probe(&self, tool: &str, turns: &[Value]) -> String {
+        let parameters = json!({"type": "object", "properties": {}, "required": []});
+        let function = json!({"name": tool, "description": "", "parameters": parameters});
+        let tools = [json!({"type": "function", "function": function})];
+        let messages = [&[json!({"role": "user", "content": "Hi"})], turns].concat();
+        let chat = Chat { messages: &messages, tools: &tools, ..Chat::default() };
+        self.render_text(&chat).map(|(text, _)| text).unwrap_or_default()
     }
 
     /// Whether the template knows of thinking that is marked this way, so that replies may have it.
@@ -104,7 +130,7 @@ impl ChatTemplate {
     pub fn render(&self, chat: &Chat, tokenizer: &Tokenizer) -> Result<Prompt> {
         let (text, user) = self.render_text(chat)?;
         tokenizer.refuse_far_past(&text, chat.most_tokens)?;
-        let input = Input { user: &user, own: &self.tokens };
+        let input = Input { user: &user, own: &self.tokens, markup: chat.markup };
         let mut prompt = self.variant(!chat.tools.is_empty()).template.trace(&input, text, tokenizer)?;
         if chat.continue_final_message {
             prompt.truncate(end_of_final_message(&prompt.text)?);
@@ -114,11 +140,16 @@ impl ChatTemplate {
     }
 
     /// The text, and the variables of the user's that gave it.
-    fn render_text(&self, chat: &Chat) -> Result<(String, Map<String, Value>)> {
+    pub(super) fn render_text(&self, chat: &Chat) -> Result<(String, Map<String, Value>)> {
         let variant = self.variant(!chat.tools.is_empty());
         let render = |absent: Option<Value>| {
             let user = variables(chat, variant.source.contains("developer"), absent)?;
-            Ok((variant.template.render(&Input { user: &user, own: &self.tokens }.variables())?, user))
+            Ok((
+                variant
+                    .template
+                    .render(&Input { user: &user, own: &self.tokens, markup: &[] }.variables())?,
+                user,
+            ))
         };
         // transformers leaves a null `content` out, but some templates need the null, and others a string.
         render(None).or_else(|error| {

@@ -1,6 +1,7 @@
 //! Jinja templates that turn messages, or a row of a table, into a prompt.
 
 mod chat;
+mod history;
 mod jinja;
 mod mask;
 mod origin;
@@ -10,6 +11,7 @@ mod tojson;
 use std::ops::Range;
 
 pub use self::chat::{Chat, ChatTemplate};
+pub use self::history::{Calling, Repair};
 pub use self::row::RowTemplate;
 
 /// What a model is given, and who wrote each part of it.

@@ -20,6 +20,8 @@ pub(super) struct Input<'a> {
     pub user: &'a Map<String, Value>,
     /// The model's, such as `bos_token`, which may spell control tokens.
     pub own: &'a Map<String, Value>,
+    /// For each of the user's `messages`, the bytes of its content that are ours, and may do so too.
+    pub markup: &'a [Vec<Range<usize>>],
 }
 
 impl Input<'_> {
@@ -113,7 +115,17 @@ impl Traced {
     }
 
     fn rewrite(&self, input: &Input, mut rewrite: impl FnMut(&str) -> String) -> Map<String, Value> {
-        input.with(|name, value| self.keywords.rewrite(name, value, &mut rewrite))
+        let mut variables = input.with(|name, value| self.keywords.rewrite(name, value, &mut rewrite));
+        for (index, markup) in input.markup.iter().enumerate().filter(|(_, markup)| !markup.is_empty()) {
+            let content = input.user["messages"][index]["content"].as_str().unwrap_or_default();
+            let (mut rewritten, mut done) = (String::new(), 0);
+            for range in markup {
+                rewritten += &(rewrite(&content[done..range.start]) + &content[range.clone()]);
+                done = range.end;
+            }
+            variables["messages"][index]["content"] = (rewritten + &rewrite(&content[done..])).into();
+        }
+        variables
     }
 }
 

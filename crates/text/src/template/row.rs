@@ -30,8 +30,11 @@ impl RowTemplate {
     /// The filled text as a raw prompt: the template's special tokens are parsed, the row's text stays
     /// text, and BOS is added if the model wants one.
     pub fn fill(&self, row: &Map<String, Value>, tokenizer: &Tokenizer) -> Result<Prompt> {
-        let mut prompt =
-            self.0.trace(&Input { user: row, own: &Map::new() }, self.render(row)?, tokenizer)?;
+        let mut prompt = self.0.trace(
+            &Input { user: row, own: &Map::new(), markup: &[] },
+            self.render(row)?,
+            tokenizer,
+        )?;
         prompt.encode(tokenizer, true);
         Ok(prompt)
     }

@@ -265,6 +265,11 @@ impl Tokenizer {
         })
     }
 
+    /// The control token that is spelled `text`.
+    pub fn control_id(&self, text: &str) -> Option<u32> {
+        self.token_id(text).filter(|&id| self.is_special(id))
+    }
+
     /// The token that begins a text, whether or not encoding adds it.
     pub fn bos(&self) -> Option<u32> {
         self.roles.bos
