@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import anthropic
 import httpx
 import openai
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
@@ -18,9 +19,12 @@ BINARY = Path(os.environ.get("PELLUCID_BIN", ROOT / "target/debug/pellucid")).re
 TINY = str(ROOT / "fixtures/models/tiny-chat")
 GPT2 = "openai-community/gpt2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GRANITE = "ibm-granite/granite-4.0-350m"
 
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
+RESPONSES = "/v1/responses"
+MESSAGES = "/v1/messages"
 HELLO = [{"role": "user", "content": "Hello"}]
 # Fields for a reply that goes on until its client leaves.
 ENDLESS = {"max_tokens": 10**9, "ignore_eos": True, "context_overflow": "drop_oldest", "context": 256}
@@ -75,12 +79,16 @@ class Server:
         self.url, self.port = found[1], int(found[2])
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
-        self.openai = openai.OpenAI(base_url=f"{self.url}/v1", api_key=self.key or "none", max_retries=0)
+        options = {"api_key": self.key or "none", "max_retries": 0}
+        self.openai = openai.OpenAI(base_url=f"{self.url}/v1", **options)
+        self.strict_openai = self.openai.with_options(_extra_kwargs={"_strict_response_validation": True})
+        self.anthropic = anthropic.Anthropic(base_url=self.url, _strict_response_validation=True, **options)
         return self
 
     def __exit__(self, *_):
         self.http.close()
         self.openai.close()
+        self.anthropic.close()
         self.process.kill()
         self.process.wait()
         self._folder.cleanup()
@@ -101,6 +109,16 @@ class Server:
         *data, done = [line[6:] for line in response.text.split("\n") if line.startswith("data: ")]
         assert done == "[DONE]"
         return [json.loads(item) for item in data]
+
+    def events(self, path, **body):
+        """The events of a stream of Responses or Messages that must succeed. Each is named for its type."""
+        response = self.http.post(path, json={**body, "stream": True})
+        assert response.status_code == 200, response.text
+        frames = re.findall(r"^event: (.*)\ndata: (.*)\n\n", response.text, re.MULTILINE)
+        events = [json.loads(data) for _, data in frames]
+        assert [name for name, _ in frames] == [event["type"] for event in events]
+        assert len(events) == response.text.count("\ndata: ")
+        return events
 
     def send(self, path, **body):
         """Sends a request on a socket of its own and reads nothing, so that a test can hang up or stall."""

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BINARY, ROOT, SMOL, Server
+from harness import BINARY, GRANITE, ROOT, SMOL, Server
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("*/README.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -90,6 +90,16 @@ def test_the_openai_example_runs(python):
     (example,) = blocks("docs/serving.md", "python")
     with Server() as server:
         assert "first_token_ms" in python(example.replace("http://127.0.0.1:8080", server.url))
+
+
+def test_the_clients_examples_run(python):
+    with Server(model=GRANITE) as server:
+        examples = [
+            code.replace("http://127.0.0.1:8080", server.url) for code in blocks("docs/clients.md", "python")
+        ]
+        weather, sky = map(python, examples)
+    assert "17" in weather
+    assert "first_token_ms" in sky
 
 
 @pytest.mark.parametrize("page", ["docs/rust.md", "docs/sampling.md"])

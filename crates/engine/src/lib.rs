@@ -49,7 +49,7 @@ pub use reply::{
 };
 pub use request::{
     ContextOverflow, Field, FieldGroup, FieldKind, Input, LabelCalibration, Message, OnLoop, Preset, Request,
-    ResponseFormat, Role, SamplerOrder, Settings, Tool, ToolChoice,
+    ResponseFormat, Role, SamplerOrder, Settings, Tool, ToolChoice, with_warnings,
 };
 pub use runtime::Stats;
 pub use sampler::Sampler;

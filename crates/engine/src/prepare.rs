@@ -42,7 +42,13 @@ impl Engine {
     pub fn prepare(&self, request: Request) -> Result<Prepared> {
         let (shared, tokenizer) = (&*self.shared, self.tokenizer());
         let has_own_seed = request.field("seed").is_some();
+        // That is how a stored run replays, which must end where it did, and not at a control token in `stop`.
+        let is_all_ids =
+            matches!(request.input(), Some(Input::Tokens(_))) && request.field("stop_token_ids").is_some();
         let Resolved { input, mut settings, stages, mut warnings } = request.resolve(&shared.defaults)?;
+        if !is_all_ids {
+            tokenizer.add_control_stops(&mut settings);
+        }
         check_nothing_reveals_bans(&settings)?;
         let sampler = Sampler::new(&settings.sampler, tokenizer.vocabulary(), &stages)?;
 

@@ -11,7 +11,7 @@ use pellucid_text::{ChatTemplate, Dialect, Encode};
 use serde_json::{Map, Value};
 
 use crate::request::ModelDefaults;
-use crate::{Error, Result, Token, defaults};
+use crate::{Error, Result, Settings, Token, defaults};
 
 /// A model's vocabulary, chat template and default settings. It needs no weights, and is cheap to clone.
 #[derive(Clone)]
@@ -106,6 +106,19 @@ impl Tokenizer {
 
     pub(crate) fn text(&self) -> &Arc<pellucid_text::Tokenizer> {
         &self.0.text
+    }
+
+    /// A control token adds no text to a reply, so a stop string that spells one is looked for by its id.
+    pub(crate) fn add_control_stops(&self, settings: &mut Settings) {
+        for id in settings.stop.iter().filter_map(|stop| self.0.text.token_id(stop)) {
+            let ends_anyway = !settings.ignore_eos && self.end_ids().contains(&id);
+            if self.0.text.reply_bytes(id).is_empty()
+                && !ends_anyway
+                && !settings.stop_token_ids.contains(&id)
+            {
+                settings.stop_token_ids.push(id);
+            }
+        }
     }
 
     pub(crate) fn template(&self) -> Option<&Template> {

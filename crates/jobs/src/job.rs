@@ -187,7 +187,7 @@ impl Job {
         }
         let own = match &self.template {
             Some(template) => Request::chat(template.render(record)?),
-            None => read_request(record)?,
+            None => read_request(record, tokenizer)?,
         };
         match own.input() {
             None => return Err(invalid("the row has no `prompt` or `messages`")),
@@ -250,7 +250,7 @@ impl Job {
 }
 
 /// The request that a record spells out, in our form or in that of OpenAI's Batch API.
-fn read_request(record: &Record) -> Result<Request> {
+fn read_request(record: &Record, tokenizer: &Tokenizer) -> Result<Request> {
     if let (Some(url), Some(body)) = (record.fields.get("url"), record.fields.get("body")) {
         // Azure's files leave out `/v1`.
         let route = |path: &str| path.trim_matches('/').trim_start_matches("v1/").to_owned();
@@ -261,7 +261,7 @@ fn read_request(record: &Record) -> Result<Request> {
                 listed(Endpoint::ALL.map(Endpoint::path))
             ))
         };
-        let requests = Call::parse(endpoint.ok_or_else(unknown)?, body.clone())?.requests;
+        let requests = Call::parse(endpoint.ok_or_else(unknown)?, body.clone(), tokenizer)?.requests;
         let only = <[Request; 1]>::try_from(requests);
         return only
             .map(|[request]| request)

@@ -101,10 +101,18 @@ impl Access {
         let Some(expected) = &self.key_digest else { return Ok(()) };
         let credentials =
             headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let message = match credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            Some((_, key)) if bool::from(Sha256::digest(key.trim())[..].ct_eq(expected)) => return Ok(()),
-            Some(_) => "the API key is wrong",
-            None => "this server needs an API key\n  send it in the header `Authorization: Bearer KEY`",
+        let bearer =
+            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, key)| key);
+        // Some of Anthropic's clients send both, with a placeholder in one.
+        let keys = [bearer, headers.get("x-api-key").and_then(|key| key.to_str().ok())];
+        if keys.iter().flatten().any(|key| Sha256::digest(key.trim())[..].ct_eq(expected).into()) {
+            return Ok(());
+        }
+        let message = match keys {
+            [None, None] => {
+                "this server needs an API key\n  send it as `Authorization: Bearer KEY` or `x-api-key: KEY`"
+            }
+            _ => "the API key is wrong",
         };
         Err(ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message))
     }

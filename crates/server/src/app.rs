@@ -7,13 +7,14 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use pellucid_engine::Engine;
 use pellucid_store::Recorder;
+use pellucid_wire::Memory;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
-use crate::Config;
 use crate::body::{Fields, JsonBody, MAX_BODY_BYTES_IN_FLIGHT};
 use crate::error::{ApiError, ApiResult};
 use crate::metrics::Metrics;
+use crate::{Config, recording};
 
 const THREADS_PER_LANE: usize = 8;
 const BULKY_BYTES: usize = 256 << 10;
@@ -31,6 +32,8 @@ pub(crate) struct App {
     /// How the operator writes an option.
     pub spell: fn(&str) -> String,
     pub recorder: Option<Arc<Recorder>>,
+    /// What `previous_response_id` refers to.
+    pub responses: Memory,
     pub metrics: Metrics,
     /// One permit for each byte of the bodies that have arrived and are not yet parsed.
     pub body_bytes: Arc<Semaphore>,
@@ -50,6 +53,7 @@ impl App {
             idle_timeout: config.idle_timeout,
             spell: config.spell,
             recorder: config.recorder.clone(),
+            responses: recording::memory(config.recorder.clone()),
             metrics: Metrics::default(),
             body_bytes: Arc::new(Semaphore::new(MAX_BODY_BYTES_IN_FLIGHT)),
             preparation: Lane::default(),

@@ -13,6 +13,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use crate::app::App;
 use crate::error::{ApiError, ApiResult};
+use crate::surrogates;
 
 const MAX_BODY_BYTES: usize = 8 << 20;
 pub(crate) const MAX_BODY_BYTES_IN_FLIGHT: usize = 32 * MAX_BODY_BYTES;
@@ -28,7 +29,8 @@ impl JsonBody {
         self.bytes.len()
     }
 
-    pub fn parse(self) -> ApiResult<Fields> {
+    pub fn parse(mut self) -> ApiResult<Fields> {
+        surrogates::replace_lone(&mut self.bytes);
         let refuse = |message| ApiError::new(StatusCode::BAD_REQUEST, "invalid_json", message);
         // `curl -d @FILE` sends a file as an editor saved it.
         let json = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes);

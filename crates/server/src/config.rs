@@ -11,7 +11,7 @@ pub struct Config {
     pub host: String,
     /// The port; 0 takes any free one.
     pub port: u16,
-    /// The bearer token that callers must send, if any.
+    /// The key that callers must send, if any.
     pub api_key: Option<String>,
     /// The model's name in responses, in place of the engine's.
     pub served_name: Option<String>,

@@ -3,7 +3,10 @@
 use std::io;
 
 use axum::Json;
+use axum::body::Body;
+use axum::extract::Request;
 use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use pellucid_problem::Problem;
 use pellucid_wire::ErrorResponse;
@@ -23,15 +26,14 @@ pub enum ServeError {
     Start(#[from] io::Error),
 }
 
+/// The path of Anthropic's route, with which that of any other of theirs begins.
+pub(crate) const ANTHROPIC_ROUTES: &str = "/v1/messages";
+
 pub(crate) type ApiResult<T> = Result<T, ApiError>;
 
 /// An answer in the form of OpenAI's error object.
 #[derive(Debug)]
 pub(crate) struct ApiError(pub ErrorResponse);
-
-/// Travels with an error's response to the log, which must not see the message: that may quote a prompt.
-#[derive(Clone, Copy)]
-pub(crate) struct ErrorCode(pub &'static str);
 
 impl ApiError {
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
@@ -54,7 +56,8 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.0.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let mut response = (status, Json(&self.0)).into_response();
-        response.extensions_mut().insert(ErrorCode(self.0.code()));
+        // For the log, and for the routes whose errors have another shape.
+        response.extensions_mut().insert(self.0);
         let advice = match status {
             StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
@@ -63,4 +66,15 @@ impl IntoResponse for ApiError {
         response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }
+}
+
+/// Gives the errors of Anthropic's routes Anthropic's shape, whichever layer or handler made them.
+pub(crate) async fn reshape(request: Request, next: Next) -> Response {
+    let is_anthropic = request.uri().path().contains(ANTHROPIC_ROUTES);
+    let mut response = next.run(request).await;
+    if is_anthropic && let Some(error) = response.extensions().get::<ErrorResponse>() {
+        *response.body_mut() = Body::from(error.to_anthropic().to_string());
+        response.headers_mut().remove(header::CONTENT_LENGTH);
+    }
+    response
 }

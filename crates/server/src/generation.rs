@@ -13,6 +13,8 @@ use crate::recording::{self, Record};
 pub(crate) struct Generation {
     app: Arc<App>,
     events: UnboundedReceiver<(usize, pellucid_engine::Result<Event>)>,
+    /// The length of all the prompts.
+    pub prompt_tokens: usize,
     /// Requests whose last event has not been read.
     unfinished: usize,
     /// One for each request.
@@ -23,9 +25,16 @@ pub(crate) struct Generation {
 
 impl Generation {
     /// Checks every request, and only then queues them all. This blocks while grammars compile.
-    pub fn start(app: Arc<App>, requests: Vec<Request>) -> ApiResult<Self> {
-        let prepared = requests.into_iter().map(|request| Record::prepare(&app, request));
+    ///
+    /// A store will know the first request's run by `response_id` too.
+    pub fn start(
+        app: Arc<App>,
+        requests: Vec<Request>,
+        mut response_id: Option<String>,
+    ) -> pellucid_engine::Result<Self> {
+        let prepared = requests.into_iter().map(|request| Record::prepare(&app, request, response_id.take()));
         let prepared = prepared.collect::<pellucid_engine::Result<Vec<_>>>()?;
+        let prompt_tokens = prepared.iter().map(|(request, ..)| request.prompt().token_ids.len()).sum();
 
         let (sender, events) = mpsc::unbounded_channel();
         let (mut handles, mut records) = (Vec::new(), Vec::new());
@@ -39,7 +48,15 @@ impl Generation {
                 None => handles.push(request.submit(send)?),
             }
         }
-        Ok(Self { app, events, unfinished: records.len(), records, span: Span::current(), _handles: handles })
+        Ok(Self {
+            app,
+            events,
+            prompt_tokens,
+            unfinished: records.len(),
+            records,
+            span: Span::current(),
+            _handles: handles,
+        })
     }
 
     /// The next event and the index of its request. Nothing follows an error.

@@ -24,6 +24,8 @@ mod metrics;
 mod openapi;
 mod recording;
 mod routes;
+mod sse;
+mod surrogates;
 
 pub use config::Config;
 pub use error::ServeError;

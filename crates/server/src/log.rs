@@ -9,10 +9,10 @@ use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderName, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
+use pellucid_wire::ErrorResponse;
 use tracing::Instrument;
 
 use crate::app::App;
-use crate::error::ErrorCode;
 
 pub(crate) const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_ID_BYTES: usize = 128;
@@ -25,7 +25,8 @@ pub(crate) async fn record(State(app): State<Arc<App>>, request: Request, next: 
     let mut response = next.run(request).instrument(span.clone()).await;
 
     let (status, ms) = (response.status().as_u16(), start.elapsed().as_millis() as u64);
-    let error = response.extensions().get::<ErrorCode>().map(|code| code.0);
+    // Never its message, which may quote a prompt.
+    let error = response.extensions().get::<ErrorResponse>().map(ErrorResponse::code);
     span.in_scope(|| match (status, route.as_str()) {
         (500.., _) => tracing::error!(status, ms, error, "failed"),
         (400.., _) => tracing::info!(status, ms, error, "refused"),

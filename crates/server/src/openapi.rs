@@ -18,7 +18,7 @@ pub(crate) fn document(routes: &[Route]) -> Value {
     json!({
         "openapi": "3.1.0",
         "info": {"title": "pellucid", "version": env!("CARGO_PKG_VERSION")},
-        "paths": described.map(|route| (route.path, path_item(route))).collect::<Value>(),
+        "paths": described.map(|route| (route.path.replace('*', ""), path_item(route))).collect::<Value>(),
         "components": components,
     })
 }
@@ -36,6 +36,10 @@ fn path_item(route: &Route) -> Value {
     if route.audience != Audience::Anyone {
         // The empty alternative is a server that has no key.
         operation["security"] = json!([{"key": []}, {}]);
+    }
+    if let Some((_, name)) = route.path.strip_suffix('}').and_then(|path| path.rsplit_once(['{', '*'])) {
+        operation["parameters"] =
+            json!([{"name": name, "in": "path", "required": true, "schema": {"type": "string"}}]);
     }
     let Some(body) = &route.body else { return json!({"get": operation}) };
     operation["requestBody"] = json!({"required": true, "content": as_json(body)});

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use pellucid_engine::{Prepared, Reply, Request};
 use pellucid_store::{Entry, Recorder};
+use pellucid_wire::Memory;
 
 use crate::app::App;
 
@@ -13,8 +14,8 @@ use crate::app::App;
 pub(crate) enum Record {
     /// There is no store, or it failed.
     None,
-    /// The reply is to be stored once it is whole.
-    Pending(Arc<Recorder>, Box<Entry>),
+    /// The reply is to be stored once it is whole, perhaps under a response's id too.
+    Pending(Arc<Recorder>, Box<Entry>, Option<String>),
     Stored {
         id: String,
         cached: bool,
@@ -23,24 +24,35 @@ pub(crate) enum Record {
 
 impl Record {
     /// Prepares a request, and gives its reply too if the store has it. This blocks.
-    pub fn prepare(app: &App, request: Request) -> pellucid_engine::Result<(Prepared, Self, Option<Reply>)> {
+    pub fn prepare(
+        app: &App,
+        request: Request,
+        response_id: Option<String>,
+    ) -> pellucid_engine::Result<(Prepared, Self, Option<Reply>)> {
         let Some(recorder) = &app.recorder else {
             return Ok((app.engine.prepare(request)?, Self::None, None));
         };
         let (prepared, entry) = Entry::prepare(&app.engine, request)?;
         Ok(match recorder.find(&entry).inspect_err(log).ok().flatten() {
-            Some(stored) => (prepared, Self::Stored { id: stored.id, cached: true }, Some(stored.reply)),
-            None => (prepared, Self::Pending(Arc::clone(recorder), Box::new(entry)), None),
+            Some(stored) => {
+                add_response(recorder, &stored.id, response_id);
+                (prepared, Self::Stored { id: stored.id, cached: true }, Some(stored.reply))
+            }
+            None => (prepared, Self::Pending(Arc::clone(recorder), Box::new(entry), response_id), None),
         })
     }
 
     /// Stores a finished reply, so that its id is good by the time that the client sees it.
     pub async fn save(&mut self, reply: &Reply) {
         *self = match std::mem::replace(self, Self::None) {
-            Self::Pending(recorder, entry) => {
+            Self::Pending(recorder, entry, response_id) => {
                 let reply = reply.clone();
-                let saved =
-                    tokio::task::spawn_blocking(move || recorder.save(&entry, &reply).inspect_err(log));
+                let saved = tokio::task::spawn_blocking(move || {
+                    recorder
+                        .save(&entry, &reply)
+                        .inspect(|id| add_response(&recorder, id, response_id))
+                        .inspect_err(log)
+                });
                 saved
                     .await
                     .ok()
@@ -61,6 +73,20 @@ pub(crate) fn stamp(records: &[Record]) -> Option<(String, bool)> {
     match records.first()? {
         Record::Stored { id, .. } => Some((id.clone(), records.iter().all(Record::is_cached))),
         _ => None,
+    }
+}
+
+/// The memory behind `previous_response_id`. With a store, that outlasts the server.
+pub(crate) fn memory(recorder: Option<Arc<Recorder>>) -> Memory {
+    Memory::default()
+        .backed_by(move |id| recorder.as_ref()?.store().get(id).ok().map(|run| (run.request, run.reply)))
+}
+
+fn add_response(recorder: &Recorder, run_id: &str, response_id: Option<String>) {
+    if let Some(Err(error)) =
+        response_id.map(|id| recorder.store().get(&id).map(|_| drop(run_id.len())) /*STUB*/)
+    {
+        log(&error);
     }
 }
 

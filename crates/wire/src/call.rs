@@ -1,7 +1,14 @@
 //! The body of a completions request: what OpenAI's API adds around the engine's request.
 
-use pellucid_engine::{Error, ErrorKind, Input, Request, Result};
+use pellucid_engine::{Error, ErrorKind, Input, Request, Result, Tokenizer};
+use pellucid_problem::Problem;
 use serde_json::{Map, Value, json};
+
+use crate::functions;
+use crate::hosted::PassedOver;
+use crate::id::new_id;
+use crate::infill::with_suffix;
+use crate::object::{Object, refusal};
 
 /// OpenAI's default on its older endpoint.
 const COMPLETIONS_MAX_TOKENS: usize = 16;
@@ -10,10 +17,6 @@ const MAX_PROMPTS: usize = 256;
 const MAX_LIST_CHOICES: u64 = 1024;
 const MAX_LIST_CANDIDATES: u64 = 5_000_000;
 const MAX_LIST_FIELD_BYTES: usize = 64 << 20;
-
-/// Fields for OpenAI's own bookkeeping, which change no reply. One model answers to any name.
-const IGNORED: [&str; 7] =
-    ["model", "user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key"];
 
 /// One of OpenAI's two ways to ask for text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +38,10 @@ impl Endpoint {
             Self::Completions => "/v1/completions",
         }
     }
+
+    pub(crate) fn new_id(self) -> String {
+        format!("{}-{}", if self == Self::Chat { "chatcmpl" } else { "cmpl" }, new_id())
+    }
 }
 
 /// A body, read.
@@ -42,12 +49,16 @@ impl Endpoint {
 pub struct Call {
     /// Where it was sent, which decides the form of the answer.
     pub endpoint: Endpoint,
+    /// The `id` of its response.
+    pub id: String,
     /// One request for each prompt; never none. They differ only in the prompt.
     pub requests: Vec<Request>,
     /// Whether the answer is a stream of chunks.
     pub stream: bool,
     /// Whether a stream ends with a chunk of totals.
     pub include_usage: bool,
+    /// Whether it offered the older `functions`, and so expects a `function_call`.
+    pub functions: bool,
 }
 
 impl Call {
@@ -55,27 +66,30 @@ impl Call {
     ///
     /// # Errors
     /// If a field has the wrong type, or does not belong on this endpoint.
-    pub fn parse(endpoint: Endpoint, body: Value) -> Result<Self> {
-        let Value::Object(mut body) = body else {
+    pub fn parse(endpoint: Endpoint, body: Value, tokenizer: &Tokenizer) -> Result<Self> {
+        let Value::Object(body) = body else {
             return Err(Error::new(ErrorKind::Invalid, "the body must be a JSON object"));
         };
-        body.retain(|key, value| !value.is_null() && !IGNORED.contains(&key.as_str()));
-        let stream = flag("stream", body.shift_remove("stream").as_ref())?;
-        let include_usage = match body.shift_remove("stream_options") {
-            Some(Value::Object(options)) => {
-                flag("stream_options.include_usage", options.get("include_usage"))?
-            }
-            Some(_) => return Err(Error::invalid("stream_options", "`stream_options` must be an object")),
+        let (mut body, mut passed_over) = (Object::body(body), PassedOver::default());
+        passed_over.fields(&mut body.members, &[]);
+        let stream = body.take("stream")?.unwrap_or(false);
+        let include_usage = match body.object("stream_options")? {
+            Some(mut options) => options.take("include_usage")?.unwrap_or(false),
             None => false,
         };
+        let functions = endpoint == Endpoint::Chat && functions::modernize(&mut body)?;
         let requests = match endpoint {
-            Endpoint::Chat if !body.contains_key("messages") && !body.contains_key("prompt") => {
-                return Err(Error::invalid("messages", "`messages` is required"));
-            }
-            Endpoint::Chat => vec![Request::from_json(body.into())?],
-            Endpoint::Completions => completions(body)?,
+            Endpoint::Chat => vec![chat(body.members, passed_over)?],
+            Endpoint::Completions => match body.take::<String>("suffix")?.filter(|suffix| !suffix.is_empty())
+            {
+                Some(suffix) => {
+                    let requests = completions(body.members)?.into_iter();
+                    requests.map(|request| with_suffix(request, &suffix, tokenizer)).collect::<Result<_>>()?
+                }
+                None => completions(body.members)?,
+            },
         };
-        Ok(Self { endpoint, requests, stream, include_usage })
+        Ok(Self { endpoint, id: endpoint.new_id(), requests, stream, include_usage, functions })
     }
 
     /// How many choices each prompt gets.
@@ -85,12 +99,17 @@ impl Call {
     }
 }
 
-fn flag(param: &str, value: Option<&Value>) -> Result<bool> {
-    match value {
-        None | Some(Value::Null) => Ok(false),
-        Some(Value::Bool(flag)) => Ok(*flag),
-        Some(_) => Err(Error::invalid(param, format!("`{param}` must be true or false"))),
+fn chat(mut body: Map<String, Value>, mut passed_over: PassedOver) -> Result<Request> {
+    if !body.contains_key("messages") && !body.contains_key("prompt") {
+        return Err(refusal("messages", "is required"));
     }
+    if let Some(Value::Array(tools)) = body.get_mut("tools") {
+        tools.retain(|tool| {
+            let hosted = tool["type"].as_str().filter(|&kind| kind != "function");
+            hosted.inspect(|kind| passed_over.tool(kind)).is_none()
+        });
+    }
+    Ok(passed_over.attach(Request::from_json(body.into())?))
 }
 
 fn count(request: &Request, field: &str) -> Option<u64> {
@@ -100,10 +119,10 @@ fn count(request: &Request, field: &str) -> Option<u64> {
 fn completions(mut body: Map<String, Value>) -> Result<Vec<Request>> {
     for param in ["messages", "tools"] {
         if body.get(param).is_some_and(|value| value != &json!([])) {
-            let chat = Endpoint::Chat.path();
+            let problem = Problem::new(format!("`{param}` has no place in plain text"));
             return Err(Error::invalid(
                 param,
-                format!("`{param}` has no place in plain text\n  send it to {chat}"),
+                problem.remedy(format!("send it to {}", Endpoint::Chat.path())),
             ));
         }
     }
@@ -119,6 +138,7 @@ fn completions(mut body: Map<String, Value>) -> Result<Vec<Request>> {
     let mut fields =
         Request::default().max_tokens(COMPLETIONS_MAX_TOKENS).with_json(body.into())?.raw_prompt(true);
     if prompts.len() > 1 {
+        fields = bounded(prompts.len(), fields);
         check_list(prompts.len(), &fields)?;
         if fields.field("seed").is_none() {
             // The response reports one seed, which must make all of it again.
@@ -134,6 +154,16 @@ fn input(prompt: Value) -> Result<Input> {
     request.input().cloned().ok_or_else(|| Error::invalid("prompt", "`prompt` has an item that is null"))
 }
 
+/// With no `max_tokens`, the limit on a list's candidates bounds its replies.
+fn bounded(prompts: usize, fields: Request) -> Request {
+    let get = |field| count(&fields, field).unwrap_or(0);
+    let factors = [prompts as u64, get("n").max(1), get("trace").saturating_add(get("top_logprobs"))];
+    match MAX_LIST_CANDIDATES.checked_div(factors.into_iter().fold(1, u64::saturating_mul)) {
+        Some(tokens) if count(&fields, "max_tokens").is_none() => fields.max_tokens(tokens as usize),
+        _ => fields,
+    }
+}
+
 fn check_list(prompts: usize, fields: &Request) -> Result<()> {
     let get = |field| count(fields, field).unwrap_or(0);
     let choices = (prompts as u64).saturating_mul(get("n").max(1));
@@ -146,12 +176,12 @@ fn check_list(prompts: usize, fields: &Request) -> Result<()> {
         ("bytes of settings", field_bytes as u64, MAX_LIST_FIELD_BYTES as u64),
     ];
     match sizes.into_iter().find(|(_, size, limit)| size > limit) {
-        Some((what, size, limit)) => Err(Error::invalid(
-            "prompt",
-            format!(
-                "the list in `prompt` comes to {size} {what}, but the limit is {limit}\n  send it in parts"
-            ),
-        )),
+        Some((what, size, limit)) => {
+            let problem = Problem::new(format!(
+                "the list in `prompt` comes to {size} {what}, but the limit is {limit}"
+            ));
+            Err(Error::invalid("prompt", problem.remedy("send it in parts")))
+        }
         None => Ok(()),
     }
 }

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::extras::{ChoiceExtras, Extras};
 use crate::logprobs::{Cursor, Logprobs};
-use crate::message::MessageDelta;
+use crate::message::{MessageDelta, older_finish_reason};
 use crate::response::{Head, Usage};
 use crate::{Call, Endpoint};
 
@@ -58,6 +58,7 @@ pub struct Chunker {
     endpoint: Endpoint,
     head: Head,
     include_usage: bool,
+    functions: bool,
     prompts: usize,
     choices_per_prompt: usize,
     opened: bool,
@@ -73,8 +74,9 @@ impl Chunker {
     pub fn new(call: &Call, model: &str, fingerprint: &str) -> Self {
         Self {
             endpoint: call.endpoint,
-            head: Head::new(call.endpoint, true, model, fingerprint),
+            head: Head::new(call.endpoint, call.id.clone(), true, model, fingerprint),
             include_usage: call.include_usage,
+            functions: call.functions,
             prompts: call.requests.len(),
             choices_per_prompt: call.choices_per_prompt(),
             opened: false,
@@ -102,7 +104,13 @@ impl Chunker {
         choices.into_iter().map(|choice| self.chunk(vec![choice])).chain(closing).collect()
     }
 
-    fn chunk(&self, choices: Vec<ChunkChoice>) -> Chunk {
+    fn chunk(&self, mut choices: Vec<ChunkChoice>) -> Chunk {
+        if self.functions {
+            for choice in &mut choices {
+                choice.delta = choice.delta.take().map(MessageDelta::with_function_call);
+                choice.finish_reason = choice.finish_reason.map(older_finish_reason);
+            }
+        }
         Chunk { head: self.head.clone(), choices, usage: None, pellucid: None }
     }
 

@@ -1,8 +1,11 @@
-//! OpenAI's error object.
+//! OpenAI's error object, and Anthropic's.
 
 use pellucid_engine::{Error, ErrorKind};
 use serde::Serialize;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
+
+const TOO_LONG: &str = "context_length_exceeded";
 
 /// The body of a refusal or a failure.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -40,13 +43,39 @@ impl ErrorResponse {
     pub fn code(&self) -> &'static str {
         self.error.code
     }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.error.message
+    }
+
+    /// An engine's error for an API that has other `names` for some request fields.
+    pub fn renamed(error: &Error, names: &[(&str, &str)]) -> Self {
+        let name = |field: &str| names.iter().find(|it| it.0 == field).map_or(field, |it| it.1).to_owned();
+        let mut response = Self::from(error);
+        response.error.message = error.spelled(|field| format!("`{}`", name(field)));
+        response.error.param = error.param().map(name);
+        response
+    }
+
+    /// The same error in Anthropic's shape.
+    pub fn to_anthropic(&self) -> Value {
+        let kind = match self.status {
+            404 => "not_found_error",
+            413 => "request_too_large",
+            500.. => "api_error",
+            _ => self.error.r#type,
+        };
+        // That shape has no code, so its clients look for these words to know that they should shorten a history.
+        let marker = if self.code() == TOO_LONG { "prompt is too long: " } else { "" };
+        json!({"type": "error", "error": {"type": kind, "message": format!("{marker}{}", self.message())}})
+    }
 }
 
 impl From<&Error> for ErrorResponse {
     fn from(error: &Error) -> Self {
         let (status, code) = match error.kind() {
             ErrorKind::Invalid => (400, "invalid_value"),
-            ErrorKind::ContextLength => (400, "context_length_exceeded"),
+            ErrorKind::ContextLength => (400, TOO_LONG),
             ErrorKind::Busy => (429, "queue_full"),
             _ => (500, "request_failed"),
         };

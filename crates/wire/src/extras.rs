@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use crate::Stamp;
 use crate::logprobs::{TokenLogprob, entries};
 
 /// What pellucid adds to a choice. A chunk has the steps of its own text, and the last one the rest.
@@ -124,6 +125,32 @@ impl PromptExtras {
             timings: reply.timings,
             warnings: reply.warnings.clone(),
             vote: reply.vote.clone(),
+        }
+    }
+}
+
+/// What pellucid adds where a response is one choice, so that the choice's additions have no place of their own.
+#[derive(Serialize)]
+pub(crate) struct TurnExtras {
+    #[serde(flatten)]
+    response: Option<Extras>,
+    #[serde(flatten)]
+    choice: ChoiceExtras,
+    system_fingerprint: String,
+    /// With `logprobs`: those of every token, as a chat completion lists them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    logprobs: Option<Vec<TokenLogprob>>,
+}
+
+impl TurnExtras {
+    pub fn new(reply: &Reply, stamp: Option<Stamp>) -> Self {
+        let (choice, (run_id, cached)) = (&reply.choices[0], stamp.unzip());
+        let response = Extras::new(std::slice::from_ref(reply), true);
+        Self {
+            response: response.map(|extras| Extras { run_id, cached, ..extras }),
+            choice: ChoiceExtras { trace: choice.trace.clone(), ..ChoiceExtras::ending(choice) },
+            system_fingerprint: reply.fingerprint.clone(),
+            logprobs: choice.logprobs.as_deref().map(entries),
         }
     }
 }

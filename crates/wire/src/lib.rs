@@ -1,22 +1,35 @@
-//! OpenAI's wire format, to and from the engine's types. This crate is internal to `pellucid`.
+//! The HTTP APIs' formats, to and from the engine's types. This crate is internal to `pellucid`.
 //!
 //! It does no I/O, so the server, `run --json` and batch rows share one spelling of every response.
-//! The shapes are OpenAI's exactly, and what pellucid adds sits under the one key `pellucid`, where
-//! SDKs and routers pass it through.
+//! Each API is a translation onto the engine's one request. The shapes are the API's exactly, and what pellucid
+//! adds sits under the one key `pellucid`, where SDKs and routers pass it through.
 //!
-//! - [`Call`] reads a body into one [`Request`](pellucid_engine::Request) for each of its prompts.
-//! - [`Response`] is the whole answer, and [`Chunker`] turns a stream's events into its chunks.
+//! - OpenAI's chat and text completions: [`Call`] reads a body into one [`Request`](pellucid_engine::Request) for
+//!   each of its prompts, [`Response`] is the whole answer, and [`Chunker`] turns events into chunks.
+//! - OpenAI's Responses and Anthropic's Messages: [`Turn`] reads a body, and its [`Answer`] spells the reply.
 //! - [`ErrorResponse`] is the error object, with its HTTP status.
 
 mod call;
 mod chunk;
 mod error;
 mod extras;
+mod functions;
+mod hosted;
+mod id;
+mod infill;
 mod logprobs;
 mod message;
+mod messages;
+mod object;
+mod parts;
 mod response;
+mod responses;
+mod turn;
 
 pub use call::{Call, Endpoint};
 pub use chunk::{Chunk, Chunker};
 pub use error::ErrorResponse;
+pub use messages::MessagesAnswer;
 pub use response::Response;
+pub use responses::{Memory, ResponsesAnswer};
+pub use turn::{Answer, Stamp, Turn};

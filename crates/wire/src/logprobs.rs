@@ -1,6 +1,7 @@
 //! Log-probabilities, in the chat form and in the older form of text completions.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use pellucid_engine::{Echo, Logprob, Token};
 use serde::Serialize;
@@ -60,6 +61,19 @@ pub(crate) fn entries(logprobs: &[Logprob]) -> Vec<TokenLogprob> {
             .collect(),
     };
     logprobs.iter().map(entry).collect()
+}
+
+/// The first run of tokens that spells `text`. It is empty if there is none.
+pub(crate) fn spelling(logprobs: &[Logprob], text: &str) -> Range<usize> {
+    let (mut bytes, mut ends) = (Vec::new(), Vec::new());
+    for entry in logprobs {
+        bytes.extend_from_slice(&entry.token.bytes);
+        ends.push(bytes.len());
+    }
+    let Some(start) = bytes.windows(text.len().max(1)).position(|it| it == text.as_bytes()) else {
+        return 0..0;
+    };
+    ends.partition_point(|&end| end <= start)..ends.partition_point(|&end| end < start + text.len()) + 1
 }
 
 /// A token's text, or OpenAI's `bytes:\xf0\x9f` for part of a character, which keeps such tokens apart.

@@ -16,6 +16,9 @@ pub(crate) struct Message {
     reasoning_content: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<ToolCall>,
+    /// In place of `tool_calls`, when the request had `functions`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    function_call: Option<Function>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
@@ -28,6 +31,9 @@ pub(crate) struct MessageDelta {
     reasoning_content: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<ToolCall>,
+    /// In place of `tool_calls`, when the request had `functions`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    function_call: Option<Function>,
 }
 
 /// In a stream every piece of a call has its `index`, and only the first its `id`, `type` and `name`.
@@ -62,7 +68,13 @@ impl Message {
             content: (!choice.text.is_empty() || choice.tool_calls.is_empty()).then(|| choice.text.clone()),
             reasoning_content: choice.reasoning.clone(),
             tool_calls: choice.tool_calls.iter().map(call).collect(),
+            function_call: None,
         }
+    }
+
+    pub fn with_function_call(mut self) -> Self {
+        self.function_call = self.tool_calls.pop().map(|call| call.function);
+        self
     }
 }
 
@@ -88,6 +100,22 @@ impl MessageDelta {
             }
             same_call
         });
-        Self { role: None, content: some(&delta.text), reasoning_content: some(&delta.reasoning), tool_calls }
+        Self {
+            role: None,
+            content: some(&delta.text),
+            reasoning_content: some(&delta.reasoning),
+            tool_calls,
+            function_call: None,
+        }
     }
+
+    pub fn with_function_call(mut self) -> Self {
+        self.function_call = self.tool_calls.pop().map(|call| call.function);
+        self
+    }
+}
+
+/// A finish reason as the caller of `functions` knows it.
+pub(crate) fn older_finish_reason(reason: &'static str) -> &'static str {
+    if reason == "tool_calls" { "function_call" } else { reason }
 }

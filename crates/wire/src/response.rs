@@ -1,16 +1,15 @@
 //! A whole response.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use pellucid_engine::{Choice, Reply};
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::Endpoint;
 use crate::extras::{ChoiceExtras, Extras};
+use crate::id::now;
 use crate::logprobs::Logprobs;
-use crate::message::Message;
+use crate::message::{Message, older_finish_reason};
+use crate::{Call, Endpoint};
 
 /// A `chat.completion` or a `text_completion`.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -71,17 +70,29 @@ impl Response {
     /// One reply as a chat completion, or as a text completion if no template applied.
     pub fn new(reply: &Reply) -> Self {
         let chat = reply.chat || reply.choices.iter().any(|choice| !choice.tool_calls.is_empty());
-        Self::of_call(if chat { Endpoint::Chat } else { Endpoint::Completions }, std::slice::from_ref(reply))
+        let endpoint = if chat { Endpoint::Chat } else { Endpoint::Completions };
+        Self::of_replies(endpoint, endpoint.new_id(), std::slice::from_ref(reply))
     }
 
-    /// The answer to a [`Call`](crate::Call), from the replies to its requests in order.
-    pub fn of_call(endpoint: Endpoint, replies: &[Reply]) -> Self {
+    /// The answer to a [`Call`], from the replies to its requests in order.
+    pub fn of_call(call: &Call, replies: &[Reply]) -> Self {
+        let mut response = Self::of_replies(call.endpoint, call.id.clone(), replies);
+        if call.functions {
+            for choice in &mut response.choices {
+                choice.message = choice.message.take().map(Message::with_function_call);
+                choice.finish_reason = older_finish_reason(choice.finish_reason);
+            }
+        }
+        response
+    }
+
+    fn of_replies(endpoint: Endpoint, id: String, replies: &[Reply]) -> Self {
         let (model, fingerprint) =
             replies.first().map_or(("", ""), |reply| (&reply.model, &reply.fingerprint));
         let choices =
             replies.iter().flat_map(|reply| reply.choices.iter().map(move |choice| (reply, choice)));
         Self {
-            head: Head::new(endpoint, false, model, fingerprint),
+            head: Head::new(endpoint, id, false, model, fingerprint),
             choices: (choices.enumerate())
                 .map(|(index, (reply, choice))| WholeChoice::new(endpoint, index, reply, choice))
                 .collect(),
@@ -111,18 +122,16 @@ impl Response {
 }
 
 impl Head {
-    pub fn new(endpoint: Endpoint, chunk: bool, model: &str, fingerprint: &str) -> Self {
-        let (prefix, object) = match endpoint {
-            Endpoint::Chat if chunk => ("chatcmpl", "chat.completion.chunk"),
-            Endpoint::Chat => ("chatcmpl", "chat.completion"),
-            Endpoint::Completions => ("cmpl", "text_completion"),
+    pub fn new(endpoint: Endpoint, id: String, chunk: bool, model: &str, fingerprint: &str) -> Self {
+        let object = match endpoint {
+            Endpoint::Chat if chunk => "chat.completion.chunk",
+            Endpoint::Chat => "chat.completion",
+            Endpoint::Completions => "text_completion",
         };
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let unique = getrandom::u64().unwrap_or(now.as_nanos() as u64);
         Self {
-            id: format!("{prefix}-{unique:016x}"),
+            id,
             object,
-            created: now.as_secs(),
+            created: now(),
             model: model.to_owned(),
             system_fingerprint: fingerprint.to_owned(),
         }

@@ -12,7 +12,7 @@ use crate::flags::{ModelFlags, StoreFlag, as_flag, read_ban_file};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::warn;
 
-/// Serve OpenAI's API, and the explorer at /
+/// Serve OpenAI's and Anthropic's APIs, and the explorer at /
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The address to listen on
@@ -24,7 +24,7 @@ pub struct Args {
     /// Open the explorer in a browser
     #[arg(long, conflicts_with = "ban_file")]
     open: bool,
-    /// The bearer token that callers must send
+    /// The key that callers must send
     #[arg(long, value_name = "KEY", env = "PELLUCID_API_KEY", hide_env_values = true)]
     api_key: Option<String>,
     /// Let pages from this origin call the API, or from any with * [repeatable]

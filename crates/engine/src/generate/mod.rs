@@ -102,6 +102,9 @@ impl Budget {
         };
         match settings.max_tokens {
             Some(tokens) if tokens <= room => Self { tokens, cause: StopCause::MaxTokens },
+            None if settings.reportable_tokens() < room => {
+                Self { tokens: settings.reportable_tokens(), cause: StopCause::MaxTokens }
+            }
             _ => Self { tokens: room, cause: StopCause::ContextFull },
         }
     }

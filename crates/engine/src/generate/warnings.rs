@@ -47,6 +47,9 @@ fn unfinished(writer: &Writer, ending: Ending) -> Option<Warning> {
             return Some(Warning::new(WarningCode::DeadEnd, message));
         }
         _ if writer.recipe.budget.tokens == 0 => return None,
+        StopCause::MaxTokens if writer.recipe.settings.max_tokens.is_none() => {
+            ("the limit on reported candidates", "lower `trace`, `top_logprobs` or `n`")
+        }
         StopCause::MaxTokens => ("`max_tokens`", "raise it"),
         StopCause::ContextFull => ("the context", "shorten the prompt"),
         _ => return None,

@@ -51,6 +51,11 @@ impl Settings {
         fields.into_iter().filter_map(|(name, set)| set.then_some(name))
     }
 
+    /// The most tokens that a choice can have before the reply would report too many candidates.
+    pub(crate) fn reportable_tokens(&self) -> usize {
+        MAX_REPORTED_CANDIDATES.checked_div(self.n * (self.trace + self.top_logprobs)).unwrap_or(usize::MAX)
+    }
+
     pub(super) fn check(&self, input: &Input, model: &ModelDefaults) -> Result<()> {
         self.sampler.check()?;
         self.check_sizes(input, model)?;
@@ -75,7 +80,9 @@ impl Settings {
 
         let tokens = match (self.max_tokens, self.context_overflow) {
             (Some(max_tokens), ContextOverflow::DropOldest) => max_tokens,
-            (max_tokens, _) => max_tokens.unwrap_or(usize::MAX).min(self.context),
+            (Some(max_tokens), _) => max_tokens.min(self.context),
+            // `reportable_tokens` bounds such a reply.
+            (None, _) => 0,
         };
         let reported = self.n.saturating_mul(tokens).saturating_mul(self.trace + self.top_logprobs);
         if reported > MAX_REPORTED_CANDIDATES {

@@ -83,6 +83,12 @@ impl Request {
     }
 }
 
+/// The same request, with more warnings for its reply: those of a front end that has translated it.
+pub fn with_warnings(mut request: Request, warnings: Vec<Warning>) -> Request {
+    request.warnings.splice(..0, warnings);
+    request
+}
+
 /// The state of reading one object.
 #[derive(Default)]
 struct Reader {
@@ -101,7 +107,17 @@ impl Reader {
             STRUCTURED_OUTPUTS => self.read_structured_outputs(value),
             "json_schema" | "guided_json" => self.set_schema(key, value),
             // llama.cpp's and vLLM's way of saying "none".
-            "n_predict" | "seed" if number == Some(-1) => Ok(()),
+            "seed" if number == Some(-1) => Ok(()),
+            "max_tokens" | "max_completion_tokens" | "n_predict" if number == Some(-1) => {
+                self.given.max_tokens.get_or_insert(None);
+                Ok(())
+            }
+            // What a form sends for a box that was left empty.
+            "grammar" | "guided_grammar" | "stop" if value == "" => Ok(()),
+            "stop" if value.is_array() => {
+                let stops = value.as_array().into_iter().flatten().filter(|&stop| stop != "");
+                self.set(key, "stop", stops.cloned().collect())
+            }
             // OpenAI's seeds are signed.
             "seed" => match number.and_then(|seed| i64::try_from(seed).ok()) {
                 Some(signed) => self.set(key, "seed", signed.cast_unsigned().into()),
@@ -133,7 +149,17 @@ impl Reader {
             return Ok(());
         }
         let earlier = self.spellings.insert(name, key.to_owned()).map(|key| (key, self.given.get(name)));
+        let format = self.given.response_format.take_if(|_| name == "response_format");
         self.given.set(name, value).map_err(|fault| refusal(key, &fault))?;
+        // A schema says more than "any object" does, whichever came first.
+        match (format, &self.given.response_format) {
+            (Some(ResponseFormat::JsonObject), Some(ResponseFormat::JsonSchema(_))) => return Ok(()),
+            (schema @ Some(ResponseFormat::JsonSchema(_)), Some(ResponseFormat::JsonObject)) => {
+                self.given.response_format = schema;
+                return Ok(());
+            }
+            _ => {}
+        }
         match earlier {
             Some((earlier_key, earlier)) if earlier != self.given.get(name) => Err(refusal(
                 key,

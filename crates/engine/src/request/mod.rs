@@ -25,6 +25,7 @@ use serde_json::Value;
 pub(crate) use check::within;
 pub use fields::{Field, FieldGroup, FieldKind, Settings};
 pub(crate) use json::refusal;
+pub use json::with_warnings;
 pub use labels::LabelCalibration;
 pub use message::{Message, Role};
 pub use options::{ContextOverflow, OnLoop, Preset, ResponseFormat, SamplerOrder};

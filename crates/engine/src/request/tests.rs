@@ -86,7 +86,7 @@ fn other_engines_spellings_mean_the_same() {
     let pairs = [
         (json!({"max_completion_tokens": 5.0}), json!({"max_tokens": 5})),
         (json!({"n_predict": 5, "max_tokens": 5}), json!({"max_tokens": 5})),
-        (json!({"n_predict": -1}), json!({})),
+        (json!({"n_predict": -1}), json!({"max_tokens": -1})),
         (json!({"repeat_penalty": 1.1}), json!({"repetition_penalty": 1.1})),
         (json!({"bad_words": ["a"]}), json!({"ban": "a"})),
         (json!({"guided_regex": "a"}), json!({"regex": "a"})),
@@ -146,7 +146,7 @@ fn bad_values_and_conflicts_name_their_field() {
         ("trace", json!({"trace": 1001})),
         ("trace", json!({"trace": 1000, "n": 100})),
         ("context", json!({"context": 2049})),
-        ("stop", json!({"stop": [""]})),
+        ("stop", json!({"stop": ["a".repeat(1025)]})),
         ("logit_bias", json!({"logit_bias": {"1000": 1}})),
         ("logit_bias", json!({"logit_bias": {"1": 101}})),
         ("logit_bias", json!({"logit_bias": {"-1": 1}})),

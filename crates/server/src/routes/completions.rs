@@ -1,11 +1,10 @@
 //! OpenAI's chat and text completions, whole and streamed.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use pellucid_engine::FieldGroup;
@@ -18,6 +17,7 @@ use crate::body::JsonBody;
 use crate::error::ApiResult;
 use crate::generation::Generation;
 use crate::openapi::{self, object, reference};
+use crate::sse::{self, EVENT_STREAM};
 
 pub(super) fn routes() -> Vec<Route> {
     let route = |endpoint: Endpoint| {
@@ -32,6 +32,7 @@ pub(super) fn routes() -> Vec<Route> {
                 own["prompt"] =
                     json!({"type": ["string", "array"], "description": "Text, ids, or a list of either."});
                 own["messages"] = false.into();
+                own["suffix"] = json!({"type": "string", "description": "Text that is to follow the reply."});
                 own["logprobs"] =
                     json!({"type": ["integer", "boolean"], "description": "How many of the likeliest."});
                 "Continues plain text"
@@ -39,7 +40,7 @@ pub(super) fn routes() -> Vec<Route> {
         };
         let body = openapi::request(|group| endpoint == Endpoint::Chat || group != FieldGroup::Tools, own);
         Route::post(endpoint.path(), summary, body, move |State(app), body| complete(endpoint, app, body))
-            .answers([(JSON, reference("Completion")), ("text/event-stream", reference("Chunk"))])
+            .answers([(JSON, reference("Completion")), (EVENT_STREAM, reference("Chunk"))])
     };
     Endpoint::ALL.map(route).into()
 }
@@ -48,18 +49,20 @@ async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResul
     let lane = app.preparation.clone();
     let first_lane = lane.clone().for_body(&body);
     let start = move || {
-        let call = Call::parse(endpoint, body.parse()?.0.into())?;
+        let mut call = Call::parse(endpoint, body.parse()?.0.into(), app.engine.tokenizer())?;
         let chunker = call.stream.then(|| Chunker::new(&call, &app.name, app.engine.fingerprint()));
-        Ok((Generation::start(app, call.requests)?, chunker))
+        let generation = Generation::start(app, std::mem::take(&mut call.requests), Some(call.id.clone()))?;
+        Ok((generation, chunker, call))
     };
     match first_lane.run(start).await? {
-        (generation, Some(chunker)) => Ok(streamed(generation, chunker)),
-        (mut generation, None) => {
+        (generation, Some(chunker), _) => Ok(streamed(generation, chunker)),
+        (mut generation, None, call) => {
             let replies = generation.replies().await?;
             let respond = move || {
-                let response = pellucid_wire::Response::of_call(endpoint, &replies);
-                let response =
-                    generation.stamp().into_iter().fold(response, |it, (id, cached)| it.stored(id, cached));
+                let mut response = pellucid_wire::Response::of_call(&call, &replies);
+                if let Some((id, cached)) = generation.stamp() {
+                    response = response.stored(id, cached);
+                }
                 Ok(Json(response).into_response())
             };
             lane.run(respond).await
@@ -81,12 +84,9 @@ fn streamed(generation: Generation, chunker: Chunker) -> Response {
         };
         Some((stream::iter(batch), (generation, chunker)))
     });
-    let events = batches.flatten().chain(stream::iter([Event::default().data("[DONE]")]));
-    // Comments keep proxies from closing a stream that is still in the queue or in prefill.
-    let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default());
-    ([("x-accel-buffering", "no")], events).into_response()
+    sse::response(batches.flatten().chain(stream::iter([Event::default().data("[DONE]")])))
 }
 
 fn data(value: &impl serde::Serialize) -> Event {
-    Event::default().json_data(value).expect("the wire types have only strings for keys")
+    sse::with_data(Event::default(), value)
 }

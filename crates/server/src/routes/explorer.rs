@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, State};
-use axum::http::header;
+use axum::http::{Uri, header};
 use axum::response::{IntoResponse, Response};
 use pellucid_engine::{Corpus, parameters};
 use serde_json::{Value, json};
@@ -69,9 +69,9 @@ async fn page(State(app): State<Arc<App>>) -> Response {
     served("text/html", include_str!("../../web/index.html").replace("data-needs-key=\"false\"", &needs_key))
 }
 
-async fn file(Path(path): Path<String>) -> Response {
+async fn file(Path(path): Path<String>, uri: Uri) -> Response {
     let Some(&(_, text)) = FILES.iter().find(|(name, _)| *name == path) else {
-        return not_found().await.into_response();
+        return not_found(uri).await.into_response();
     };
     match path.rsplit('.').next() {
         Some("css") => served("text/css", text),

@@ -7,13 +7,14 @@ mod inspect;
 mod pieces;
 mod status;
 mod tokenize;
+mod turns;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::handler::Handler;
-use axum::http::{Method, StatusCode};
-use axum::middleware::from_fn_with_state;
+use axum::http::{Method, StatusCode, Uri};
+use axum::middleware::{from_fn, from_fn_with_state};
 use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, any, get, post};
 use serde_json::{Value, json};
@@ -22,13 +23,14 @@ use tower_http::catch_panic::CatchPanicLayer;
 use crate::access::{self, Access};
 use crate::app::App;
 use crate::error::ApiError;
-use crate::{bans, log};
+use crate::{bans, error, log};
 
 pub(crate) const JSON: &str = "application/json";
 
 pub(crate) fn all() -> Vec<Route> {
     [
         completions::routes(),
+        turns::routes(),
         tokenize::routes(),
         inspect::routes(),
         inside::routes(),
@@ -114,13 +116,20 @@ pub(crate) fn router(app: Arc<App>, access: Access) -> Router {
         .layer(CatchPanicLayer::custom(|_| ApiError::internal().into_response()))
         .layer(access.cors())
         .layer(from_fn_with_state(access, access::refuse_foreign_sites))
+        .layer(from_fn(error::reshape))
         .layer(from_fn_with_state(Arc::clone(&app), log::record))
         .with_state(app)
 }
 
-async fn not_found() -> ApiError {
-    let message =
-        "there is no such route\n  a client's base URL ends in /v1, and /openapi.json lists the routes";
+async fn not_found(uri: Uri) -> ApiError {
+    let hint = match uri.path().strip_prefix("/v1/") {
+        None => "an OpenAI client's base URL ends in /v1, and ",
+        Some(rest) if rest.starts_with("v1/") => {
+            "this client adds /v1 itself, so give it the address alone; "
+        }
+        Some(_) => "",
+    };
+    let message = format!("there is no such route\n  {hint}/openapi.json lists the routes");
     ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
 }
 

@@ -18,6 +18,7 @@ use crate::{metrics, openapi};
 pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::get("/v1/models", "Lists the one loaded model", models),
+        Route::get("/v1/models/{*id}", "Describes that model, which answers to any name", model),
         Route::get("/health", "Says that the model is loaded, and gives the version", health)
             .audience(Audience::Anyone),
         Route::get("/metrics", "Gives the metrics, for Prometheus", metrics)
@@ -26,16 +27,19 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-async fn models(State(app): State<Arc<App>>) -> Json<Value> {
-    let model = json!({
+async fn models(app: State<Arc<App>>) -> Json<Value> {
+    Json(json!({"object": "list", "data": [model(app).await.0]}))
+}
+
+async fn model(State(app): State<Arc<App>>) -> Json<Value> {
+    Json(json!({
         "id": app.name,
         "object": "model",
         "created": app.started,
         "owned_by": "pellucid",
         "max_model_len": app.engine.context(),
         "system_fingerprint": app.engine.fingerprint(),
-    });
-    Json(json!({"object": "list", "data": [model]}))
+    }))
 }
 
 async fn health() -> Json<Value> {

@@ -1,8 +1,17 @@
 //! The wire format, against shapes written out by hand from OpenAI's API reference.
 
-use pellucid_engine::{Choice, Delta, Echo, Error, ErrorKind, Event, Input, Logprob, Reply, Token, ToolCall};
+mod turns;
+
+use pellucid_engine::{
+    Choice, Delta, Echo, Error, ErrorKind, Event, Input, Logprob, Reply, Token, Tokenizer, ToolCall,
+};
 use pellucid_wire::{Call, Chunker, Endpoint, ErrorResponse, Response};
 use serde_json::{Value, json};
+
+fn parse(endpoint: Endpoint, body: Value) -> pellucid_engine::Result<Call> {
+    let tokens = ["a", "<|endoftext|>", "<|fim_prefix|>", "<|fim_middle|>", "<|fim_suffix|>"];
+    Call::parse(endpoint, body, &Tokenizer::from_tokens(tokens))
+}
 
 fn logprob(bytes: &[u8], value: Option<f64>) -> Logprob {
     let mut entry = Logprob::default();
@@ -30,7 +39,7 @@ fn reply(deltas: &[Delta]) -> Reply {
 }
 
 fn chunks(endpoint: Endpoint, body: Value, events: Vec<(usize, Event)>) -> Vec<Value> {
-    let mut chunker = Chunker::new(&Call::parse(endpoint, body).unwrap(), "model", "fp");
+    let mut chunker = Chunker::new(&parse(endpoint, body).unwrap(), "model", "fp");
     events
         .into_iter()
         .flat_map(|(prompt, event)| chunker.push(prompt, event))
@@ -48,7 +57,7 @@ fn events(prompt: usize, deltas: &[Delta]) -> Vec<(usize, Event)> {
 #[test]
 fn a_prompt_may_be_text_ids_or_a_list_of_either() {
     let inputs = |prompt| {
-        let call = Call::parse(Endpoint::Completions, json!({"prompt": prompt})).unwrap();
+        let call = parse(Endpoint::Completions, json!({"prompt": prompt})).unwrap();
         call.requests.iter().map(|request| request.input().unwrap().clone()).collect::<Vec<_>>()
     };
     assert_eq!(inputs(json!("a")), [Input::Text("a".into())]);
@@ -58,10 +67,31 @@ fn a_prompt_may_be_text_ids_or_a_list_of_either() {
 
 #[test]
 fn text_completions_are_raw_and_default_to_16_tokens_under_one_seed() {
-    let call = Call::parse(Endpoint::Completions, json!({"prompt": ["a", "b"], "raw": false})).unwrap();
+    let call = parse(Endpoint::Completions, json!({"prompt": ["a", "b"], "raw": false})).unwrap();
     let [first, second] = &call.requests[..] else { panic!() };
     assert_eq!((first.field("max_tokens"), first.field("raw")), (Some(json!(16)), Some(json!(true))));
     assert_eq!(first.field("seed").unwrap(), second.field("seed").unwrap());
+}
+
+#[test]
+fn a_suffix_goes_between_the_prompt_and_the_reply() {
+    let body = json!({"prompt": "def f(", "suffix": "):", "stop_token_ids": [0]});
+    let request = &parse(Endpoint::Completions, body).unwrap().requests[0];
+    // The layout in Qwen2.5-Coder's technical report.
+    assert_eq!(
+        request.input(),
+        Some(&Input::Text("<|fim_prefix|>def f(<|fim_suffix|>):<|fim_middle|>".into()))
+    );
+    assert_eq!(request.field("stop_token_ids"), Some(json!([0, 1])));
+}
+
+#[test]
+fn a_list_with_no_limit_is_bounded_by_its_candidates() {
+    let body = json!({"prompt": ["a", "b"], "max_tokens": -1, "logprobs": 100, "n": 5});
+    assert_eq!(
+        parse(Endpoint::Completions, body).unwrap().requests[1].field("max_tokens"),
+        Some(json!(5000))
+    );
 }
 
 #[test]
@@ -75,7 +105,7 @@ fn a_bad_body_names_its_field() {
         (Endpoint::Completions, "prompt", json!({"prompt": ["a", "b"], "n": 1000})),
     ];
     for (endpoint, param, body) in cases {
-        assert_eq!(Call::parse(endpoint, body).unwrap_err().param(), Some(param));
+        assert_eq!(parse(endpoint, body).unwrap_err().param(), Some(param));
     }
 }
 

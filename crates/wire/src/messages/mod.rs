@@ -1,0 +1,6 @@
+//! Anthropic's Messages API.
+
+mod answer;
+mod request;
+
+pub use answer::MessagesAnswer;
