@@ -158,7 +158,8 @@ impl EngineBuilder {
     pub fn load(mut self) -> Result<Engine> {
         self.options.check()?;
         let EngineOptions { threads, isa, quantize, kv, .. } = self.options;
-        let options = LoadOptions { threads, isa, quantize, kv: kv.unwrap_or_default(), context: self.options.context };
+        let options =
+            LoadOptions { threads, isa, quantize, kv: kv.unwrap_or_default(), context: self.options.context };
         let checkpoint = self.fetcher.open(&self.name)?;
         let (decoder, tokenizer) = std::thread::scope(|scope| {
             let tokenizer = scope

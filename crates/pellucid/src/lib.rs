@@ -44,10 +44,10 @@
 pub use pellucid_engine::{
     Attention, AttentionQuery, Candidate, Candidates, Choice, Confidence, ContextOverflow, Delta, Echo,
     EmbeddingQuery, Embeddings, Engine, EngineBuilder, Error, ErrorKind, Event, FieldConfidence, FinalSpread,
-    FinishReason, Handle, History, Input, Isa, KvType, LabelCalibration, Lens, LensLayer, Logprob, Merge, Message, ModelInfo,
-    ModelOnDisk, ModelSpread, Neighbor, Neighbors, OnLoop, Prediction, Prepared, Preset, Progress, Prompt,
-    Quantize, RemovedModels, Reply, Request, ResponseFormat, Result, Role, Sampler, SamplerOrder, Score,
-    ScoredToken, Session, Settings, Speculate, Stage, StageEffect, StageError, Stats, Step, StopCause,
-    Stream, Summary, Term, Timings, Token, Tokenizer, Tool, ToolCall, ToolCallDelta, ToolChoice, TopLogprob,
-    Usage, Vote, Warning, WarningCode, models, pull, remove_model,
+    FinishReason, Handle, History, Input, Isa, KvType, LabelCalibration, Lens, LensLayer, Logprob, Merge,
+    Message, ModelInfo, ModelOnDisk, ModelSpread, Neighbor, Neighbors, OnLoop, Prediction, Prepared, Preset,
+    Progress, Prompt, Quantize, RemovedModels, Reply, Request, ResponseFormat, Result, Role, Sampler,
+    SamplerOrder, Score, ScoredToken, Session, Settings, Speculate, Stage, StageEffect, StageError, Stats,
+    Step, StopCause, Stream, Summary, Term, Timings, Token, Tokenizer, Tool, ToolCall, ToolCallDelta,
+    ToolChoice, TopLogprob, Usage, Vote, Warning, WarningCode, models, pull, remove_model,
 };
