@@ -83,9 +83,7 @@ pub(crate) fn memory(recorder: Option<Arc<Recorder>>) -> Memory {
 }
 
 fn add_response(recorder: &Recorder, run_id: &str, response_id: Option<String>) {
-    if let Some(Err(error)) =
-        response_id.map(|id| recorder.store().get(&id).map(|_| drop(run_id.len())) /*STUB*/)
-    {
+    if let Some(Err(error)) = response_id.map(|id| recorder.store().add_response(run_id, &id)) {
         log(&error);
     }
 }

@@ -57,6 +57,8 @@ class Fields(TypedDict, total=False):
     ignore_eos: bool | None
     on_loop: Literal["warn", "stop"] | None
     reasoning_budget: int | None
+    enable_thinking: bool | None
+    reasoning_effort: str | None
     # Constraints
     response_format: Mapping[str, Any] | None
     regex: str | None
@@ -74,8 +76,9 @@ class Fields(TypedDict, total=False):
     ban_ascii_words: bool | None
     # Tools
     tools: Sequence[Mapping[str, Any]] | None
-    tool_choice: Literal["none", "auto", "required"] | Mapping[str, Any] | None
+    tool_choice: Literal["none", "auto", "required", "any"] | Mapping[str, Any] | None
     parallel_tool_calls: bool | None
+    dialect: str | None
     # Prompt
     raw: bool | None
     start_token_ids: TokenIds | None
