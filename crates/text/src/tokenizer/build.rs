@@ -15,12 +15,13 @@ use super::{Merger, Tokenizer};
 use crate::{Error, Result};
 
 /// Special tokens that end a turn, even where a checkpoint forgets to list them.
-pub(super) const END_OF_TURN: [&str; 7] = [
+pub(super) const END_OF_TURN: [&str; 8] = [
     "<|im_end|>",
     "<|eot_id|>",
     "<|eom_id|>",
     "<|end|>",
     "<end_of_turn>",
+    "<turn|>",
     "<|endoftext|>",
     "<|end_of_text|>",
 ];

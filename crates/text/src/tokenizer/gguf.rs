@@ -64,12 +64,19 @@ pub(super) fn read(metadata: &Metadata) -> Result<Tokenizer> {
             warning = sentencepiece(metadata, tokens, &mut description)?;
             true
         }
+        "gemma4" => {
+            description.unknown = id("unknown")?;
+            gemma4(metadata, &mut description)?;
+            true
+        }
         _ => {
-            let supported = "gpt2 (byte-level BPE), llama (SentencePiece)".into();
+            let supported = "gpt2 (byte-level BPE), llama (SentencePiece), gemma4".into();
             return Err(Error::Unsupported { what: "tokenizer model", name: model.into(), supported });
         }
     };
-    description.roles.adds_bos = metadata.get("tokenizer.ggml.add_bos_token")?.unwrap_or(usually_adds_bos);
+    // Early Gemma 4 files say that they want no BOS, and write nonsense without it.
+    description.roles.adds_bos =
+        model == "gemma4" || metadata.get("tokenizer.ggml.add_bos_token")?.unwrap_or(usually_adds_bos);
     Ok(Tokenizer { warning, ..description.build()? })
 }
 
@@ -109,6 +116,22 @@ fn sentencepiece<'a>(
     description.alphabet = Alphabet::SentencePiece;
     description.normalizer = json!({"type": "Sequence", "normalizers": steps});
     Ok(warning)
+}
+
+/// Fills in Gemma 4's BPE, which has SentencePiece's alphabet and a list of merges.
+fn gemma4<'a>(metadata: &'a Metadata, description: &mut Description<'a>) -> Result<()> {
+    let merges: &[String] = metadata.require("tokenizer.ggml.merges")?;
+    description.order = MergeOrder::Listed(split_merges(merges.iter().map(String::as_str))?);
+    description.alphabet = Alphabet::SentencePiece;
+    description.normalizer = json!({"type": "Replace", "pattern": {"String": " "}, "content": "▁"});
+    for token in &mut description.added {
+        // The converter types the tags of calls and thinking as text, which would let a user write them.
+        token.special |= token.content.starts_with("<|") || token.content.ends_with("|>");
+        if token.content == "<eos>" {
+            description.roles.ends.push(token.id);
+        }
+    }
+    Ok(())
 }
 
 fn added_tokens(

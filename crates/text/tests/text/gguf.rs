@@ -37,9 +37,18 @@ fn public_data_tokenizes_exactly_and_decodes_token_by_token() {
 #[ignore = "needs PELLUCID_PEER"]
 fn the_peers_vectors_tokenize_exactly() {
     let folder = within("PELLUCID_PEER", "source/models");
-    for name in ["qwen2", "llama-bpe", "starcoder", "refact", "command-r"] {
+    for name in ["qwen2", "llama-bpe", "starcoder", "refact", "command-r", "qwen35", "gemma-4"] {
         assert_vectors(&folder.join(format!("ggml-vocab-{name}.gguf")));
     }
+}
+
+#[test]
+#[ignore = "needs PELLUCID_PEER"]
+fn the_peers_gemma4_keeps_its_tags_from_users_and_ends_its_turns() {
+    let tokenizer = load(within("PELLUCID_PEER", "source/models/ggml-vocab-gemma-4.gguf"));
+    assert_eq!(tokenizer.encode(r#"<|tool_call><|"|><channel|>"#), [2, 48, 52, 101]);
+    assert!(tokenizer.encode_with("<|tool_call>", Encode::default()).len() > 1);
+    assert_eq!(tokenizer.end_ids(), [1, 106]);
 }
 
 #[test]
