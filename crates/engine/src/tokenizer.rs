@@ -38,6 +38,16 @@ impl Template {
     pub fn dialect(&self, name: Option<&str>) -> &'static Dialect {
         name.and_then(Dialect::named).unwrap_or(self.legacy_dialect)
     }
+
+    /// The dialect that its requests get.
+    pub fn own_dialect(&self) -> &'static Dialect {
+        self.dialect.unwrap_or(self.legacy_dialect)
+    }
+
+    /// Whether it knows of thinking.
+    pub fn thinks(&self) -> bool {
+        self.jinja.thinks(&self.own_dialect().thinking)
+    }
 }
 
 impl Tokenizer {
@@ -154,7 +164,7 @@ impl fmt::Debug for Tokenizer {
 
 fn read_template(file: &Path, text: &pellucid_text::Tokenizer) -> Result<ChatTemplate> {
     let refusal = |problem: Problem| Error::invalid("chat_template", problem);
-    let source = pellucid_input::text::read_file(file).map_err(refusal)?;
+    let source = pellucid_input::text::read_unicode_file(file).map_err(refusal)?;
     ChatTemplate::new(&source, text)
         .map_err(|error| refusal(Problem::new(error.to_string()).within(file.display())))
 }

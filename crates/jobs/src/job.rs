@@ -123,13 +123,6 @@ impl Job {
         Ok(engine.prepare(request)?.warnings().to_vec())
     }
 
-    /// The top-level properties of its schema, if it has one.
-    pub(crate) fn output_fields(&self) -> Vec<String> {
-        let format = self.defaults.field("response_format").unwrap_or_default();
-        let properties = format.pointer("/json_schema/schema/properties").and_then(Value::as_object);
-        properties.into_iter().flat_map(Map::keys).cloned().collect()
-    }
-
     /// Refuses a table that lacks the job's columns altogether, which is better said once than in every row.
     ///
     /// # Errors

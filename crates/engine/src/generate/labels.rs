@@ -36,7 +36,7 @@ pub(crate) struct Labels {
 impl Labels {
     /// A label is the whole answer, so a template that could start with thinking is asked not to.
     pub fn skip_thinking(tokenizer: &Tokenizer, settings: &mut Settings) {
-        if settings.labels.is_some() && !settings.raw && tokenizer.template().is_some_and(|it| it.thinks) {
+        if settings.labels.is_some() && !settings.raw && tokenizer.template().is_some_and(|it| it.thinks()) {
             settings.chat_template_kwargs.entry("enable_thinking").or_insert(false.into());
         }
     }

@@ -73,7 +73,7 @@ pub(super) fn on_disk(name: &str) -> Result<Option<PathBuf>> {
 /// Checks all that can be checked without the weights.
 pub(super) fn check_runs(name: &str, headers: &Checkpoint) -> Result<()> {
     pellucid_model::check_supported(headers)?;
-    Tokenizer::load(name, headers).map(drop)
+    Tokenizer::load(name, headers, None).map(drop)
 }
 
 pub(super) fn warnings(checkpoint: &Checkpoint, tokenizer: Option<&Tokenizer>) -> Vec<String> {

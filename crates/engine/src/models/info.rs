@@ -62,7 +62,7 @@ impl Fetcher {
             let whole = Checkpoint::open(path)?;
             whole.require_weights().map(|()| whole).map_err(Error::from)
         });
-        let (outline, tokenizer) = (Outline::read(&headers).ok(), Tokenizer::load(name, &headers));
+        let (outline, tokenizer) = (Outline::read(&headers).ok(), Tokenizer::load(name, &headers, None));
         let defaults = tokenizer.clone().and_then(|tokenizer| tokenizer.defaults().to_json());
         let whole = whole.transpose();
         let problem = pellucid_model::check_supported(&headers).map_err(Error::from).err();
@@ -91,8 +91,8 @@ impl Fetcher {
                 .then(|| stored.tensors().map(|it| it.byte_len as u64).fold(0, u64::saturating_add)),
             types,
             template: template.map(|template| template.jinja.source().to_owned()),
-            dialect: template.map(|template| template.dialect.name.to_owned()),
-            thinks: template.is_some_and(|template| template.thinks),
+            dialect: template.map(|template| template.own_dialect().name.to_owned()),
+            thinks: template.is_some_and(|template| template.thinks()),
             defaults: defaults.unwrap_or_default(),
         })
     }

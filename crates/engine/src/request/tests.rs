@@ -6,7 +6,15 @@ use crate::reply::WarningCode;
 
 fn model(generation_config: Value) -> ModelDefaults {
     let generation_config = serde_json::from_value(generation_config).unwrap();
-    ModelDefaults { generation_config, context: 2048, vocab: 1000, has_chat_template: true, server_bans: 0 }
+    ModelDefaults {
+        generation_config,
+        context: 2048,
+        vocab: 1000,
+        has_chat_template: true,
+        server_bans: 0,
+        dialect: None,
+        lists_tools: true,
+    }
 }
 
 fn resolve(fields: Value) -> Result<Resolved> {

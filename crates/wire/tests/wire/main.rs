@@ -167,7 +167,8 @@ fn every_chunk_has_a_choice_unless_usage_is_asked_for() {
 #[test]
 fn a_list_of_prompts_numbers_its_choices_in_order_and_sums_usage() {
     let deltas = [delta(0, "a", vec![]), delta(1, "b", vec![])];
-    let response = Response::of_call(Endpoint::Completions, &[reply(&deltas), reply(&deltas)]).to_json();
+    let call = parse(Endpoint::Completions, json!({"prompt": ["x", "y"], "n": 2})).unwrap();
+    let response = Response::of_call(&call, &[reply(&deltas), reply(&deltas)]).to_json();
     assert_eq!(
         (&response["choices"][3]["index"], &response["usage"]["prompt_tokens"]),
         (&json!(3), &json!(6))
