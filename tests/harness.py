@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import socket
 import subprocess
 import tempfile
@@ -50,10 +51,21 @@ def lasting(response):
     return {**response, "id": None, "created": None, "usage": usage, "pellucid": extras}
 
 
+def capped(address_space):
+    """A `preexec_fn` that does what `ulimit -v` does."""
+    return address_space and (lambda: resource.setrlimit(resource.RLIMIT_AS, (address_space, address_space)))
+
+
+def peak_mebibytes(process):
+    """The most that a process has had resident, on Linux; 0 once it has ended."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
 class Server:
     """`pellucid serve` on a free port of loopback, as a context manager."""
 
-    def __init__(self, *flags, model=TINY, key=None, binary=BINARY):
+    def __init__(self, *flags, model=TINY, key=None, binary=BINARY, address_space=None):
         self.key = key
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name) / "log"
@@ -63,7 +75,7 @@ class Server:
         threads = ["--threads", "1"] if model == TINY else []
         command = [binary, "serve", "-m", model, "--port", "0", *threads, *map(str, flags)]
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env, preexec_fn=capped(address_space))
 
     def __enter__(self):
         def listening():
@@ -141,6 +153,16 @@ class Server:
 
     def wait_for_metric(self, name, value):
         wait_until(lambda: self.metric(name) == value, f"{name} is {value}")
+
+    def wait_until_paused(self):
+        """Waits until sequences are running but no pass is."""
+
+        def is_paused():
+            before = self.metric("forward_passes_total")
+            time.sleep(0.3)
+            return self.metric("sequences_running") and self.metric("forward_passes_total") == before
+
+        wait_until(is_paused, "the sequences pause")
 
     def wait_until_idle(self):
         for name in ["requests_queued", "sequences_waiting", "sequences_running", "kv_pages_used"]:

@@ -59,8 +59,9 @@ def test_a_hang_up_ends_an_inspection(route):
 
 
 def test_a_full_queue_gets_429_until_someone_leaves_it():
-    with Server(*SMALL_KV, "--max-queue", "1") as server, server.send(CHAT, messages=HELLO, n=64, **ENDLESS):
-        wait_until(lambda: server.metric("preemptions_total") > 0, "the KV memory is full")
+    long = {**ENDLESS, "context": 1024, "context_keep": 900}
+    with Server(*SMALL_KV, "--max-queue", "1") as server, server.send(COMPLETIONS, prompt=[8] * 900, **long):
+        wait_until(lambda: server.metric("computed_tokens_total") > 900, "the KV memory is full")
         with server.send(COMPLETIONS, prompt=[7] * 900):
             server.wait_for_metric("requests_queued", 1)
             with pytest.raises(openai.RateLimitError) as error:
@@ -69,14 +70,45 @@ def test_a_full_queue_gets_429_until_someone_leaves_it():
         server.wait_for_metric("requests_queued", 0)
 
 
-def test_a_client_that_stops_reading_holds_up_nobody(tiny):
-    computed, delivered = tiny.metric("computed_tokens_total"), tiny.metric("completion_tokens_total")
-    # Tens of megabytes, far more than a socket buffers.
-    with tiny.send(CHAT, messages=HELLO, stream=True, trace=400, max_tokens=600, ignore_eos=True):
-        wait_until(lambda: tiny.metric("computed_tokens_total") >= computed + 600, "the engine is past it")
+def test_a_client_that_stops_reading_pauses_itself_and_nobody_else(tiny):
+    delivered = tiny.metric("completion_tokens_total")
+    with tiny.send(CHAT, messages=HELLO, stream=True, trace=400, **ENDLESS):
+        tiny.wait_until_paused()
         tiny.post(CHAT, messages=HELLO, max_tokens=5, ignore_eos=True)
-        tiny.wait_until_idle()
-        assert tiny.metric("completion_tokens_total") == delivered + 5
+    tiny.wait_until_idle()
+    tiny.wait_for_metric("request_memory_used_bytes", 0)
+    assert tiny.metric("completion_tokens_total") == delivered + 5
+
+
+def test_a_response_of_many_megabytes_is_the_same_whole_and_streamed(tiny):
+    body = {"messages": HELLO, "seed": 1, "top_k": 300, "trace": 400, "max_tokens": 20, "ignore_eos": True}
+    extras = [chunk["choices"][0].get("pellucid", {}) for chunk in tiny.chunks(CHAT, **body)]
+    whole = tiny.http.post(CHAT, json=body)
+    assert len(whole.content) > 1 << 20
+    assert whole.json()["choices"][0]["pellucid"]["trace"] == [step for it in extras for step in it.get("trace", [])]
+
+
+def test_a_request_waits_for_memory_and_is_refused_only_if_it_could_never_fit():
+    large = {"prompt": "a", "trace": 400, "max_tokens": 1500, "ignore_eos": True}
+    with Server("--request-memory", "64M") as server:
+        refusal = server.http.post(COMPLETIONS, json=large | {"n": 2})
+        assert (refusal.status_code, "request_memory" in refusal.text) == (400, True)
+        with server.send(COMPLETIONS, **large), server.send(COMPLETIONS, **large):
+            server.wait_for_metric("requests_waiting_for_memory", 1)
+            assert server.post(COMPLETIONS, prompt="a")["choices"]
+        server.wait_for_metric("request_memory_used_bytes", 0)
+
+
+def test_a_constraint_runs_in_600_megabytes_of_address_space():
+    with Server(address_space=600 << 20) as server:
+        assert server.post(COMPLETIONS, prompt="a", regex="yes")["choices"][0]["text"] == "yes"
+
+
+def test_sigterm_does_not_wait_for_half_a_request_line():
+    with Server() as server, server.send_bytes(b"POST /v1/ch"):
+        server.post(COMPLETIONS, prompt="a")
+        server.process.send_signal(signal.SIGTERM)
+        assert server.process.wait(30) == 0
 
 
 def test_sigterm_lets_a_running_stream_finish():

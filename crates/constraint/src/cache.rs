@@ -3,20 +3,22 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::{Error, limits};
+use crate::Error;
 
-/// The most text that the keys may hold, which bounds what they were compiled into.
-const MOST_BYTES: usize = 16 * limits::CONSTRAINT_BYTES;
+/// The most that the entries before the latest may hold.
+const MOST_BYTES: usize = 32 << 20;
 
 pub(crate) struct Cache<T> {
     /// The latest first.
     entries: Mutex<VecDeque<(String, Arc<T>)>>,
     capacity: usize,
+    /// What a value holds, given the length of its key.
+    weigh: fn(&T, usize) -> usize,
 }
 
 impl<T> Cache<T> {
-    pub fn new(capacity: usize) -> Self {
-        Self { entries: Mutex::default(), capacity }
+    pub fn new(capacity: usize, weigh: fn(&T, usize) -> usize) -> Self {
+        Self { entries: Mutex::default(), capacity, weigh }
     }
 
     /// `make` runs without the lock, so a slow one holds nobody up.
@@ -26,13 +28,13 @@ impl<T> Cache<T> {
         let value = cached.map_or_else(|| make().map(Arc::new), Ok)?;
         let mut entries = entries();
         entries.retain(|(known, _)| *known != key);
-        entries.push_front((key, Arc::clone(&value)));
-        entries.truncate(self.capacity);
+        entries.truncate(self.capacity - 1);
         let mut bytes = 0;
-        entries.retain(|(known, _)| {
-            bytes += known.len();
+        entries.retain(|(known, value)| {
+            bytes += known.len() + (self.weigh)(value, known.len());
             bytes <= MOST_BYTES
         });
+        entries.push_front((key, Arc::clone(&value)));
         Ok(value)
     }
 }

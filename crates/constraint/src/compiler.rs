@@ -13,10 +13,15 @@ use crate::parser::Parser;
 use crate::schema::{self, Compiled, Schema, ToolSchema};
 use crate::token_set::TokenSet;
 use crate::vocabulary::Vocabulary;
-use crate::{BanList, Error, Guard, grammar, stack};
+use crate::{BanList, BanSpec, Error, Guard, grammar, stack};
 
 const CACHED_CONSTRAINTS: usize = 16;
 const CACHED_TOOLS: usize = 1024;
+const CACHED_BAN_LISTS: usize = 16;
+/// Roughly what a schema holds for each byte of its text.
+const BYTES_PER_SOURCE_BYTE: usize = 32;
+/// From this size on, a copy of a lexer for each choice would outweigh all else that a reply holds.
+const LARGE_LEXER: usize = 1 << 20;
 
 /// What a reply has to be.
 #[derive(Clone, Debug, Serialize)]
@@ -67,6 +72,7 @@ pub struct Compiler {
     /// By their JSON text, because `Value`'s equality ignores the order of keys.
     constraints: Cache<Constraint>,
     tools: Cache<ToolSchema>,
+    ban_lists: Cache<BanList>,
 }
 
 impl Compiler {
@@ -79,8 +85,9 @@ impl Compiler {
             every_token: TokenSet::matching(size, |_| true),
             tokenizer,
             vocabulary: OnceLock::new(),
-            constraints: Cache::new(CACHED_CONSTRAINTS),
-            tools: Cache::new(CACHED_TOOLS),
+            constraints: Cache::new(CACHED_CONSTRAINTS, |constraint, _| constraint.bytes()),
+            tools: Cache::new(CACHED_TOOLS, |_, source| source * BYTES_PER_SOURCE_BYTE),
+            ban_lists: Cache::new(CACHED_BAN_LISTS, |list, _| list.bytes()),
         }
     }
 
@@ -94,7 +101,9 @@ impl Compiler {
         let text = measure(spec)?;
         let stack = stack::to_compile(text.len());
         self.constraints.get_or_make(format!("{options:?}{text}"), || {
-            stack::with_room(stack, || Constraint::new(spec, options, self.vocabulary()?))
+            let constraint = stack::with_room(stack, || Constraint::new(spec, options, self.vocabulary()?))?;
+            let lexer_bytes = constraint.parser.lexer_bytes();
+            Ok(Constraint { lexer_bytes, source_bytes: text.len(), ..constraint })
         })
     }
 
@@ -117,6 +126,12 @@ impl Compiler {
         self.tools.get_or_make(key, || make(bytes))
     }
 
+    /// As [`BanList::new`], but the rows of a job share one list.
+    pub fn ban_list(&self, spec: &BanSpec) -> Result<Arc<BanList>, Error> {
+        let key = serde_json::to_string(spec).map_err(|error| Error::Failed(error.to_string()))?;
+        self.ban_lists.get_or_make(key, || BanList::new(spec))
+    }
+
     /// A guard for one reply, at its first token, under all of `bans` and no constraint yet.
     pub fn guard(&self, bans: &[Arc<BanList>]) -> Result<Guard, Error> {
         let bans = Bans::new(bans, self.every_token.clone())?;
@@ -133,6 +148,8 @@ pub struct Constraint {
     pub(crate) vocabulary: Arc<Vocabulary>,
     pub(crate) parser: Parser,
     pub(crate) kind: Kind,
+    lexer_bytes: usize,
+    source_bytes: usize,
 }
 
 /// What we know about a constraint beyond its grammar.
@@ -170,14 +187,24 @@ impl Constraint {
         if !parser.is_accepting()? && !parser.can_go_on()? {
             return Err(refuse("no text matches it".into()));
         }
-        Ok(Self { vocabulary, parser, kind })
+        Ok(Self { vocabulary, parser, kind, lexer_bytes: 0, source_bytes: 0 })
     }
 
     fn json(source: &Value, options: Options, vocabulary: Arc<Vocabulary>) -> Result<Self, Error> {
         let Compiled { schema, parser, shortest, .. } =
             schema::compile(source, options.extra_keys, &vocabulary)?;
         let kind = Kind::Json { schema: Box::new(schema), shortest: shortest.into() };
-        Ok(Self { vocabulary, parser, kind })
+        Ok(Self { vocabulary, parser, kind, lexer_bytes: 0, source_bytes: 0 })
+    }
+
+    /// Roughly the memory that it holds, and so the most that a copy of its parser starts with.
+    pub fn bytes(&self) -> usize {
+        self.lexer_bytes + self.source_bytes * BYTES_PER_SOURCE_BYTE
+    }
+
+    /// Whether guards that [share lexers](Guard::sharing_lexers) share this one's.
+    pub fn is_large(&self) -> bool {
+        self.bytes() >= LARGE_LEXER
     }
 
     /// Whether replies are JSON, and so close in time and are validated.

@@ -84,6 +84,20 @@ impl Parser {
         Ok(Self { vocabulary: Arc::clone(vocabulary), is_metered, earley: Ok(earley) })
     }
 
+    /// llguidance counts the lexer's tables, but not its copy of the regexes or the slack of its lists.
+    pub fn lexer_bytes(&self) -> usize {
+        self.earley.as_ref().map_or(0, |earley| 2 * earley.lexer_stats().num_bytes)
+    }
+
+    /// A copy that shares the lexer, and with it the limit on the lexer's states.
+    pub fn sibling(&self) -> Self {
+        Self {
+            vocabulary: Arc::clone(&self.vocabulary),
+            is_metered: self.is_metered,
+            earley: self.earley.clone(),
+        }
+    }
+
     /// The text tokens that may come next.
     pub fn mask(&mut self) -> Result<TokenSet, Error> {
         let vocabulary = Arc::clone(&self.vocabulary);

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
+use crate::generate::Terms;
 use crate::runtime::Table;
 use crate::stream::Stream;
 use crate::{Engine, Error, Request, Result, Speculate, generate};
@@ -114,7 +115,7 @@ impl Bench<'_> {
             let (own, handle) = generate::tasks(
                 &self.engine.shared.runtime,
                 &prepared.recipe,
-                Speculate::Off,
+                &Terms { speculate: Speculate::Off, keeps_details: true, allowance: None },
                 Box::new(sink),
             )?;
             tasks.extend(own);

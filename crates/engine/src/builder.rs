@@ -21,8 +21,8 @@ const DECODING_VERSION: u32 = 1;
 
 const PREFILL_CHUNK: usize = 256;
 const MIB: u64 = 1 << 20;
-/// The KV budget where the system does not say how much memory is free.
-const FALLBACK_KV_MEMORY: u64 = 2048 * MIB;
+/// What is taken to be free where the system does not say.
+const FALLBACK_FREE_MEMORY: u64 = 4096 * MIB;
 /// Unless a budget is given, cached prefixes take at most this, so that a long job's memory stays flat.
 const IDLE_MEMORY: u64 = 512 * MIB;
 const IDLE_PAGES: usize = 512;
@@ -115,6 +115,13 @@ impl EngineBuilder {
     /// half of the free memory, and cached prefixes take at most 512 MiB. Memory is taken as it is needed.
     pub fn kv_memory(mut self, bytes: u64) -> Self {
         self.options.kv_memory = Some(bytes);
+        self
+    }
+
+    /// The most memory that requests hold besides their keys and values: parsers, log-probabilities, traces and
+    /// so on. By default, a third of the free memory. A request waits until there is room for all that it can need.
+    pub fn request_memory(mut self, bytes: u64) -> Self {
+        self.options.request_memory = Some(bytes);
         self
     }
 
@@ -239,6 +246,7 @@ impl EngineBuilder {
 
     fn capacity(&self, shape: &Shape) -> Result<Capacity> {
         let pages_in = |bytes: u64| (bytes / shape.page_bytes.max(1) as u64).min(u32::MAX.into()) as usize;
+        let free = pellucid_model::available_memory().unwrap_or(FALLBACK_FREE_MEMORY);
         let (kv_pages, idle_pages) = match self.options.kv_memory {
             Some(bytes) if pages_in(bytes) == 0 => {
                 let (bytes, page) = (grouped(bytes as usize), grouped(shape.page_bytes));
@@ -246,16 +254,14 @@ impl EngineBuilder {
                 return Err(Error::invalid("kv_memory", message));
             }
             Some(bytes) => (pages_in(bytes), pages_in(bytes)),
-            None => {
-                let bytes = pellucid_model::available_memory().map_or(FALLBACK_KV_MEMORY, |free| free / 2);
-                (pages_in(bytes).max(1), pages_in(IDLE_MEMORY).min(IDLE_PAGES))
-            }
+            None => (pages_in(free / 2).max(1), pages_in(IDLE_MEMORY).min(IDLE_PAGES)),
         };
         Ok(Capacity {
             kv_pages,
             idle_pages,
             prefill_chunk: self.options.prefill_chunk.unwrap_or(PREFILL_CHUNK),
             max_queue: self.options.max_queue.unwrap_or(usize::MAX),
+            request_bytes: self.options.request_memory.unwrap_or(free / 3).try_into().unwrap_or(usize::MAX),
         })
     }
 }

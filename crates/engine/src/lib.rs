@@ -3,6 +3,8 @@
 //! `pellucid` re-exports a part of what is here, and a re-exported type brings all of its public methods along.
 //! So what only our own front ends need is a free function, or belongs to a type that is not re-exported.
 
+mod account;
+mod admission;
 mod answer;
 mod bench;
 mod builder;
@@ -27,10 +29,13 @@ mod speculate;
 mod stream;
 mod tokenizer;
 
+pub use account::{Account, RequestMemory};
+pub use admission::{Admission, request_memory};
 pub use bench::{Speed, Workload};
 pub use builder::{EngineBuilder, engine_around};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
+pub use generate::{Delivery, event_bytes};
 pub use inspect::{
     Attention, AttentionQuery, Corpus, EmbeddingQuery, Embeddings, Lens, LensLayer, LensQuery, Logits, Merge,
     Neighbor, NeighborQuery, Neighbors, Prediction, Projection, Query, Term, word_vectors,

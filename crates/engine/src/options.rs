@@ -88,6 +88,8 @@ load_options! {
     speculate: Speculate, Speed, "HOW", ["off", "lookup"], "lookup";
     /// The most bytes of keys and values.
     kv_memory: u64, Capacity, "SIZE", [], "half of the free memory";
+    /// The most bytes that requests hold besides their keys and values.
+    request_memory: u64, Capacity, "SIZE", [], "a third of the free memory";
     /// How many requests may wait for their first pass.
     max_queue: usize, Capacity, "N", [], "any number";
 }

@@ -4,22 +4,19 @@
 //! slow schema stalls nobody else.
 
 use std::fmt;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
-use pellucid_constraint::{BanList, BanSpec, Guard};
+use pellucid_constraint::{BanSpec, Guard};
 use pellucid_problem::{Problem, grouped};
 use pellucid_sampler::Sampler;
 use pellucid_text::StopStrings;
 use sha2::{Digest, Sha256};
 
-use crate::generate::{self, Ballot, Budget, Healing, Labels, Outline, Recipe, warnings};
+use crate::generate::{Ballot, Budget, Healing, Labels, Outline, Recipe, warnings};
 use crate::hex::hex;
 use crate::request::Resolved;
 use crate::tokenizer::check_ids;
-use crate::{
-    Engine, Error, ErrorKind, Event, Handle, Input, Prompt, Reply, Request, Result, Settings, StopCause,
-    Stream, Warning,
-};
+use crate::{Engine, Error, ErrorKind, Input, Prompt, Request, Result, Settings, StopCause, Warning};
 
 /// A request that has passed every check, with its prompt and the settings in force. It may be run any
 /// number of times, and gives the same reply each time.
@@ -28,10 +25,9 @@ use crate::{
 /// `Request::tokens(ids).with_stored_settings(settings.to_json())`.
 #[derive(Clone)]
 pub struct Prepared {
-    engine: Engine,
+    pub(crate) engine: Engine,
     pub(crate) recipe: Arc<Recipe>,
     has_own_seed: bool,
-    has_custom_stages: bool,
 }
 
 impl Engine {
@@ -61,7 +57,7 @@ impl Engine {
         let longest = ids.len().saturating_add(settings.max_tokens.unwrap_or(0).saturating_sub(1));
         shared.runtime.check_room(longest.min(settings.context))?;
 
-        let guard = self.guard(&settings)?;
+        let (guard, ban_bytes) = self.guard(&settings)?;
         let outline = Outline::new(tokenizer, &shared.compiler, &settings, ids, &guard)?;
         let healing = Healing::new(tokenizer, &settings, ids).filter(|_| !outline.may_start_with_markup());
         if let Some(needed) = outline.tokens_needed() {
@@ -80,6 +76,10 @@ impl Engine {
             stops: StopStrings::new(&settings.stop)?,
             ballot: Ballot::new(&settings)?,
             reports_confidence: settings.logprobs || settings.trace > 0 || outline.is_constrained(),
+            has_custom_stages: !stages.is_empty(),
+            settings_bytes: settings_bytes(&settings),
+            ban_bytes,
+            kv_room: shared.runtime.longest(),
             prompt,
             settings,
             warnings,
@@ -94,28 +94,29 @@ impl Engine {
         if let Some(labels) = &recipe.labels {
             shared.runtime.check_room(recipe.prompt.token_ids.len() + labels.longest())?;
         }
-        let has_custom_stages = !stages.is_empty();
-        Ok(Prepared { engine: self.clone(), recipe: Arc::new(recipe), has_own_seed, has_custom_stages })
+        Ok(Prepared { engine: self.clone(), recipe: Arc::new(recipe), has_own_seed })
     }
 
-    /// A guard under the engine's bans and the request's.
-    fn guard(&self, settings: &Settings) -> Result<Guard> {
+    /// A guard under the engine's bans and the request's, and the memory of the latter.
+    fn guard(&self, settings: &Settings) -> Result<(Guard, usize)> {
         let refusal = |error: pellucid_constraint::Error| match error {
             pellucid_constraint::Error::Ban { field, message } => Error::invalid(field, message),
             other => Error::invalid("ban", other),
         };
         let mut lists: Vec<_> = self.shared.server_bans.iter().map(|bans| Arc::clone(&bans.list)).collect();
+        let shared_lists = lists.len();
         if !(settings.ban.is_empty() && settings.ban_regex.is_empty() && settings.ban_token_ids.is_empty()) {
-            let own = BanList::new(&BanSpec {
+            let own = self.shared.compiler.ban_list(&BanSpec {
                 strings: settings.ban.clone(),
                 regexes: settings.ban_regex.clone(),
                 token_ids: settings.ban_token_ids.clone(),
                 case_sensitive: settings.ban_case_sensitive,
                 ascii_words: settings.ban_ascii_words,
             });
-            lists.push(Arc::new(own.map_err(refusal)?));
+            lists.push(own.map_err(refusal)?);
         }
-        self.shared.compiler.guard(&lists).map_err(refusal)
+        let own_bytes = lists[shared_lists..].iter().map(|list| list.bytes()).sum();
+        Ok((self.shared.compiler.guard(&lists).map_err(refusal)?, own_bytes))
     }
 }
 
@@ -155,7 +156,7 @@ impl Prepared {
     /// Whether [`key`](Self::key) decides the reply, so that a stored one may stand in for it. That is not so
     /// for a sampled request that left its seed to chance, or with custom stages, which no key can describe.
     pub fn is_repeatable(&self) -> bool {
-        (self.has_own_seed || self.settings().is_greedy()) && !self.has_custom_stages
+        (self.has_own_seed || self.settings().is_greedy()) && !self.recipe.has_custom_stages
     }
 
     /// A SHA-256, in hex, of the prompt's ids, the settings, the engine's bans and the fingerprint. A seed that
@@ -170,39 +171,6 @@ impl Prepared {
         let all = serde_json::json!([self.recipe.fingerprint, self.prompt().token_ids, settings, bans]);
         hex(&Sha256::digest(all.to_string()))
     }
-
-    /// Runs the request and waits for its reply.
-    ///
-    /// # Errors
-    /// If the queue is full, or the request fails while it runs.
-    pub fn generate(&self) -> Result<Reply> {
-        self.stream()?.reply()
-    }
-
-    /// Starts the request, and returns its events as they come.
-    ///
-    /// # Errors
-    /// If the queue is full.
-    pub fn stream(&self) -> Result<Stream> {
-        let (sender, events) = mpsc::channel();
-        Ok(Stream::new(events, self.submit(move |event| drop(sender.send(event)))?))
-    }
-
-    /// Starts the request, and gives each event to `sink`. The last is [`Event::Done`] or an error, unless
-    /// the request is cancelled.
-    ///
-    /// `sink` runs on the engine's thread between two passes, so it must neither block nor wait for the
-    /// engine. Sending on an unbounded channel suits it.
-    ///
-    /// # Errors
-    /// If the queue is full, in which case `sink` is never called.
-    pub fn submit(&self, sink: impl FnMut(Result<Event>) + Send + 'static) -> Result<Handle> {
-        let shared = &self.engine.shared;
-        let (tasks, handle) =
-            generate::tasks(&shared.runtime, &self.recipe, shared.speculate, Box::new(sink))?;
-        shared.runtime.submit(tasks)?;
-        Ok(handle)
-    }
 }
 
 impl fmt::Debug for Prepared {
@@ -210,6 +178,23 @@ impl fmt::Debug for Prepared {
         let mut prepared = formatter.debug_struct("Prepared");
         prepared.field("prompt", self.prompt()).field("settings", self.settings()).finish_non_exhaustive()
     }
+}
+
+/// The settings are held as themselves, as the sampler's stages, and as the reply's JSON.
+fn settings_bytes(settings: &Settings) -> usize {
+    use serde_json::Value;
+    fn bytes(value: &Value) -> usize {
+        let within = match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(bytes).sum(),
+            Value::Object(members) => {
+                members.iter().map(|(key, it)| size_of::<Value>() + key.len() + bytes(it)).sum()
+            }
+            _ => 0,
+        };
+        size_of::<Value>() + within
+    }
+    3 * bytes(&settings.to_json().into())
 }
 
 fn texts(input: &Input) -> impl Iterator<Item = &str> {

@@ -3,21 +3,24 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use axum::Json;
-use axum::response::{IntoResponse, Response};
-use pellucid_engine::Engine;
+use axum::response::Response;
+use pellucid_engine::{Account, Engine, request_memory};
 use pellucid_store::Recorder;
 use pellucid_wire::Memory;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
-use crate::body::{Fields, JsonBody, MAX_BODY_BYTES_IN_FLIGHT};
+use crate::body::{Fields, JsonBody};
 use crate::error::{ApiError, ApiResult};
 use crate::metrics::Metrics;
-use crate::{Config, recording};
+use crate::{Config, recording, spool};
 
 const THREADS_PER_LANE: usize = 8;
 const BULKY_BYTES: usize = 256 << 10;
+/// An inspection has at most 2²³ numbers, which are tapped, arranged and then written.
+const INSPECTION_BYTES: usize = 96 << 20;
+/// How often a body that waits for memory looks whether it has it.
+const POLL: Duration = Duration::from_millis(5);
 
 /// The state of the router.
 pub(crate) struct App {
@@ -35,8 +38,6 @@ pub(crate) struct App {
     /// What `previous_response_id` refers to.
     pub responses: Memory,
     pub metrics: Metrics,
-    /// One permit for each byte of the bodies that have arrived and are not yet parsed.
-    pub body_bytes: Arc<Semaphore>,
     /// For parsing, tokenizing, compiling and serializing.
     pub preparation: Lane,
     /// For calls that wait on the model, so that they cannot take every thread from the others.
@@ -45,6 +46,7 @@ pub(crate) struct App {
 
 impl App {
     pub fn new(engine: Engine, config: &Config) -> Self {
+        let inspection = Lane::new(INSPECTION_BYTES.min(request_memory(&engine).largest() / 4));
         Self {
             name: config.served_name.clone().unwrap_or_else(|| engine.name().to_owned()),
             engine,
@@ -55,9 +57,8 @@ impl App {
             recorder: config.recorder.clone(),
             responses: recording::memory(config.recorder.clone()),
             metrics: Metrics::default(),
-            body_bytes: Arc::new(Semaphore::new(MAX_BODY_BYTES_IN_FLIGHT)),
-            preparation: Lane::default(),
-            inspection: Lane::default(),
+            preparation: Lane::new(0),
+            inspection,
         }
     }
 }
@@ -67,19 +68,32 @@ impl App {
 pub(crate) struct Lane {
     threads: Arc<Semaphore>,
     bulky: Arc<Semaphore>,
-}
-
-impl Default for Lane {
-    fn default() -> Self {
-        Self { threads: Arc::new(Semaphore::new(THREADS_PER_LANE)), bulky: Arc::new(Semaphore::new(1)) }
-    }
+    /// What an answer may hold, however small the body that asked for it.
+    answer_bytes: usize,
 }
 
 impl Lane {
-    /// Bulky bodies take turns on one thread of their own. Tokenizing needs about a hundred times a text's
-    /// size in memory, and seconds for the largest, so side by side they would hold up everyone else.
-    pub fn for_body(self, body: &JsonBody) -> Self {
-        if body.size() > BULKY_BYTES { Self { threads: Arc::clone(&self.bulky), ..self } } else { self }
+    fn new(answer_bytes: usize) -> Self {
+        let [threads, bulky] = [THREADS_PER_LANE, 1].map(|permits| Arc::new(Semaphore::new(permits)));
+        Self { threads, bulky, answer_bytes }
+    }
+
+    /// Runs `work` on a body's fields, once there is memory for that. Bulky bodies take turns
+    /// on one thread of their own, because each can take seconds.
+    pub async fn read<T: Send + 'static>(
+        mut self,
+        body: JsonBody,
+        work: impl FnOnce(Fields, Account) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        let account = body.account.clone();
+        account.ask(0, body.working_bytes() + self.answer_bytes)?;
+        while !account.is_admitted() {
+            tokio::time::sleep(POLL).await;
+        }
+        if body.size() > BULKY_BYTES {
+            self.threads = Arc::clone(&self.bulky);
+        }
+        self.run(move || work(body.parse()?, account)).await
     }
 
     /// Runs `work` off the runtime. If the client hangs up first, it never starts; a panic in it is a 500.
@@ -98,12 +112,12 @@ impl Lane {
 }
 
 /// Answers a body with the JSON of what `work` makes of its fields, all on one of the lane's threads.
-pub(crate) async fn answer<T: Serialize>(
+pub(crate) async fn answer<T: Serialize + Send + 'static>(
     lane: Lane,
     body: JsonBody,
     work: impl FnOnce(Fields) -> ApiResult<T> + Send + 'static,
 ) -> ApiResult<Response> {
-    lane.for_body(&body).run(move || Ok(Json(work(body.parse()?)?).into_response())).await
+    lane.read(body, move |fields, account| spool::json(work(fields)?, account)).await
 }
 
 #[cfg(test)]
@@ -112,7 +126,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_ends_one_piece_of_work_and_frees_its_thread() {
-        let lane = Lane::default();
+        let lane = Lane::new(0);
         for _ in 0..=THREADS_PER_LANE {
             let error = lane.clone().run::<()>(|| panic!("on purpose")).await.unwrap_err();
             assert_eq!(error.0.status, 500);

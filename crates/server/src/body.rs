@@ -6,27 +6,33 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use futures_util::StreamExt;
-use pellucid_engine::Error;
+use pellucid_engine::{Account, Error, request_memory};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use tokio::sync::OwnedSemaphorePermit;
 
 use crate::app::App;
 use crate::error::{ApiError, ApiResult};
 use crate::surrogates;
 
 const MAX_BODY_BYTES: usize = 8 << 20;
-pub(crate) const MAX_BODY_BYTES_IN_FLIGHT: usize = 32 * MAX_BODY_BYTES;
 
 /// A body that has arrived whole. Parsing it is left for a blocking thread.
 pub(crate) struct JsonBody {
     bytes: Vec<u8>,
-    _budget: OwnedSemaphorePermit,
+    /// Holds the bytes, and has yet to ask for more.
+    pub account: Account,
 }
 
 impl JsonBody {
     pub fn size(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// Roughly the most that parsing it, tokenizing it and compiling what it asks for can take.
+    pub fn working_bytes(&self) -> usize {
+        let count = |marks: &[u8]| self.bytes.iter().filter(|byte| marks.contains(byte)).count();
+        let values = 2 * size_of::<Value>() * count(b",") + 512 * count(b"[{");
+        values + 16 * self.size() + 256 * self.size().min(256 << 10)
     }
 
     pub fn parse(mut self) -> ApiResult<Fields> {
@@ -78,15 +84,7 @@ impl FromRequest<Arc<App>> for JsonBody {
 
 async fn read(body: Body, app: &App) -> ApiResult<JsonBody> {
     check_size(body.size_hint().lower())?;
-    let reserve = |bytes: usize| {
-        Arc::clone(&app.body_bytes).try_acquire_many_owned(bytes as u32).map_err(|_| {
-            let limit = MAX_BODY_BYTES_IN_FLIGHT >> 20;
-            let message =
-                format!("the server is already reading {limit} MiB of requests\n  try again shortly");
-            ApiError::new(StatusCode::TOO_MANY_REQUESTS, "server_busy", message)
-        })
-    };
-    let (mut bytes, mut budget) = (Vec::new(), reserve(0)?);
+    let (mut bytes, account) = (Vec::new(), request_memory(&app.engine).open());
     let mut pieces = body.into_data_stream();
     while let Some(piece) = pieces.next().await {
         let piece = piece.map_err(|error| {
@@ -97,10 +95,10 @@ async fn read(body: Body, app: &App) -> ApiResult<JsonBody> {
             )
         })?;
         check_size((bytes.len() + piece.len()) as u64)?;
-        budget.merge(reserve(piece.len())?);
+        account.hold(piece.len())?;
         bytes.extend_from_slice(&piece);
     }
-    Ok(JsonBody { bytes, _budget: budget })
+    Ok(JsonBody { bytes, account })
 }
 
 fn check_size(bytes: u64) -> ApiResult<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pellucid_engine::{Event, Handle, Reply, Request};
+use pellucid_engine::{Account, Admission, Delivery, Event, Handle, Request, event_bytes};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tracing::Span;
 
@@ -10,7 +10,11 @@ use crate::app::App;
 use crate::error::{ApiError, ApiResult};
 use crate::recording::{self, Record};
 
+/// A store needs the whole reply, a copy of it, and its text.
+const STORED_COPIES: usize = 3;
+
 pub(crate) struct Generation {
+    pub account: Account,
     app: Arc<App>,
     events: UnboundedReceiver<(usize, pellucid_engine::Result<Event>)>,
     /// The length of all the prompts.
@@ -31,24 +35,35 @@ impl Generation {
         app: Arc<App>,
         requests: Vec<Request>,
         mut response_id: Option<String>,
+        mut delivery: Delivery,
     ) -> pellucid_engine::Result<Self> {
         let prepared = requests.into_iter().map(|request| Record::prepare(&app, request, response_id.take()));
         let prepared = prepared.collect::<pellucid_engine::Result<Vec<_>>>()?;
         let prompt_tokens = prepared.iter().map(|(request, ..)| request.prompt().token_ids.len()).sum();
+        if app.recorder.is_some() {
+            let own = if let Delivery::Whole { copies } = delivery { copies } else { 1 };
+            delivery = Delivery::Whole { copies: own + STORED_COPIES };
+        }
+        let admission =
+            Admission::new(&app.engine, &Vec::from_iter(prepared.iter().map(|it| &it.0)), delivery)?;
 
         let (sender, events) = mpsc::unbounded_channel();
         let (mut handles, mut records) = (Vec::new(), Vec::new());
         for (index, (request, record, stored)) in prepared.into_iter().enumerate() {
             records.push(record);
-            let sender = sender.clone();
+            let (sender, account) = (sender.clone(), admission.account().clone());
             // A send fails only once the generation is dropped, which has cancelled the request too.
-            let send = move |event| drop(sender.send((index, event)));
+            let send = move |event: pellucid_engine::Result<Event>| {
+                account.sent(event.as_ref().map_or(0, event_bytes));
+                drop(sender.send((index, event)));
+            };
             match stored {
                 Some(reply) => pellucid_store::events(reply).into_iter().map(Ok).for_each(send),
-                None => handles.push(request.submit(send)?),
+                None => handles.push(admission.submit(&request, send)?),
             }
         }
         Ok(Self {
+            account: admission.account().clone(),
             app,
             events,
             prompt_tokens,
@@ -74,23 +89,13 @@ impl Generation {
         Some(Err(error))
     }
 
-    /// Waits for every reply, and gives them in the order of the requests.
-    pub async fn replies(&mut self) -> ApiResult<Vec<Reply>> {
-        let mut replies = vec![Reply::default(); self.unfinished];
-        while let Some(event) = self.next().await {
-            if let (index, Event::Done(reply)) = event? {
-                replies[index] = *reply;
-            }
-        }
-        Ok(replies)
-    }
-
     /// With a store: the response's `run_id` and `cached`, once every reply is whole.
     pub fn stamp(&self) -> Option<(String, bool)> {
         recording::stamp(&self.records)
     }
 
     async fn pass_on(&mut self, index: usize, mut event: Event) -> Event {
+        self.account.read(event_bytes(&event));
         if let Event::Done(reply) = &mut event {
             self.unfinished -= 1;
             reply.model.clone_from(&self.app.name);

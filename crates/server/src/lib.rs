@@ -24,6 +24,7 @@ mod metrics;
 mod openapi;
 mod recording;
 mod routes;
+mod spool;
 mod sse;
 mod surrogates;
 

@@ -3,17 +3,19 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use pellucid_engine::Engine;
 use pellucid_problem::Problem;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use crate::access::Access;
 use crate::app::App;
@@ -83,16 +85,33 @@ async fn accept(
 ) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(idle_timeout).max_header_size(MAX_HEADER_BYTES);
+    // This is dropped with the future, when the server starts to drain.
+    let accepting = watch::Sender::new(());
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
         match listener.accept().await {
             Ok((stream, _)) => {
                 let socket = TokioIo::new(Connection::new(stream, idle_timeout));
-                let connection = http.serve_connection(socket, TowerToHyperService::new(router.clone()));
-                let connection = connections.watch(connection);
+                let (service, has_asked) =
+                    (TowerToHyperService::new(router.clone()), Arc::<AtomicBool>::default());
+                let (asks, mut draining) = (Arc::clone(&has_asked), accepting.subscribe());
+                let service = service_fn(move |request| {
+                    asks.store(true, Ordering::Relaxed);
+                    service.call(request)
+                });
+                let connection = connections.watch(http.serve_connection(socket, service));
+                // hyper would wait for the rest of a first request's headers, though it does not for a later one's.
+                let has_nothing_to_wait_for = async move {
+                    let _ = draining.changed().await;
+                    if has_asked.load(Ordering::Relaxed) {
+                        std::future::pending::<()>().await;
+                    }
+                };
                 tokio::spawn(async move {
-                    if let Err(error) = connection.await {
-                        tracing::debug!(%error, "connection lost");
+                    tokio::select! {
+                        biased;
+                        ended = connection => ended.unwrap_or_else(|error| tracing::debug!(%error, "connection lost")),
+                        () = has_nothing_to_wait_for => {}
                     }
                     drop(slot);
                 });

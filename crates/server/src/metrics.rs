@@ -79,6 +79,17 @@ impl Metrics {
             ("kv_pages_used", "KV pages that sequences hold", stats.kv_pages_used),
             ("kv_pages_cached", "KV pages kept only for their prefix", stats.kv_pages_cached),
             ("kv_pages_limit", "KV pages that the memory budget allows", stats.kv_pages_total),
+            ("request_memory_used_bytes", "Memory that is set aside for requests", stats.request_bytes_used),
+            (
+                "request_memory_limit_bytes",
+                "Memory that the budget for requests allows",
+                stats.request_bytes_total,
+            ),
+            (
+                "requests_waiting_for_memory",
+                "Requests that wait for room in that budget",
+                stats.waiting_for_memory,
+            ),
         ] {
             registry.register(name, help, ConstGauge::new(value as i64));
         }

@@ -1,15 +1,17 @@
 //! A response as a stream of chunks.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use pellucid_engine::{Choice, Delta, Echo, Event, Reply};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::extras::{ChoiceExtras, Extras};
-use crate::logprobs::{Cursor, Logprobs};
+use crate::logprobs::{Cursor, Logprobs, Tokens};
 use crate::message::{MessageDelta, older_finish_reason};
-use crate::response::{Head, Usage};
+use crate::packed::List;
+use crate::response::{Head, Text, Usage};
 use crate::{Call, Endpoint};
 
 /// The data of one server-sent event.
@@ -34,7 +36,8 @@ struct ChunkChoice {
     delta: Option<MessageDelta>,
     /// In a text completion.
     #[serde(skip_serializing_if = "Option::is_none")]
-    text: Option<String>,
+    #[schema(value_type = Option<String>)]
+    text: Option<Text>,
     logprobs: Option<Logprobs>,
     finish_reason: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -125,12 +128,13 @@ impl Chunker {
     }
 
     fn echo(&mut self, first: usize, echo: &Echo) -> Vec<ChunkChoice> {
-        let (logprobs, cursor) = Logprobs::echo(echo);
+        let ((tokens, cursor), text) = (Tokens::echo(echo), Arc::<str>::from(echo.text.as_str()));
+        let logprobs = Logprobs::text(tokens);
         let choice = |index| {
             self.cursors.insert(index, cursor);
             ChunkChoice {
                 index,
-                text: Some(echo.text.clone()),
+                text: Some(Text(Arc::clone(&text), String::new())),
                 logprobs: logprobs.clone(),
                 ..ChunkChoice::default()
             }
@@ -144,13 +148,18 @@ impl Chunker {
         match self.endpoint {
             Endpoint::Chat => {
                 choice.delta = Some(MessageDelta::new(&delta));
-                choice.logprobs = scored.then(|| Logprobs::chat(&delta.logprobs));
+                choice.logprobs = scored.then(|| Logprobs::chat(List::whole(delta.logprobs)));
             }
             Endpoint::Completions => {
-                choice.text = Some(delta.text);
+                choice.text = Some(Text(Arc::default(), delta.text));
                 if scored {
                     let cursor = self.cursors.entry(index).or_default();
-                    choice.logprobs.insert(Logprobs::default()).extend_text(&delta.logprobs, cursor);
+                    let start = *cursor;
+                    for entry in &delta.logprobs {
+                        cursor.advance(&entry.token.bytes);
+                    }
+                    choice.logprobs =
+                        Logprobs::text(Tokens::default().then(Some(List::whole(delta.logprobs)), start));
                 }
             }
         }

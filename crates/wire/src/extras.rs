@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use crate::Stamp;
 use crate::logprobs::{TokenLogprob, entries};
+use crate::packed::List;
 
 /// What pellucid adds to a choice. A chunk has the steps of its own text, and the last one the rest.
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
@@ -27,12 +28,13 @@ pub(crate) struct ChoiceExtras {
     labels: Option<BTreeMap<String, f64>>,
     /// With `trace`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub trace: Option<Vec<Step>>,
+    #[schema(value_type = Option<Vec<Step>>)]
+    pub trace: Option<List<Step>>,
 }
 
 impl ChoiceExtras {
     pub fn steps(steps: Vec<Step>) -> Option<Self> {
-        (!steps.is_empty()).then(|| Self { trace: Some(steps), ..Self::default() })
+        (!steps.is_empty()).then(|| Self { trace: Some(List::whole(steps)), ..Self::default() })
     }
 
     pub fn ending(choice: &Choice) -> Self {
@@ -148,7 +150,10 @@ impl TurnExtras {
         let response = Extras::new(std::slice::from_ref(reply), true);
         Self {
             response: response.map(|extras| Extras { run_id, cached, ..extras }),
-            choice: ChoiceExtras { trace: choice.trace.clone(), ..ChoiceExtras::ending(choice) },
+            choice: ChoiceExtras {
+                trace: choice.trace.as_deref().map(List::whole),
+                ..ChoiceExtras::ending(choice)
+            },
             system_fingerprint: reply.fingerprint.clone(),
             logprobs: choice.logprobs.as_deref().map(entries),
         }

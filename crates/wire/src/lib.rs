@@ -5,7 +5,7 @@
 //! adds sits under the one key `pellucid`, where SDKs and routers pass it through.
 //!
 //! - OpenAI's chat and text completions: [`Call`] reads a body into one [`Request`](pellucid_engine::Request) for
-//!   each of its prompts, [`Response`] is the whole answer, and [`Chunker`] turns events into chunks.
+//!   each of its prompts, [`Gatherer`] turns events into the whole [`Response`], and [`Chunker`] into chunks.
 //! - OpenAI's Responses and Anthropic's Messages: [`Turn`] reads a body, and its [`Answer`] spells the reply.
 //! - [`ErrorResponse`] is the error object, with its HTTP status.
 
@@ -14,6 +14,7 @@ mod chunk;
 mod error;
 mod extras;
 mod functions;
+mod gather;
 mod hosted;
 mod id;
 mod infill;
@@ -21,6 +22,7 @@ mod logprobs;
 mod message;
 mod messages;
 mod object;
+mod packed;
 mod parts;
 mod response;
 mod responses;
@@ -29,6 +31,7 @@ mod turn;
 pub use call::{Call, Endpoint};
 pub use chunk::{Chunk, Chunker};
 pub use error::ErrorResponse;
+pub use gather::Gatherer;
 pub use messages::MessagesAnswer;
 pub use response::Response;
 pub use responses::{Memory, ResponsesAnswer};

@@ -1,14 +1,17 @@
 //! A whole response.
 
-use pellucid_engine::{Choice, Reply};
-use serde::Serialize;
+use std::sync::Arc;
+
+use pellucid_engine::{Choice, Logprob, Reply, Step};
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::extras::{ChoiceExtras, Extras};
 use crate::id::now;
-use crate::logprobs::Logprobs;
+use crate::logprobs::{Cursor, Logprobs, Tokens};
 use crate::message::{Message, older_finish_reason};
+use crate::packed::List;
 use crate::{Call, Endpoint};
 
 /// A `chat.completion` or a `text_completion`.
@@ -41,10 +44,27 @@ struct WholeChoice {
     message: Option<Message>,
     /// In a text completion.
     #[serde(skip_serializing_if = "Option::is_none")]
-    text: Option<String>,
+    #[schema(value_type = Option<String>)]
+    text: Option<Text>,
     logprobs: Option<Logprobs>,
     finish_reason: &'static str,
     pellucid: ChoiceExtras,
+}
+
+/// A text completion's text: an echo, which its choices share, and then its own.
+#[derive(Clone, Debug)]
+pub(crate) struct Text(pub Arc<str>, pub String);
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{}{}", self.0, self.1))
+    }
+}
+
+/// A choice's long lists.
+pub(crate) struct Details {
+    pub logprobs: Option<List<Logprob>>,
+    pub trace: Option<List<Step>>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -71,12 +91,19 @@ impl Response {
     pub fn new(reply: &Reply) -> Self {
         let chat = reply.chat || reply.choices.iter().any(|choice| !choice.tool_calls.is_empty());
         let endpoint = if chat { Endpoint::Chat } else { Endpoint::Completions };
-        Self::of_replies(endpoint, endpoint.new_id(), std::slice::from_ref(reply))
+        Self::of_replies(endpoint, endpoint.new_id(), std::slice::from_ref(reply), |_, choice| Details {
+            logprobs: choice.logprobs.as_deref().map(List::whole),
+            trace: choice.trace.as_deref().map(List::whole),
+        })
     }
 
     /// The answer to a [`Call`], from the replies to its requests in order.
-    pub fn of_call(call: &Call, replies: &[Reply]) -> Self {
-        let mut response = Self::of_replies(call.endpoint, call.id.clone(), replies);
+    pub(crate) fn of_call(
+        call: &Call,
+        replies: &[Reply],
+        details: impl FnMut(usize, &Choice) -> Details,
+    ) -> Self {
+        let mut response = Self::of_replies(call.endpoint, call.id.clone(), replies, details);
         if call.functions {
             for choice in &mut response.choices {
                 choice.message = choice.message.take().map(Message::with_function_call);
@@ -86,16 +113,31 @@ impl Response {
         response
     }
 
-    fn of_replies(endpoint: Endpoint, id: String, replies: &[Reply]) -> Self {
+    fn of_replies(
+        endpoint: Endpoint,
+        id: String,
+        replies: &[Reply],
+        mut details: impl FnMut(usize, &Choice) -> Details,
+    ) -> Self {
         let (model, fingerprint) =
             replies.first().map_or(("", ""), |reply| (&reply.model, &reply.fingerprint));
-        let choices =
-            replies.iter().flat_map(|reply| reply.choices.iter().map(move |choice| (reply, choice)));
+        let mut choices = Vec::new();
+        for (prompt, reply) in replies.iter().enumerate() {
+            let echo = reply.echo.as_ref().filter(|_| endpoint == Endpoint::Completions);
+            let echo = echo.map(|echo| (echo.text.as_str().into(), Tokens::echo(echo))).unwrap_or_default();
+            for choice in &reply.choices {
+                choices.push(WholeChoice::new(
+                    endpoint,
+                    choices.len(),
+                    choice,
+                    details(prompt, choice),
+                    &echo,
+                ));
+            }
+        }
         Self {
             head: Head::new(endpoint, id, false, model, fingerprint),
-            choices: (choices.enumerate())
-                .map(|(index, (reply, choice))| WholeChoice::new(endpoint, index, reply, choice))
-                .collect(),
+            choices,
             usage: Usage::of(replies),
             pellucid: Extras::new(replies, endpoint == Endpoint::Chat),
         }
@@ -139,22 +181,22 @@ impl Head {
 }
 
 impl WholeChoice {
-    fn new(endpoint: Endpoint, index: usize, reply: &Reply, choice: &Choice) -> Self {
+    fn new(
+        endpoint: Endpoint,
+        index: usize,
+        choice: &Choice,
+        Details { logprobs, trace }: Details,
+        (prompt, (echoed, cursor)): &(Arc<str>, (Tokens, Cursor)),
+    ) -> Self {
         let (message, text, logprobs) = match endpoint {
-            Endpoint::Chat => {
-                (Some(Message::new(choice)), None, choice.logprobs.as_deref().map(Logprobs::chat))
-            }
+            Endpoint::Chat => (Some(Message::new(choice)), None, logprobs.map(Logprobs::chat)),
             Endpoint::Completions => {
-                let (mut logprobs, mut cursor) = reply.echo.as_ref().map(Logprobs::echo).unwrap_or_default();
-                if let Some(generated) = &choice.logprobs {
-                    logprobs.get_or_insert_default().extend_text(generated, &mut cursor);
-                }
-                let prompt = reply.echo.as_ref().map_or("", |echo| &echo.text);
-                (None, Some(format!("{prompt}{}", choice.text)), logprobs)
+                let text = Text(Arc::clone(prompt), choice.text.clone());
+                (None, Some(text), Logprobs::text(echoed.clone().then(logprobs, *cursor)))
             }
         };
         let mut pellucid = ChoiceExtras::ending(choice);
-        pellucid.trace.clone_from(&choice.trace);
+        pellucid.trace = trace;
         Self { index, message, text, logprobs, finish_reason: choice.finish_reason.as_str(), pellucid }
     }
 }

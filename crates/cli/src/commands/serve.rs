@@ -39,6 +39,9 @@ pub struct Args {
     /// The most memory for keys and values, such as 512M or 4G [default: half of what is free]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     kv_memory: Option<u64>,
+    /// The most memory for all else that requests hold [default: a third of what is free]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    request_memory: Option<u64>,
     /// How many requests may wait for their first pass; more get a 429
     #[arg(long, value_name = "N", default_value_t = 1024)]
     max_queue: usize,
@@ -55,6 +58,9 @@ pub fn run(args: Args) -> Outcome {
     }
     if let Some(bytes) = args.kv_memory {
         builder = builder.kv_memory(bytes);
+    }
+    if let Some(bytes) = args.request_memory {
+        builder = builder.request_memory(bytes);
     }
     let config = Config {
         host: args.host,

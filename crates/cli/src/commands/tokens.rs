@@ -53,8 +53,7 @@ pub fn run(args: Args) -> Outcome {
     let (text, prices) = (args.text.text()?, args.prices);
     let mut splits = Vec::new();
     for model in args.model.iter().map(|name| flags::or_default_model(name)) {
-        let tokens = tokenize(model, &text)?;
-        let count = tokens.len();
+        let (count, tokens) = tokenize(model, &text, !args.count)?;
         let (cost_in, cost_out) =
             (prices.price_in.and(prices.cost(count, 0)), prices.price_out.and(prices.cost(0, count)));
         splits.push(Split { model, count, cost_in, cost_out, tokens });
@@ -86,18 +85,21 @@ pub fn run(args: Args) -> Outcome {
     Ok(Status::attention_if(!over.is_empty()))
 }
 
-fn tokenize(model: &str, text: &str) -> Result<Vec<Token>> {
+/// The count, and the tokens if they are `wanted`.
+fn tokenize(model: &str, text: &str, wanted: bool) -> Result<(usize, Vec<Token>)> {
     let encoding = match model {
         "cl100k_base" => tiktoken_rs::cl100k_base_singleton(),
         "o200k_base" => tiktoken_rs::o200k_base_singleton(),
         _ => {
             let tokenizer = flags::builder(model).load_tokenizer()?;
-            return Ok(tokenizer.tokenize(text).into_iter().map(|id| tokenizer.token(id)).collect());
+            let ids = tokenizer.tokenize(text);
+            return Ok((ids.len(), ids.iter().filter(|_| wanted).map(|&id| tokenizer.token(id)).collect()));
         }
     };
     let unsplittable = |error| bad_input(format!("{model} cannot split this text: {error}"));
     let (ids, _) = encoding.encode(text, &encoding.special_tokens()).map_err(unsplittable)?;
-    ids.into_iter().map(|id| Ok(Token::new(id, &encoding.decode_bytes(&[id])?))).collect()
+    let tokens = ids.iter().filter(|_| wanted).map(|&id| Ok(Token::new(id, &encoding.decode_bytes(&[id])?)));
+    Ok((ids.len(), tokens.collect::<Result<_>>()?))
 }
 
 fn list(tokens: &[Token]) -> Table {

@@ -19,7 +19,7 @@ use regexes::Regexes;
 use strings::Strings;
 
 /// What a reply must not contain.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct BanSpec {
     /// Strings, which are banned inside words as well.
     pub strings: Vec<String>,
@@ -51,6 +51,15 @@ impl BanList {
             automata.extend(readings.map(|regexes| Arc::new(Automaton::Regexes(Box::new(regexes)))));
         }
         Ok(Self { automata, token_ids: spec.token_ids.clone() })
+    }
+
+    /// The memory that it holds.
+    pub fn bytes(&self) -> usize {
+        let bytes = |automaton: &Arc<Automaton>| match &**automaton {
+            Automaton::Strings(strings) => strings.bytes(),
+            Automaton::Regexes(regexes) => regexes.bytes(),
+        };
+        self.automata.iter().map(bytes).sum::<usize>() + size_of_val(self.token_ids.as_slice())
     }
 }
 

@@ -30,6 +30,10 @@ struct Spelling {
 }
 
 impl Regexes {
+    pub fn bytes(&self) -> usize {
+        self.dfa.memory_usage()
+    }
+
     /// One automaton in which words are ASCII, and if that makes a difference, one in which they are Unicode's.
     pub fn new(spec: &BanSpec) -> Result<Vec<Self>, Error> {
         let count = spec.regexes.len();

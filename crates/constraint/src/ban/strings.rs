@@ -28,6 +28,10 @@ impl Strings {
         Ok(Self { trie, start, case_sensitive: spec.case_sensitive })
     }
 
+    pub fn bytes(&self) -> usize {
+        self.trie.memory_usage()
+    }
+
     /// The character as the trie spells it.
     pub fn spelling(&self, char: char) -> char {
         if self.case_sensitive { char } else { fold(char) }

@@ -1,6 +1,6 @@
 //! Starting and ending a constraint, and asking where the reply stands in it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pellucid_text::Notation;
 
@@ -28,7 +28,30 @@ pub(super) struct Constrained {
     open_choices: Option<Arc<[String]>>,
 }
 
+/// For each large constraint, the parser at its start whose lexer some guards share.
+pub(super) type SharedLexers = Mutex<Vec<(Arc<Constraint>, Parser)>>;
+
 impl Guard {
+    /// Makes its copies share the lexers of large constraints. If one copy breaks a lexer they all fail, so they
+    /// should be the choices of one request.
+    #[must_use]
+    pub fn sharing_lexers(self) -> Self {
+        Self { lexers: Some(Arc::default()), ..self }
+    }
+
+    fn parser_for(&self, constraint: &Arc<Constraint>) -> Parser {
+        let Some(lexers) = self.lexers.as_ref().filter(|_| constraint.is_large()) else {
+            return constraint.parser.clone();
+        };
+        let lexers = &mut *lexers.lock().unwrap_or_else(PoisonError::into_inner);
+        let index =
+            lexers.iter().position(|(known, _)| Arc::ptr_eq(known, constraint)).unwrap_or_else(|| {
+                lexers.push((Arc::clone(constraint), constraint.parser.clone()));
+                lexers.len() - 1
+            });
+        lexers[index].1.sibling()
+    }
+
     /// Holds the reply to `constraint` from here on. No rewind goes back past this point.
     pub fn constrain(&mut self, constraint: &Arc<Constraint>) -> Result<(), Error> {
         self.unconstrain()?;
@@ -47,7 +70,7 @@ impl Guard {
             _ => {}
         }
         self.constrained = Some(Constrained {
-            parser: constraint.parser.clone(),
+            parser: self.parser_for(constraint),
             first_token,
             search: constraint.schema().map(|schema| Search::new(schema, &constraint.vocabulary, &self.bans)),
             notation: None,

@@ -19,7 +19,7 @@ use crate::Error;
 use crate::ban::{Bans, Found, Scanner};
 use crate::json::{self, hash_bytes};
 use closing::JsonPoint;
-use constrained::Constrained;
+use constrained::{Constrained, SharedLexers};
 use rewind::Refusals;
 
 /// What the engine does next.
@@ -47,6 +47,7 @@ pub struct Guard {
     eos: Arc<[u32]>,
     bans: Arc<Bans>,
     constrained: Option<Constrained>,
+    lexers: Option<Arc<SharedLexers>>,
     /// The reply's bytes, without its markup.
     text: Vec<u8>,
     /// One before each token, and one after the last.
@@ -89,6 +90,7 @@ impl Guard {
             eos,
             bans: Arc::new(bans),
             constrained: None,
+            lexers: None,
             text: Vec::new(),
             points: vec![Point::default()],
             json_tokens: 0..0,

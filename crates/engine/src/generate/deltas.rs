@@ -13,6 +13,8 @@ use crate::{Choice, Delta, FinishReason, Logprob, StopCause, Token, ToolCallDelt
 #[derive(Default)]
 pub(super) struct Deltas {
     choice: Choice,
+    /// Whether the choice keeps its log-probabilities and steps, or leaves them to the deltas.
+    keeps_details: bool,
     reasoning: Channel,
     text: Channel,
     form: Utf8Decoder,
@@ -37,14 +39,14 @@ impl Channel {
 }
 
 impl Deltas {
-    pub fn new(Recipe { settings, .. }: &Recipe, index: usize) -> Self {
+    pub fn new(Recipe { settings, .. }: &Recipe, index: usize, keeps_details: bool) -> Self {
         let choice = Choice {
             index,
             logprobs: settings.logprobs.then(Vec::new),
             trace: (settings.trace > 0).then(Vec::new),
             ..Choice::default()
         };
-        Self { choice, ..Self::default() }
+        Self { choice, keeps_details, ..Self::default() }
     }
 
     /// What the writer has released since the last call, if that is anything to tell.
@@ -80,7 +82,13 @@ impl Deltas {
         if ended {
             delta.text += &self.form.finish();
         }
-        self.choice.append(&delta);
+        if self.keeps_details {
+            self.choice.append(&delta);
+        } else {
+            let details = (std::mem::take(&mut delta.logprobs), std::mem::take(&mut delta.steps));
+            self.choice.append(&delta);
+            (delta.logprobs, delta.steps) = details;
+        }
         (delta != nothing).then_some(delta)
     }
 

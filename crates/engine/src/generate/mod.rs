@@ -1,7 +1,7 @@
 //! A request in the loop: one task a choice, each made of a few small parts.
 //!
 //! ```text
-//! Sequence   what the loop runs
+//! Sequence   what the loop runs, once its turn has come
 //! ├ Window       the tokens that the model sees, with any draft
 //! ├ Writer       logits to token: masks, draw, verdict, ending
 //! │ ├ Transcript   the reply so far, which a ban can still cut back
@@ -13,7 +13,9 @@
 //! events meet in the [`Outlet`].
 
 mod confidence;
+mod deferred;
 mod deltas;
+mod demand;
 mod draft;
 mod echo;
 mod forms;
@@ -38,20 +40,36 @@ use pellucid_constraint::Guard;
 use pellucid_sampler::{Sampler, Scratch};
 use pellucid_text::StopStrings;
 
+use self::deferred::Deferred;
+pub(crate) use self::demand::Demand;
+pub use self::demand::{Delivery, event_bytes};
 use self::echo::EchoTask;
 pub(crate) use self::healing::Healing;
 pub(crate) use self::labels::Labels;
 use self::outlet::{Outlet, Sink};
 pub(crate) use self::outline::Outline;
-use self::sequence::Sequence;
 pub(crate) use self::vote::Ballot;
 use self::writer::Writer;
+use crate::account::Allowance;
 use crate::request::refusal;
-use crate::runtime::{Runtime, Task};
+use crate::runtime::{Need, Runtime, Task};
 use crate::sampler::nothing_to_choose;
 use crate::{
     ContextOverflow, Handle, Prompt, Result, Settings, Speculate, Step, StopCause, Tokenizer, Warning,
 };
+
+/// So many choices share the lexer of a large constraint. All of them together could outgrow its limits.
+const CHOICES_PER_LEXER: usize = 64;
+
+/// How a reply is made. None of it changes the reply.
+#[derive(Clone)]
+pub(crate) struct Terms {
+    pub speculate: Speculate,
+    /// Whether the choices keep the log-probabilities and steps that their deltas had.
+    pub keeps_details: bool,
+    /// For a reply that has been given memory for less than its longest.
+    pub allowance: Option<Arc<Allowance>>,
+}
 
 /// All that decides a reply, checked and compiled.
 #[derive(Clone)]
@@ -75,6 +93,12 @@ pub(crate) struct Recipe {
     /// If there are any, they are scored and nothing is written.
     pub labels: Option<Labels>,
     pub reports_confidence: bool,
+    pub has_custom_stages: bool,
+    /// Roughly what the settings hold, and the request's own bans once compiled.
+    pub settings_bytes: usize,
+    pub ban_bytes: usize,
+    /// The most tokens of a sequence that the KV memory has room for.
+    pub kv_room: usize,
 }
 
 impl Recipe {
@@ -82,6 +106,21 @@ impl Recipe {
     fn start(&self) -> &[u32] {
         let ids = &self.prompt.token_ids;
         &ids[..ids.len() - usize::from(self.healing.is_some())]
+    }
+
+    /// What a choice wants of the model: the logits after its last settled token, and after each drafted one.
+    fn need<'a>(&'a self, tokens: &'a [u32], drafted: usize) -> Need<'a> {
+        let last = tokens.len() - drafted - 1;
+        Need { tokens, drafted, fresh_from: last, logits_from: last, taps: None }
+    }
+
+    /// The most tokens that a choice can come to have.
+    pub fn longest_reply(&self) -> usize {
+        match (&self.labels, self.settings.context_overflow) {
+            (Some(labels), _) => labels.longest(),
+            (None, ContextOverflow::Error) => self.budget.tokens.min(self.kv_room),
+            (None, _) => self.budget.tokens,
+        }
     }
 }
 
@@ -114,7 +153,7 @@ impl Budget {
 pub(crate) fn tasks(
     runtime: &Runtime,
     recipe: &Arc<Recipe>,
-    speculate: Speculate,
+    terms: &Terms,
     sink: Sink,
 ) -> Result<(Vec<Box<dyn Task>>, Handle)> {
     let (outlet, handle) = Outlet::new(recipe, runtime.enqueue()?, sink);
@@ -126,8 +165,19 @@ pub(crate) fn tasks(
         tasks.extend(labels.tasks(recipe, &outlet)?);
         return Ok((tasks, handle));
     }
-    for choice in 0..recipe.settings.n {
-        tasks.push(Box::new(Sequence::new(recipe, choice, speculate, &outlet)?));
+    for first in (0..recipe.settings.n).step_by(CHOICES_PER_LEXER) {
+        let guard = Arc::new(recipe.guard.clone().sharing_lexers());
+        for choice in first..recipe.settings.n.min(first + CHOICES_PER_LEXER) {
+            let (recipe, guard, outlet) = (Arc::clone(recipe), Arc::clone(&guard), Arc::clone(&outlet));
+            tasks.push(Box::new(Deferred {
+                recipe,
+                choice,
+                guard,
+                terms: terms.clone(),
+                outlet,
+                sequence: None,
+            }));
+        }
     }
     Ok((tasks, handle))
 }
@@ -140,7 +190,7 @@ pub(crate) fn first_step(
     if recipe.labels.is_some() {
         return Err(refusal("labels", "are scored whole, so they have no first step\n  use `choice`"));
     }
-    let (mut writer, mut scratch) = (Writer::new(recipe, 0)?, Scratch::default());
+    let (mut writer, mut scratch) = (Writer::new(recipe, 0, recipe.guard.clone())?, Scratch::default());
     let logits = logits_after(recipe.start())?;
     loop {
         let ending = writer.write(&logits, &mut scratch)?;

@@ -1,6 +1,6 @@
 //! The sections that a reply may have, and the markup between them in the model's tokens.
 
-use pellucid_constraint::{Compiler, Guard};
+use pellucid_constraint::{Compiler, Constraint, Guard};
 use pellucid_text::{Dialect, Markup, Thinking, ThinkingSyntax};
 
 use super::forms::{Calls, Form, Forms};
@@ -147,6 +147,11 @@ impl Outline {
 
     pub fn is_constrained(&self) -> bool {
         self.answer.is_some() || self.requires_call()
+    }
+
+    /// What its answer and its calls are held to.
+    pub(super) fn constraints(&self) -> impl Iterator<Item = &Constraint> {
+        self.answer.iter().chain(self.calls.iter().map(|calls| &calls.form)).map(|form| &*form.constraint)
     }
 
     pub(super) fn starts_in_thought(&self) -> bool {

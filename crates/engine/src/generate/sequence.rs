@@ -1,6 +1,8 @@
-//! One choice, as a task of the loop.
+//! One choice while it runs.
 
 use std::sync::Arc;
+
+use pellucid_constraint::Guard;
 
 use super::deltas::Deltas;
 use super::draft::{LONGEST_DRAFT, Lookup};
@@ -8,8 +10,8 @@ use super::outlet::{Finished, Outlet};
 use super::outline::{Script, Section};
 use super::window::Window;
 use super::writer::{Ending, Writer};
-use super::{Recipe, warnings};
-use crate::runtime::{Flow, Need, Pass, Task};
+use super::{Recipe, Terms, warnings};
+use crate::runtime::{Flow, Need, Pass};
 use crate::{Event, Result, Speculate};
 
 pub(super) struct Sequence {
@@ -18,21 +20,22 @@ pub(super) struct Sequence {
     writer: Writer,
     deltas: Deltas,
     outlet: Arc<Outlet>,
-    finished: Option<Finished>,
+    pub finished: Option<Finished>,
 }
 
 impl Sequence {
     pub fn new(
         recipe: &Arc<Recipe>,
         choice: usize,
-        speculate: Speculate,
+        guard: Guard,
+        terms: &Terms,
         outlet: &Arc<Outlet>,
     ) -> Result<Self> {
         let mut sequence = Self {
             window: Window::new(&recipe.settings, recipe.start()),
-            lookup: (speculate == Speculate::Lookup).then(Lookup::default),
-            writer: Writer::new(recipe, choice)?,
-            deltas: Deltas::new(recipe, choice),
+            lookup: (terms.speculate == Speculate::Lookup).then(Lookup::default),
+            writer: Writer::new(recipe, choice, guard)?,
+            deltas: Deltas::new(recipe, choice, terms.keeps_details),
             outlet: Arc::clone(outlet),
             finished: None,
         };
@@ -87,21 +90,22 @@ impl Sequence {
             choice: self.deltas.finish(&self.writer, ending),
         }
     }
-}
 
-impl Task for Sequence {
-    fn need(&self) -> Need<'_> {
-        let last = self.window.settled - 1;
-        let drafted = self.window.draft().len();
-        Need { tokens: &self.window.tokens, drafted, fresh_from: last, logits_from: last, taps: None }
+    /// Tokens in the reply.
+    pub fn len(&self) -> usize {
+        self.writer.transcript.len()
+    }
+
+    pub fn need(&self) -> Need<'_> {
+        self.writer.recipe.need(&self.window.tokens, self.window.draft().len())
     }
 
     /// The tokens that are held back, and the one whose logits chose the first of them.
-    fn may_rewind(&self) -> usize {
+    pub fn may_rewind(&self) -> usize {
         self.writer.transcript.len().saturating_sub(self.writer.released) + 1
     }
 
-    fn advance(&mut self, pass: Pass<'_>) -> Result<Flow> {
+    pub fn advance(&mut self, pass: Pass<'_>) -> Result<Flow> {
         let has_logits = pass.logits.len() > 0;
         self.outlet.note(&pass, has_logits);
         if !has_logits {
@@ -118,14 +122,5 @@ impl Task for Sequence {
         self.window.follow(self.writer.transcript.history().tokens());
         self.draft();
         Ok(Flow::Continue)
-    }
-
-    fn is_cancelled(&self) -> bool {
-        self.outlet.is_cancelled()
-    }
-
-    fn end(self: Box<Self>, outcome: Result<()>) {
-        let Self { outlet, finished, .. } = *self;
-        outlet.end_task(outcome.map(|()| finished));
     }
 }

@@ -36,12 +36,12 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub fn new(recipe: &Arc<Recipe>, choice: usize) -> Result<Self> {
+    pub fn new(recipe: &Arc<Recipe>, choice: usize, guard: Guard) -> Result<Self> {
         let mut writer = Self {
             recipe: Arc::clone(recipe),
             choice,
             transcript: Transcript::new(recipe),
-            guard: recipe.guard.clone(),
+            guard,
             section: Section::Thought,
             fork: None,
             trial: Trial::None,

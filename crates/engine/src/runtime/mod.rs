@@ -1,9 +1,12 @@
 //! The loop that owns the model, on a thread of its own: plan a pass, run it, advance each task.
 
+mod aside;
 mod memory;
 mod observe;
 mod pages;
+mod roster;
 mod scheduler;
+mod slot;
 mod states;
 mod stats;
 mod task;
@@ -17,6 +20,7 @@ use pellucid_problem::{Problem, grouped};
 
 pub(crate) use observe::Observation;
 pub(crate) use pages::{Pages, Table, common_prefix};
+pub(crate) use roster::MAX_RUNNING;
 pub(crate) use stats::QueueTicket;
 pub use stats::Stats;
 pub(crate) use task::{Flow, Need, Pass, Task};
@@ -26,6 +30,7 @@ use self::pages::Footprint;
 use self::scheduler::Scheduler;
 use self::states::States;
 use self::worker::{Command, Worker};
+use crate::account::{Account, RequestMemory};
 use crate::{Error, ErrorKind, Result};
 
 /// The sizes that the loop keeps to. None of them changes a result.
@@ -35,6 +40,7 @@ pub(crate) struct Capacity {
     pub idle_pages: usize,
     pub prefill_chunk: usize,
     pub max_queue: usize,
+    pub request_bytes: usize,
 }
 
 /// The way into the loop, which ends once this is dropped and its last task is over.
@@ -42,6 +48,7 @@ pub(crate) struct Runtime {
     commands: Sender<Command>,
     stats: Arc<Mutex<Stats>>,
     capacity: Capacity,
+    request_memory: RequestMemory,
     /// The most pages that a sequence can have, with all the memory to itself.
     most_pages: usize,
 }
@@ -62,11 +69,22 @@ impl Runtime {
             .name("pellucid-engine".into())
             .spawn(move || worker.serve(&inbox))
             .map_err(|error| Error::failed(format!("cannot start the engine's thread: {error}")))?;
-        Ok(Self { commands, stats, capacity, most_pages })
+        let request_memory = RequestMemory::new(capacity.request_bytes);
+        Ok(Self { commands, stats, capacity, request_memory, most_pages })
     }
 
     pub fn stats(&self) -> Stats {
-        *lock(&self.stats)
+        let (request_bytes_used, request_bytes_total, waiting_for_memory) = self.request_memory.report();
+        Stats { request_bytes_used, request_bytes_total, waiting_for_memory, ..*lock(&self.stats) }
+    }
+
+    pub fn request_memory(&self) -> &RequestMemory {
+        &self.request_memory
+    }
+
+    /// The most tokens that a sequence can have, with all the KV memory to itself.
+    pub fn longest(&self) -> usize {
+        self.most_pages.saturating_mul(PAGE_TOKENS)
     }
 
     /// Refuses a sequence that would not fit even with all the KV memory to itself.
@@ -84,7 +102,12 @@ impl Runtime {
 
     /// Hands over tasks, which arrive together.
     pub fn submit(&self, tasks: Vec<Box<dyn Task>>) -> Result<()> {
-        self.commands.send(Command::Run(tasks)).map_err(|_| stopped())
+        self.submit_for(&self.request_memory.open_empty(), tasks)
+    }
+
+    /// Hands over tasks that run once their account is admitted, and that take their turns with its others.
+    pub fn submit_for(&self, account: &Account, tasks: Vec<Box<dyn Task>>) -> Result<()> {
+        self.commands.send(Command::Run(account.clone(), tasks)).map_err(|_| stopped())
     }
 
     /// Reads the model's vectors, as [`Runtime::call`] runs a closure.
@@ -104,7 +127,7 @@ impl Runtime {
     ) -> Result<T> {
         let (sender, answer) = mpsc::channel();
         let call = Command::Call(Box::new(move |model, pages| {
-            let _ = sender.send(worker::contain(|| Ok(work(model, pages))));
+            let _ = sender.send(slot::contain(|| Ok(work(model, pages))));
         }));
         self.commands.send(call).map_err(|_| stopped())?;
         answer.recv().map_err(|_| stopped())?

@@ -37,6 +37,12 @@ pub struct Stats {
     pub snapshots: usize,
     /// Those that were dropped to make room.
     pub evicted_snapshots: u64,
+    /// Bytes that are set aside for requests, besides their keys and values.
+    pub request_bytes_used: usize,
+    /// Bytes that `request_memory` allows.
+    pub request_bytes_total: usize,
+    /// Requests that wait for room in that budget.
+    pub waiting_for_memory: usize,
 }
 
 /// A place in the queue, given up when dropped.

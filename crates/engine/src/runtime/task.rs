@@ -60,6 +60,17 @@ pub(crate) enum Flow {
 pub(crate) trait Task: Send {
     fn need(&self) -> Need<'_>;
 
+    /// Called whenever it gets a place among the running tasks, so that it need hold nothing before. It may add
+    /// a draft to its need, and change nothing else.
+    fn start(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether [`advance`](Self::advance) may take long, and so belongs on another thread.
+    fn may_stall(&self) -> bool {
+        false
+    }
+
     /// How many positions before its end it may have to compute again. Recurrent layers keep so many open, and
     /// going back further costs a return to a snapshot.
     fn may_rewind(&self) -> usize {

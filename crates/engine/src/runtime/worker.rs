@@ -3,20 +3,28 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use pellucid_model::{Forward, ForwardOutput};
 use pellucid_sampler::Scratch;
 
+use super::aside::{Aside, Results};
 use super::pages::Pages;
 use super::scheduler::{Scheduler, Share};
-use super::{Flow, Pass, Stats, Task, lock};
+use super::slot::contain;
+use super::{Pass, Stats, Task, lock};
+use crate::account::Account;
 use crate::{Error, Result};
+
+/// How long the next pass waits for tasks that are advancing on other threads.
+const PATIENCE: Duration = Duration::from_millis(5);
+/// How often the loop looks again while all of its tasks wait for memory, for a reader or for themselves.
+const POLL: Duration = Duration::from_millis(2);
 
 type Call = Box<dyn FnOnce(&mut dyn Forward, &mut Pages) + Send>;
 
 pub(super) enum Command {
-    Run(Vec<Box<dyn Task>>),
+    Run(Account, Vec<Box<dyn Task>>),
     Call(Call),
 }
 
@@ -25,12 +33,14 @@ pub(super) struct Worker {
     scheduler: Scheduler,
     output: ForwardOutput,
     scratch: Scratch,
+    aside: Aside,
     stats: Arc<Mutex<Stats>>,
 }
 
 impl Worker {
     pub fn new(model: Box<dyn Forward>, scheduler: Scheduler, stats: Arc<Mutex<Stats>>) -> Self {
-        Self { model, scheduler, output: ForwardOutput::default(), scratch: Scratch::default(), stats }
+        let aside = Aside::new(model.shape().vocab);
+        Self { model, scheduler, output: ForwardOutput::default(), scratch: Scratch::default(), aside, stats }
     }
 
     pub fn serve(mut self, inbox: &Receiver<Command>) {
@@ -38,7 +48,10 @@ impl Worker {
             let plan = self.scheduler.plan();
             self.update_cache();
             self.publish();
-            self.step(&plan);
+            match self.step(&plan) {
+                Some(requests) => self.take_back(requests, PATIENCE),
+                None => self.take_back(usize::from(!self.scheduler.roster.is_idle()), POLL),
+            }
             self.retire();
         }
     }
@@ -46,27 +59,43 @@ impl Worker {
     /// Takes what has arrived, and sleeps while there is nothing to do. False once nothing more can come.
     fn receive(&mut self, inbox: &Receiver<Command>) -> bool {
         loop {
-            let command = if self.scheduler.is_idle() { inbox.recv().ok() } else { inbox.try_recv().ok() };
+            let command =
+                if self.scheduler.roster.is_idle() { inbox.recv().ok() } else { inbox.try_recv().ok() };
             match command {
-                Some(Command::Run(tasks)) => tasks.into_iter().for_each(|task| self.scheduler.add(task)),
+                Some(Command::Run(account, tasks)) => {
+                    tasks.into_iter().for_each(|task| self.scheduler.add(task, account.clone()));
+                }
                 Some(Command::Call(call)) => {
                     call(&mut *self.model, &mut self.scheduler.memory.pages);
                     // One call a turn, so that a run of them cannot starve the tasks.
                     return true;
                 }
-                None => return !self.scheduler.is_idle(),
+                None => return !self.scheduler.roster.is_idle(),
             }
         }
     }
 
-    fn step(&mut self, plan: &[Share]) {
+    /// Runs a pass, if there is one, and says how many requests it left on other threads.
+    fn step(&mut self, plan: &[Share]) -> Option<usize> {
         if plan.is_empty() {
-            return;
+            return None;
         }
         let began = Instant::now();
-        match self.run(plan) {
+        Some(match self.run(plan) {
             Ok(()) => self.advance(plan, began),
-            Err(error) => self.scheduler.fail(plan, error),
+            Err(error) => {
+                self.scheduler.fail(plan, error);
+                0
+            }
+        })
+    }
+
+    /// Waits for so many requests to come back from other threads, but not for long.
+    fn take_back(&mut self, mut requests: usize, patience: Duration) {
+        let now = Instant::now();
+        while let Some(slots) = self.aside.take_back(if requests > 0 { now + patience } else { now }) {
+            slots.into_iter().for_each(|slot| self.scheduler.roster.take_back(slot));
+            requests = requests.saturating_sub(1);
         }
     }
 
@@ -78,39 +107,44 @@ impl Worker {
         })
     }
 
-    fn advance(&mut self, plan: &[Share], began: Instant) {
+    fn advance(&mut self, plan: &[Share], began: Instant) -> usize {
         let vocab = self.model.shape().vocab;
-        let mut logits = self.output.logits.as_slice();
+        let (mut logits, mut slow) = (self.output.logits.as_slice(), Vec::new());
         for (span, share) in plan.iter().enumerate() {
             self.scheduler.record(share);
             let (own, others) = logits.split_at(share.logit_rows * vocab);
             logits = others;
             let tapped = self.output.tapped.extract_if(.., |(owner, _)| *owner == span);
-            let pass = Pass {
-                positions: share.start..share.start + share.count,
-                logits: own.chunks_exact(vocab),
-                tapped: tapped.map(|(_, tapped)| tapped).collect(),
-                began,
-                scratch: &mut self.scratch,
-            };
-            let slot = &mut self.scheduler.running[share.slot];
-            slot.outcome = match contain(|| slot.task.advance(pass)) {
-                Ok(Flow::Continue) => None,
-                Ok(Flow::Done) => Some(Ok(())),
-                Err(error) => Some(Err(error)),
-            };
+            let (positions, tapped) =
+                (share.start..share.start + share.count, tapped.map(|it| it.1).collect());
+            let slot = &mut self.scheduler.roster.running[share.slot];
+            if slot.is_slow && !own.is_empty() {
+                slow.push((share.slot, Results { positions, logits: own.to_vec(), tapped, began }));
+            } else {
+                let logits = own.chunks_exact(vocab);
+                slot.advance(Pass { positions, logits, tapped, began, scratch: &mut self.scratch });
+            }
         }
+        slow.sort_by_key(|&(index, _)| index);
+        let roster = &mut self.scheduler.roster;
+        let work = slow
+            .into_iter()
+            .enumerate()
+            .map(|(gone, (index, results))| (roster.set_aside(index - gone), results));
+        self.aside.start(work.collect())
     }
 
     fn retire(&mut self) {
-        let over = self.scheduler.retire();
-        if self.scheduler.is_idle() {
+        let over = self.scheduler.roster.retire(&mut self.scheduler.memory);
+        if self.scheduler.roster.is_idle() {
             self.scheduler.memory.pages.trim();
         }
         self.update_cache();
         self.publish();
         for slot in over {
             let outcome = slot.outcome.unwrap_or_else(|| Err(Error::failed("the request was cancelled")));
+            // The caller may look at the budget as soon as it has the last event.
+            drop(slot.account);
             // A task that panics while it ends has nobody left to tell.
             let _ = catch_unwind(AssertUnwindSafe(|| slot.task.end(outcome)));
         }
@@ -123,9 +157,4 @@ impl Worker {
     fn publish(&self) {
         self.scheduler.report(&mut lock(&self.stats));
     }
-}
-
-/// Turns a panic into an error.
-pub(super) fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| Err(Error::from_panic(&*payload)))
 }

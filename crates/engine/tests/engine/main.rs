@@ -4,6 +4,7 @@ mod bans;
 mod constraints;
 mod context;
 mod dialects;
+mod fairness;
 mod fake;
 mod hands_on;
 mod histories;

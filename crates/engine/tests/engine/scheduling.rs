@@ -8,12 +8,12 @@ use pellucid_engine::Workload;
 use crate::fake::{Fake, PAGE_BYTES, Probe, greedy};
 use crate::run;
 
-fn long(tokens: u32, first: u32) -> Request {
+pub fn long(tokens: u32, first: u32) -> Request {
     Request::tokens(Vec::from_iter((first..first + tokens).map(|token| token % 251))).seed(1).ignore_eos(true)
 }
 
 /// Starts requests so that the loop finds them all waiting.
-fn at_once(engine: &Engine, probe: &Probe, requests: impl IntoIterator<Item = Request>) -> Vec<Stream> {
+pub fn at_once(engine: &Engine, probe: &Probe, requests: impl IntoIterator<Item = Request>) -> Vec<Stream> {
     let _gate = probe.gate.lock();
     let blocker = engine.stream(Request::tokens([255]).max_tokens(1)).unwrap();
     while engine.stats().running == 0 {
@@ -23,7 +23,7 @@ fn at_once(engine: &Engine, probe: &Probe, requests: impl IntoIterator<Item = Re
     requests.into_iter().map(|request| engine.stream(request).unwrap()).collect()
 }
 
-fn probed(fake: Fake) -> (Engine, Arc<Probe>) {
+pub fn probed(fake: Fake) -> (Engine, Arc<Probe>) {
     let probe = Arc::clone(&fake.probe);
     (fake.with(|builder| builder.speculate(Speculate::Off)), probe)
 }

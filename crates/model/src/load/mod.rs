@@ -5,6 +5,7 @@
 
 mod assemble;
 mod feed_forward;
+mod free_memory;
 mod mixers;
 mod names;
 mod slice;
@@ -16,9 +17,9 @@ use assemble::Assembler;
 use pellucid_checkpoint::Checkpoint;
 use pellucid_kernels::{Cpu, Isa, KvCache, KvShape, KvType, PeakRates, Quantize};
 use pellucid_problem::Problem;
-use sysinfo::System;
 use tensors::Tensors;
 
+pub use self::free_memory::available_memory;
 use crate::boundary::Shape;
 use crate::config::{Config, KvSource};
 use crate::decoder::Decoder;
@@ -68,18 +69,6 @@ pub struct Summary {
     pub isa: Isa,
     /// The threads in use.
     pub threads: usize,
-}
-
-/// The memory that the process could still take without swapping, within its container's limit, if known.
-pub fn available_memory() -> Option<u64> {
-    let mut system = System::new();
-    system.refresh_memory();
-    if system.total_memory() == 0 {
-        return None;
-    }
-    // A container's own figure for free memory counts its file cache as taken.
-    let in_container = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
-    Some(system.available_memory().min(in_container.unwrap_or(u64::MAX))).filter(|&bytes| bytes > 0)
 }
 
 /// Measures the machine's bandwidth and arithmetic, with the instruction set and threads of a loaded model.

@@ -27,7 +27,7 @@ _MAX_IN_FLIGHT = 512
 
 
 class ModelOptions(TypedDict, total=False):
-    """How a model is loaded. Only `quantize`, `kv` and `context` can change a reply."""
+    """How a model is loaded. Only `quantize`, `kv`, `context` and `chat_template` can change a reply."""
 
     quantize: Literal["q8_0", "q4_0"] | None
     """Quantizes the weights as they load. By default they keep their stored precision."""
@@ -41,6 +41,8 @@ class ModelOptions(TypedDict, total=False):
     """How many threads compute a pass; by default, one a core."""
     kv_memory: int | None
     """The most bytes of keys and values; by default, half of the free memory."""
+    request_memory: int | None
+    """The most bytes that requests hold besides those; by default, a third of the free memory."""
     prefill_chunk: int | None
     """The most prompt tokens in one pass; 256 by default."""
     isa: Literal["auto", "scalar", "avx2", "avx512", "neon"] | None

@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
+use axum::response::Response;
 use axum::response::sse::Event;
-use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use pellucid_engine::FieldGroup;
-use pellucid_wire::{Call, Chunk, Chunker, Endpoint};
+use pellucid_engine::{Delivery, FieldGroup};
+use pellucid_wire::{Call, Chunk, Chunker, Endpoint, Gatherer};
 use serde_json::json;
 
 use super::{JSON, Route};
 use crate::app::App;
-use crate::body::JsonBody;
+use crate::body::{Fields, JsonBody};
 use crate::error::ApiResult;
 use crate::generation::Generation;
 use crate::openapi::{self, object, reference};
+use crate::spool;
 use crate::sse::{self, EVENT_STREAM};
 
 pub(super) fn routes() -> Vec<Route> {
@@ -46,24 +46,27 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResult<Response> {
-    let lane = app.preparation.clone();
-    let first_lane = lane.clone().for_body(&body);
-    let start = move || {
-        let mut call = Call::parse(endpoint, body.parse()?.0.into(), app.engine.tokenizer())?;
+    let (lane, tokenizer) = (app.preparation.clone(), app.engine.tokenizer().clone());
+    let start = move |fields: Fields, _account| {
+        let mut call = Call::parse(endpoint, fields.0.into(), app.engine.tokenizer())?;
         let chunker = call.stream.then(|| Chunker::new(&call, &app.name, app.engine.fingerprint()));
-        let generation = Generation::start(app, std::mem::take(&mut call.requests), Some(call.id.clone()))?;
-        Ok((generation, chunker, call))
+        let delivery = if call.stream { Delivery::Streamed } else { Delivery::Packed };
+        let (requests, id) = (std::mem::take(&mut call.requests), call.id.clone());
+        let gatherer = Gatherer::new(call, requests.len());
+        Ok((Generation::start(app, requests, Some(id), delivery)?, chunker, gatherer))
     };
-    match first_lane.run(start).await? {
+    match lane.clone().read(body, start).await? {
         (generation, Some(chunker), _) => Ok(streamed(generation, chunker)),
-        (mut generation, None, call) => {
-            let replies = generation.replies().await?;
+        (mut generation, None, mut gatherer) => {
+            while let Some((prompt, event)) = generation.next().await.transpose()? {
+                gatherer.push(prompt, event);
+            }
             let respond = move || {
-                let mut response = pellucid_wire::Response::of_call(&call, &replies);
+                let mut response = gatherer.finish(&tokenizer);
                 if let Some((id, cached)) = generation.stamp() {
                     response = response.stored(id, cached);
                 }
-                Ok(Json(response).into_response())
+                spool::json(response, generation.account.clone())
             };
             lane.run(respond).await
         }
@@ -73,16 +76,15 @@ async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResul
 /// Once the status line has gone, an error can only be one more event, which OpenAI's SDK raises.
 fn streamed(generation: Generation, chunker: Chunker) -> Response {
     let batches = stream::unfold((generation, chunker), |(mut generation, mut chunker)| async move {
-        let batch = match generation.next().await? {
-            Ok((prompt, event)) => {
-                let stamp = generation.stamp();
-                let stamped =
-                    |chunk: Chunk| stamp.iter().fold(chunk, |it, (id, cached)| it.stored(id, *cached));
-                chunker.push(prompt, event).into_iter().map(|chunk| data(&stamped(chunk))).collect()
-            }
-            Err(error) => vec![data(&error.0)],
+        let (chunks, error) = match generation.next().await? {
+            Ok((prompt, event)) => (chunker.push(prompt, event), None),
+            Err(error) => (Vec::new(), Some(data(&error.0))),
         };
-        Some((stream::iter(batch), (generation, chunker)))
+        // An echo is one chunk for each choice, so each is spelt only when its turn comes.
+        let stamp = generation.stamp();
+        let spell =
+            move |chunk: Chunk| data(&stamp.iter().fold(chunk, |it, (id, cached)| it.stored(id, *cached)));
+        Some((stream::iter(chunks.into_iter().map(spell).chain(error)), (generation, chunker)))
     });
     sse::response(batches.flatten().chain(stream::iter([Event::default().data("[DONE]")])))
 }

@@ -1,11 +1,11 @@
 //! Attention, the lens, neighbours and embeddings: the values of the commands' `--json`.
 
 use pellucid_engine::{
-    Attention, AttentionQuery, EmbeddingQuery, Engine, Error, FieldGroup, Input, Lens, LensQuery,
+    Attention, AttentionQuery, EmbeddingQuery, Embeddings, Engine, Error, FieldGroup, Input, Lens, LensQuery,
     NeighborQuery, Neighbors, Request,
 };
 use pellucid_problem::Problem;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
@@ -54,10 +54,17 @@ struct TextOrWords {
     query: EmbeddingQuery,
 }
 
-fn embeddings(engine: &Engine, asked: TextOrWords, request: Request) -> ApiResult<Value> {
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Vectors {
+    OfText(Embeddings),
+    OfWords(Value),
+}
+
+fn embeddings(engine: &Engine, asked: TextOrWords, request: Request) -> ApiResult<Vectors> {
     let TextOrWords { words, query } = asked;
     let Some(words) = words else {
-        return Ok(json!(engine.embeddings(&engine.prompt(&request)?.token_ids, &query)?));
+        return Ok(Vectors::OfText(engine.embeddings(&engine.prompt(&request)?.token_ids, &query)?));
     };
-    Ok(pellucid_engine::word_vectors(engine, &words, request.input(), &query)?)
+    Ok(Vectors::OfWords(pellucid_engine::word_vectors(engine, &words, request.input(), &query)?))
 }

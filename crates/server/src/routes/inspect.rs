@@ -28,7 +28,7 @@ pub(super) fn routes() -> Vec<Route> {
 /// A route that looks inside the model. Its body is a query's members and a request, which `schema` describes.
 ///
 /// `work` may block, and is never called under the operator's bans.
-pub(super) fn inspection<Q: Query + 'static, T: Serialize + 'static>(
+pub(super) fn inspection<Q: Query + 'static, T: Serialize + Send + 'static>(
     path: &'static str,
     summary: &'static str,
     mut schema: Value,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use pellucid_engine::{Engine, Error, FieldGroup, Input};
+use pellucid_engine::{Engine, Error, FieldGroup, Input, Tokenizer};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::Route;
@@ -30,18 +31,35 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-fn route(
+fn route<T: Serialize + Send + 'static>(
     path: &'static str,
     summary: &'static str,
     schema: Value,
-    work: fn(&Engine, Fields) -> ApiResult<Value>,
+    work: fn(&Engine, Fields) -> ApiResult<T>,
 ) -> Route {
     Route::post(path, summary, schema, move |State(app): State<Arc<App>>, body| {
         answer(app.preparation.clone(), body, move |fields| work(&app.engine, fields))
     })
 }
 
-fn tokenize(engine: &Engine, mut fields: Fields) -> ApiResult<Value> {
+#[derive(Serialize)]
+struct Tokenized {
+    count: usize,
+    max_model_len: usize,
+    tokens: Vec<u32>,
+    token_strs: Option<Texts>,
+}
+
+/// Tokens that are spelt as they are written.
+struct Texts(Vec<u32>, Tokenizer);
+
+impl Serialize for Texts {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(|&id| self.1.token(id).text))
+    }
+}
+
+fn tokenize(engine: &Engine, mut fields: Fields) -> ApiResult<Tokenized> {
     let with_bos = fields.take("add_special_tokens")?.unwrap_or(true);
     let with_texts = fields.take("return_token_strs")?.unwrap_or(false);
     let opens_turn = fields.take("add_generation_prompt")?.unwrap_or(true);
@@ -55,8 +73,8 @@ fn tokenize(engine: &Engine, mut fields: Fields) -> ApiResult<Value> {
         _ if !opens_turn => tokenizer.prompt_without_turn(&request)?.token_ids,
         _ => tokenizer.prompt(&request)?.token_ids,
     };
-    let texts = with_texts.then(|| ids.iter().map(|&id| tokenizer.token(id).text).collect::<Vec<_>>());
-    Ok(json!({"count": ids.len(), "max_model_len": engine.context(), "tokens": ids, "token_strs": texts}))
+    let token_strs = with_texts.then(|| Texts(ids.clone(), tokenizer.clone()));
+    Ok(Tokenized { count: ids.len(), max_model_len: engine.context(), tokens: ids, token_strs })
 }
 
 fn detokenize(engine: &Engine, mut fields: Fields) -> ApiResult<Value> {

@@ -2,22 +2,25 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
+use axum::response::Response;
 use axum::response::sse::Event as Frame;
-use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use pellucid_engine::{Error, Event, FieldGroup, Result};
+use pellucid_engine::{Delivery, Error, Event, FieldGroup, Result};
 use pellucid_wire::{Answer, ErrorResponse, MessagesAnswer, Turn};
 use serde_json::{Map, Value, json};
 
 use super::{JSON, Route};
 use crate::app::{App, answer};
-use crate::body::JsonBody;
+use crate::body::{Fields, JsonBody};
 use crate::error::{ANTHROPIC_ROUTES, ApiError, ApiResult};
 use crate::generation::Generation;
 use crate::openapi::{self, list, object};
+use crate::spool;
 use crate::sse::{self, EVENT_STREAM};
+
+/// These answers are built as JSON values, which are several times the size of a reply.
+const DELIVERY: Delivery = Delivery::Whole { copies: 8 };
 
 type Read<A> = fn(&App, Map<String, Value>) -> Result<Turn<A>>;
 
@@ -86,19 +89,22 @@ fn refusal<A: Answer>(error: Error) -> ApiError {
 
 async fn take_turn<A: Answer>(app: Arc<App>, body: JsonBody, read: Read<A>) -> ApiResult<Response> {
     let lane = app.preparation.clone();
-    let first_lane = lane.clone().for_body(&body);
-    let start = move || {
-        let turn = read(&app, body.parse()?.0).map_err(refusal::<A>)?;
+    let start = move |fields: Fields, _account| {
+        let turn = read(&app, fields.0).map_err(refusal::<A>)?;
         let generation =
-            Generation::start(app, vec![turn.request], turn.answer.id()).map_err(refusal::<A>)?;
+            Generation::start(app, vec![turn.request], turn.answer.id(), DELIVERY).map_err(refusal::<A>)?;
         Ok((generation, turn.answer, turn.stream))
     };
-    let (mut generation, answer, stream) = first_lane.run(start).await?;
+    let (mut generation, answer, stream) = lane.clone().read(body, start).await?;
     if stream {
         return Ok(streamed(generation, answer));
     }
-    let replies = generation.replies().await?;
-    lane.run(move || Ok(Json(answer.whole(&replies[0], generation.stamp())).into_response())).await
+    let reply = loop {
+        if let (_, Event::Done(reply)) = generation.next().await.ok_or_else(ApiError::internal)?? {
+            break reply;
+        }
+    };
+    lane.run(move || spool::json(answer.whole(&reply, generation.stamp()), generation.account.clone())).await
 }
 
 fn streamed(generation: Generation, mut answer: impl Answer) -> Response {

@@ -1,4 +1,4 @@
-//! Finds that a text is far too long without encoding all of it, which takes a hundred times its size.
+//! Finds that a text is far too long without encoding all of it.
 
 use super::Tokenizer;
 use crate::{Error, Result};

@@ -12,6 +12,7 @@ mod excess;
 mod gguf;
 mod gguf_gaps;
 mod json;
+mod pieces;
 mod pre_tokenizers;
 mod vocabulary;
 mod words;
@@ -26,6 +27,7 @@ use self::added::{AddedToken, AddedTokens};
 use self::alphabet::{Alphabet, SPACE_MARK};
 use self::bpe::Bpe;
 use self::build::Roles;
+use self::pieces::Pieces;
 use self::vocabulary::{Kind, Vocabulary};
 use self::words::Words;
 use crate::{Error, Result, dialect};
@@ -155,6 +157,13 @@ impl Tokenizer {
     }
 
     fn encode_stretch(&self, text: &str, first: bool, ids: &mut Vec<u32>) {
+        match self.merger.is_some() && text.len() > Pieces::USUAL.length {
+            true => Pieces::USUAL.encode(self, text, first, ids),
+            false => self.encode_piece(text, first, ids),
+        }
+    }
+
+    fn encode_piece(&self, text: &str, first: bool, ids: &mut Vec<u32>) {
         match &self.merger {
             _ if text.is_empty() => {}
             Some(merger) => merger.words.split(text, first, |word| merger.bpe.encode(word, ids)),

@@ -5,7 +5,7 @@ mod turns;
 use pellucid_engine::{
     Choice, Delta, Echo, Error, ErrorKind, Event, Input, Logprob, Reply, Token, Tokenizer, ToolCall,
 };
-use pellucid_wire::{Call, Chunker, Endpoint, ErrorResponse, Response};
+use pellucid_wire::{Call, Chunker, Endpoint, ErrorResponse, Gatherer, Response};
 use serde_json::{Value, json};
 
 fn parse(endpoint: Endpoint, body: Value) -> pellucid_engine::Result<Call> {
@@ -168,13 +168,15 @@ fn every_chunk_has_a_choice_unless_usage_is_asked_for() {
 fn a_list_of_prompts_numbers_its_choices_in_order_and_sums_usage() {
     let deltas = [delta(0, "a", vec![]), delta(1, "b", vec![])];
     let call = parse(Endpoint::Completions, json!({"prompt": ["x", "y"], "n": 2})).unwrap();
-    let response = Response::of_call(&call, &[reply(&deltas), reply(&deltas)]).to_json();
+    let events = [events(1, &deltas), events(0, &deltas)].concat();
+    let mut gatherer = Gatherer::new(call, 2);
+    events.iter().for_each(|(prompt, event)| gatherer.push(*prompt, event.clone()));
+    let response = gatherer.finish(&Tokenizer::from_tokens(["a"])).to_json();
     assert_eq!(
         (&response["choices"][3]["index"], &response["usage"]["prompt_tokens"]),
         (&json!(3), &json!(6))
     );
 
-    let events = [events(1, &deltas), events(0, &deltas)].concat();
     let chunks = chunks(Endpoint::Completions, json!({"prompt": ["x", "y"], "n": 2}), events);
     let indexes: Vec<_> = chunks.iter().map(|chunk| chunk["choices"][0]["index"].as_u64().unwrap()).collect();
     assert_eq!(indexes, [2, 3, 2, 3, 0, 1, 0, 1]);
