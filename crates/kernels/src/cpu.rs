@@ -8,7 +8,7 @@ use crate::attention::Workspace;
 use crate::isa::{Backend, Isa};
 use crate::matrix::{QuantizedRows, ReadOrder};
 use crate::memory::Disjoint;
-use crate::pool::Pool;
+use crate::pool::{Pool, SharedThreads};
 use crate::rows::{Rows, vectors_mut};
 use crate::simd::{LANES, Lanes};
 
@@ -30,6 +30,14 @@ impl Cpu {
     /// # Errors
     /// If this CPU lacks the instruction set, or the threads cannot be started.
     pub fn new(isa: Isa, threads: NonZero<usize>) -> io::Result<Self> {
+        Self::sharing(isa, threads, &SharedThreads::default())
+    }
+
+    /// Like [`Cpu::new`], with threads that other models may use too.
+    ///
+    /// # Errors
+    /// As for `new`.
+    pub fn sharing(isa: Isa, threads: NonZero<usize>, shared: &SharedThreads) -> io::Result<Self> {
         let backend = Backend::new(isa).ok_or_else(|| {
             let available: Vec<_> = Isa::available().map(|isa| isa.to_string()).collect();
             let message = format!("this CPU lacks {isa}; it can run: {}", available.join(", "));
@@ -38,7 +46,7 @@ impl Cpu {
         Ok(Self {
             isa,
             backend,
-            pool: Pool::new(threads.get())?,
+            pool: shared.pool(threads.get())?,
             quantized: QuantizedRows::default(),
             read_order: ReadOrder::default(),
             attention: Workspace::new(threads.get()),
@@ -53,6 +61,11 @@ impl Cpu {
     /// The number of threads, counting the caller's.
     pub fn threads(&self) -> usize {
         self.pool.threads()
+    }
+
+    /// Calls `work` with each index below `count`, on all threads, for work between passes.
+    pub fn for_each(&self, count: usize, work: &(dyn Fn(usize) + Sync)) {
+        self.pool.run(count, &|index, _| work(index));
     }
 
     /// Calls `update` on each row with its index.

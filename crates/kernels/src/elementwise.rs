@@ -24,6 +24,8 @@ pub enum Activation {
     },
     /// `cap · tanh(x / cap)`, which bounds logits.
     SoftCap(f32),
+    /// `x · Φ(x)`, with the normal distribution's own `Φ`, to within 2e-7.
+    Gelu,
 }
 
 impl Cpu {
@@ -102,7 +104,7 @@ fn add_row(sum: &mut [f32], addend: &[f32]) {
     }
 }
 
-/// Each is a sigmoid at heart, since `(1 + tanh(v)) / 2 = sigmoid(2v)`.
+/// All but one are a sigmoid at heart, since `(1 + tanh(v)) / 2 = sigmoid(2v)`.
 #[inline(always)]
 fn activate<S: Simd>(s: S, activation: Activation, x: S::Floats) -> S::Floats {
     const TWICE_ROOT_OF_2_OVER_PI: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
@@ -120,7 +122,22 @@ fn activate<S: Simd>(s: S, activation: Activation, x: S::Floats) -> S::Floats {
         Activation::SoftCap(cap) => {
             s.sub(times_sigmoid(s, s.splat(2.0 * cap), s.mul(x, s.splat(2.0 / cap))), s.splat(cap))
         }
+        Activation::Gelu => gelu(s, x),
     }
+}
+
+/// `max(x, 0) - |x| · Φ(-|x|)`, with the tail by formula 26.2.17 of Abramowitz and Stegun.
+#[inline(always)]
+fn gelu<S: Simd>(s: S, x: S::Floats) -> S::Floats {
+    const DENSITY_AT_0: f32 = 0.398_942_3;
+    let size = s.as_floats(s.and(s.as_bits(x), s.splat_int(i32::MAX)));
+    let t = s.div(s.splat(1.0), s.mul_add(size, s.splat(0.231_641_9), s.splat(1.0)));
+    let mut series = s.splat(1.330_274_5 * DENSITY_AT_0);
+    for coefficient in [-1.821_256, 1.781_477_9, -0.356_563_78, 0.319_381_53] {
+        series = s.mul_add(series, t, s.splat(coefficient * DENSITY_AT_0));
+    }
+    let tail = s.mul(s.mul(series, t), exp(s, s.mul(s.mul(x, x), s.splat(-0.5))));
+    s.sub(s.max(s.splat(0.0), x), s.mul(size, tail))
 }
 
 #[inline(always)]

@@ -20,6 +20,7 @@ compile_error!("pellucid needs a 64-bit, little-endian target");
 
 mod attention;
 mod cpu;
+mod dot;
 mod elementwise;
 mod exp;
 mod isa;
@@ -37,6 +38,7 @@ mod tile;
 
 pub use attention::{Attention, KvCache, KvShape, KvType, Observer, PAGE_TOKENS, Run};
 pub use cpu::Cpu;
+pub use dot::dot;
 pub use elementwise::Activation;
 pub use isa::Isa;
 pub use matrix::{Matrix, Quantize};
@@ -45,6 +47,7 @@ pub use names::UnknownName;
 pub use norm::Norm;
 pub use peak::PeakRates;
 pub use pellucid_formats::Format;
+pub use pool::SharedThreads;
 pub use recurrent::{DeltaRule, DeltaRun};
 pub use rows::Rows;
 pub use simd::LANES;

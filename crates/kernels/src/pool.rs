@@ -3,17 +3,21 @@
 //! Each thread works through its own consecutive share of a job's tasks, which keeps its reads in one
 //! stream, then takes tasks from the ends of the others' shares. The caller waits only for threads that
 //! have joined the job, so one that is asleep, or has no core, delays nobody.
+//!
+//! Several models may share the workers, which serve one job at a time. A caller that finds them taken starts on
+//! its tasks alone, and hands over the rest when they come free. So no model waits for another.
 
 use std::any::Any;
 use std::cell::{Cell, UnsafeCell};
-use std::io;
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, TryLockError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use crate::memory::{CACHE_LINE, prefetch_to_l2};
 
@@ -32,11 +36,41 @@ const INSIDE: u64 = OPEN - 1;
 /// Called with a task's index and the index of the thread that runs it.
 type Job<'a> = &'a (dyn Fn(usize, usize) + Sync);
 
+/// One caller's way to the workers.
 pub(crate) struct Pool {
+    workers: Arc<Workers>,
+    /// A caller is thread 0 of all its jobs, so there is one at a time.
+    not_sync: PhantomData<Cell<()>>,
+}
+
+struct Workers {
     shared: Arc<Shared>,
-    workers: Vec<JoinHandle<()>>,
-    /// A `Cell` is not `Sync`, so there is one caller; and this keeps it from starting a job inside a job.
-    busy: Cell<bool>,
+    handles: Vec<JoinHandle<()>>,
+    /// Held by the caller whose job they serve.
+    turn: Mutex<()>,
+}
+
+/// Threads for several models. They start with the first, and serve each that asks for as many. A new value shares
+/// nothing, and its clones share with it.
+#[derive(Clone, Default)]
+pub struct SharedThreads(Arc<Mutex<Vec<Arc<Workers>>>>);
+
+impl SharedThreads {
+    pub(crate) fn pool(&self, threads: usize) -> io::Result<Pool> {
+        let mut started = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(workers) = started.iter().find(|workers| workers.shared.queues.len() == threads) {
+            return Ok(Pool { workers: Arc::clone(workers), not_sync: PhantomData });
+        }
+        let pool = Pool::new(threads)?;
+        started.push(Arc::clone(&pool.workers));
+        Ok(pool)
+    }
+}
+
+impl fmt::Debug for SharedThreads {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("SharedThreads").finish_non_exhaustive()
+    }
 }
 
 struct Shared {
@@ -91,23 +125,23 @@ impl Pool {
             closing: AtomicBool::new(false),
             panic: Mutex::new(None),
         });
-        let mut pool = Self { shared, workers: Vec::new(), busy: Cell::new(false) };
+        let mut workers = Workers { shared, handles: Vec::new(), turn: Mutex::new(()) };
         for index in 1..threads {
-            let shared = Arc::clone(&pool.shared);
+            let shared = Arc::clone(&workers.shared);
             let builder = thread::Builder::new().name(format!("pellucid-{index}"));
-            pool.workers.push(builder.spawn(move || shared.serve(index))?);
+            workers.handles.push(builder.spawn(move || shared.serve(index))?);
         }
-        Ok(pool)
+        Ok(Self { workers: Arc::new(workers), not_sync: PhantomData })
     }
 
     pub fn threads(&self) -> usize {
-        self.shared.queues.len()
+        self.workers.shared.queues.len()
     }
 
     /// Says which addresses the job after the next will stream, so that workers can start on their shares
     /// while the caller does what lies between the two. Memory would otherwise stand idle then.
     pub fn announce(&self, addresses: Range<usize>) {
-        for (index, queue) in self.shared.queues.iter().enumerate().skip(1) {
+        for (index, queue) in self.workers.shared.queues.iter().enumerate().skip(1) {
             queue.upcoming.store(addresses.start + addresses.len() / self.threads() * index, Relaxed);
         }
     }
@@ -115,21 +149,31 @@ impl Pool {
     /// Calls `job(task, thread)` once for each task, and returns when all are done. A task's panic is
     /// passed on to the caller.
     pub fn run(&self, tasks: usize, job: Job<'_>) {
-        if tasks <= 1 || self.workers.is_empty() {
-            return (0..tasks).for_each(|task| job(task, 0));
-        }
-        let shared = &*self.shared;
-        let tasks = u64::from(u32::try_from(tasks).expect("a job has under 2^32 tasks"));
-        assert!(!self.busy.replace(true), "a job cannot start another");
-        let boundary = |queue: usize| (tasks * queue as u64).div_ceil(self.threads() as u64);
+        let Workers { shared, handles, turn } = &*self.workers;
+        let mut first = 0;
+        let turn = loop {
+            if tasks - first <= 1 || handles.is_empty() {
+                return (first..tasks).for_each(|task| job(task, 0));
+            }
+            match turn.try_lock() {
+                Ok(turn) => break turn,
+                Err(TryLockError::Poisoned(turn)) => break turn.into_inner(),
+                Err(TryLockError::WouldBlock) => job(first, 0),
+            }
+            first += 1;
+        };
+        let end = u64::from(u32::try_from(tasks).expect("a job has under 2^32 tasks"));
+        let first = first as u64;
+        let boundary = |queue: usize| first + ((end - first) * queue as u64).div_ceil(self.threads() as u64);
         for (index, queue) in shared.queues.iter().enumerate() {
             queue.tasks.store(boundary(index + 1) << 32 | boundary(index), Relaxed);
         }
-        // SAFETY: the last job is closed and empty, so nobody reads `job`. The borrow outlives every use,
-        // because we wait below until this job is closed and empty too, and `work` does not unwind.
+        // SAFETY: it is our turn, and the last job is closed and empty, so nobody else uses `job`. The borrow
+        // outlives every use, because we wait below until this job is closed and empty too, and `work` does not
+        // unwind.
         unsafe { *shared.job.get() = Some(std::mem::transmute::<Job<'_>, Job<'static>>(job)) };
         shared.state.fetch_add(NEXT_JOB | OPEN, SeqCst);
-        for (worker, queue) in self.workers.iter().zip(&shared.queues[1..]) {
+        for (worker, queue) in handles.iter().zip(&shared.queues[1..]) {
             if queue.asleep.load(SeqCst) {
                 worker.thread().unpark();
             }
@@ -141,18 +185,18 @@ impl Pool {
         while shared.state.load(Acquire) & INSIDE != 0 {
             pause(&mut spins);
         }
-        self.busy.set(false);
         let panic = shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+        drop(turn);
         if let Some(payload) = panic {
             panic::resume_unwind(payload);
         }
     }
 }
 
-impl Drop for Pool {
+impl Drop for Workers {
     fn drop(&mut self) {
         self.shared.closing.store(true, SeqCst);
-        for worker in self.workers.drain(..) {
+        for worker in self.handles.drain(..) {
             worker.thread().unpark();
             // Workers catch their tasks' panics, so there is nothing to report.
             let _ = worker.join();
@@ -248,6 +292,44 @@ mod tests {
                 assert!(counts.iter().all(|count| count.load(Relaxed) == 1));
             }
         }
+    }
+
+    #[test]
+    fn a_job_runs_to_its_end_while_another_callers_job_has_the_workers() {
+        let threads = SharedThreads::default();
+        let [slow, quick] = [(); 2].map(|()| threads.pool(2).unwrap());
+        assert!(Arc::ptr_eq(&slow.workers, &quick.workers));
+        let (has_started, sum) = (&AtomicBool::new(false), &AtomicU64::new(0));
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                slow.run(2, &|_, _| {
+                    has_started.store(true, SeqCst);
+                    while sum.load(SeqCst) != 4950 {
+                        thread::yield_now();
+                    }
+                });
+            });
+            while !has_started.load(SeqCst) {
+                thread::yield_now();
+            }
+            quick.run(100, &|task, _| _ = sum.fetch_add(task as u64, SeqCst));
+        });
+    }
+
+    #[test]
+    fn every_task_runs_once_when_callers_share_the_workers() {
+        let threads = SharedThreads::default();
+        thread::scope(|scope| {
+            for pool in [(); 3].map(|()| threads.pool(3).unwrap()) {
+                scope.spawn(move || {
+                    for tasks in 0..300 {
+                        let counts: Vec<_> = (0..tasks).map(|_| AtomicU64::new(0)).collect();
+                        pool.run(tasks, &|task, _| _ = counts[task].fetch_add(1, Relaxed));
+                        assert!(counts.iter().all(|count| count.load(Relaxed) == 1));
+                    }
+                });
+            }
+        });
     }
 
     #[test]

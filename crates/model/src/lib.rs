@@ -1,12 +1,13 @@
-//! The decoder, its model families and KV pages. Internal to pellucid: use the `pellucid` crate.
+//! The decoder, its model families and KV pages, and encoders. Internal to pellucid: use the `pellucid` crate.
 //!
-//! There is one forward pass, in `decoder.rs`. A model family is no more than a function that turns a
+//! A decoder has one forward pass, in `decoder.rs`. A model family is no more than a function that turns a
 //! checkpoint's configuration into a description of it, and a weight format is a property of each matrix.
 //! So every family runs in every format, and what a tap shows is what ran.
 
 mod boundary;
 mod config;
 mod decoder;
+mod encoder;
 mod error;
 mod families;
 mod feed_forward;
@@ -23,7 +24,8 @@ pub use boundary::{
     StateSpan, Tapped, Taps,
 };
 pub use decoder::Decoder;
+pub use encoder::{Encoder, EncoderOutline, ModelKind, Pooling, Sequence};
 pub use error::ModelError;
 pub use load::{LoadOptions, Summary, available_memory, measure_peak_rates};
 pub use outline::{Outline, check_supported};
-pub use pellucid_kernels::{Isa, KvType, PeakRates, Quantize, UnknownName};
+pub use pellucid_kernels::{Isa, KvType, PeakRates, Quantize, SharedThreads, UnknownName};

@@ -22,6 +22,7 @@
 //! ```
 
 mod dialect;
+mod encoder;
 mod error;
 mod reply;
 mod template;
@@ -30,6 +31,7 @@ mod tokenizer;
 pub use dialect::{
     Body, CallSyntax, DIALECTS, Dialect, Markup, Notation, Reading, Rule, Symbol, ThinkingSyntax,
 };
+pub use encoder::{Encoded, EncoderTokenizer};
 pub use error::{Error, Result};
 pub use reply::{Phase, StopScanner, StopStrings, Thinking, Utf8Decoder};
 pub use template::{Calling, Chat, ChatTemplate, Prompt, Repair, RowTemplate};

@@ -13,6 +13,9 @@ const TOKENIZER: &str = "tokenizer.json";
 const MODEL_SETTINGS: [&str; 2] = [CONFIG, "generation_config.json"];
 const TOKENIZER_FILES: [&str; 4] =
     [TOKENIZER, "tokenizer_config.json", "chat_template.jinja", "additional_chat_templates/tool_use.jinja"];
+/// How sentence-transformers makes one vector of a text.
+const SENTENCE_FILES: [&str; 4] =
+    ["modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling/config.json"];
 /// Fetched with the rest, but Python may leave them out, and the cache is whole without them.
 const OPTIONAL: [&str; 2] = ["special_tokens_map.json", folder::ADAPTER_CONFIG];
 
@@ -53,8 +56,8 @@ impl Plan {
             return Ok(Self { snapshot, files, form });
         }
 
-        let small =
-            MODEL_SETTINGS.iter().chain(&TOKENIZER_FILES).chain(&OPTIONAL).map(|&file| file.to_owned());
+        let small = MODEL_SETTINGS.iter().chain(&TOKENIZER_FILES).chain(&SENTENCE_FILES).chain(&OPTIONAL);
+        let small = small.map(|&file| file.to_owned());
         let mut files: Vec<String> = small.filter(|file| names.contains(file)).collect();
         let refuse = |(problem, remedy)| Error::unusable(Path::new(&name.repository), problem, remedy);
         let not_a_model = |lacks| (format!("has no {lacks}, and no .gguf file"), "name a language model");
@@ -105,7 +108,7 @@ impl Plan {
     }
 
     pub fn can_tokenize(&self) -> bool {
-        self.missing().iter().all(|file| MODEL_SETTINGS.contains(file))
+        self.missing().iter().all(|file| MODEL_SETTINGS.contains(file) || SENTENCE_FILES.contains(file))
             && self.snapshot.join(TOKENIZER).is_file()
     }
 

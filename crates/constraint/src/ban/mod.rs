@@ -61,6 +61,13 @@ impl BanList {
         };
         self.automata.iter().map(bytes).sum::<usize>() + size_of_val(self.token_ids.as_slice())
     }
+
+    /// Whether a whole text holds one of the banned strings, or a match of one of the regexes.
+    pub fn occurs_in(&self, text: &str) -> bool {
+        let bans = Bans { automata: self.automata.clone(), usable: TokenSet::default(), has_token_ids: false };
+        let mut scanner = Scanner::default();
+        scanner.push(&bans, text.as_bytes()).and_then(|()| scanner.check_end(&bans)).is_err()
+    }
 }
 
 impl std::fmt::Debug for BanList {

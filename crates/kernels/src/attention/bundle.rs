@@ -248,7 +248,7 @@ impl Bundle<'_> {
 
 /// Replaces each score by `exp((score - max) · scale)`, and returns their sum with the sink's.
 #[inline(always)]
-fn exponentiate<S: Simd>(s: S, scores: &mut [Lanes], scale: f32, sink: Option<f32>) -> f32 {
+pub(super) fn exponentiate<S: Simd>(s: S, scores: &mut [Lanes], scale: f32, sink: Option<f32>) -> f32 {
     let mut max = s.splat(f32::NEG_INFINITY);
     for score in &*scores {
         max = s.max(s.load(score), max);

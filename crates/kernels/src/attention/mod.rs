@@ -3,6 +3,7 @@
 //! Prefill and decoding run the same three passes (score, softmax, mix) on what the cache holds. Only the
 //! sharing of those passes between threads depends on the batch.
 
+mod bidirectional;
 mod bundle;
 mod cache;
 
@@ -66,11 +67,12 @@ pub trait Observer: Sync {
 pub(crate) struct Workspace {
     by_thread: Vec<Mutex<Scratch>>,
     by_bundle: Vec<Scratch>,
+    bidirectional: Vec<Mutex<bidirectional::Scratch>>,
 }
 
 impl Workspace {
     pub fn new(threads: usize) -> Self {
-        Self { by_thread: (0..threads).map(|_| Mutex::default()).collect(), by_bundle: Vec::new() }
+        Self { by_thread: (0..threads).map(|_| Mutex::default()).collect(), by_bundle: Vec::new(), bidirectional: (0..threads).map(|_| Mutex::default()).collect() }
     }
 }
 

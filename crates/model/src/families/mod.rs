@@ -93,6 +93,10 @@ fn describe_text_model(keys: Keys<'_>, usual: &Family) -> Result<Config> {
     Ok(config)
 }
 
+pub(crate) fn is_known(model_type: &str) -> bool {
+    FAMILIES.iter().any(|family| family.model_type == model_type || family.wrappers.contains(&model_type))
+}
+
 pub(crate) fn of_gguf(architecture: &str) -> Result<&'static Family> {
     find(architecture, |family| family.gguf)
 }
@@ -107,7 +111,7 @@ fn find(name: &str, name_of: fn(&Family) -> Option<&'static str>) -> Result<&'st
     })
 }
 
-fn activation(name: &str) -> Result<Activation> {
+pub(crate) fn activation(name: &str) -> Result<Activation> {
     match name {
         "silu" | "swish" => Ok(Activation::Silu),
         "gelu_new" | "gelu_pytorch_tanh" | "gelu_fast" => Ok(Activation::GeluTanh),

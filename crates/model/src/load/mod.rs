@@ -4,6 +4,7 @@
 //! that is inconsistent, or too large, is refused before any of it is read.
 
 mod assemble;
+mod encoder;
 mod feed_forward;
 mod free_memory;
 mod mixers;
@@ -15,7 +16,7 @@ use std::num::NonZero;
 
 use assemble::Assembler;
 use pellucid_checkpoint::Checkpoint;
-use pellucid_kernels::{Cpu, Isa, KvCache, KvShape, KvType, PeakRates, Quantize};
+use pellucid_kernels::{Cpu, Isa, KvCache, KvShape, KvType, PeakRates, Quantize, SharedThreads};
 use pellucid_problem::Problem;
 use tensors::Tensors;
 
@@ -45,6 +46,10 @@ pub struct LoadOptions {
     pub kv: KvType,
     /// The longest sequence that will be run, by default the model's limit. LongRoPE chooses its factors by it.
     pub context: Option<usize>,
+    /// Models that are loaded with clones of this share their threads.
+    pub shared_threads: SharedThreads,
+    /// Whether no logits will be asked for, so that the checkpoint need have no head.
+    pub headless: bool,
 }
 
 /// What was loaded, and how it runs.
@@ -73,7 +78,7 @@ pub struct Summary {
 
 /// Measures the machine's bandwidth and arithmetic, with the instruction set and threads of a loaded model.
 pub fn measure_peak_rates(summary: &Summary) -> Result<PeakRates> {
-    Ok(start_cpu(Some(summary.isa), Some(summary.threads))?.measure_peak_rates())
+    Ok(start_cpu(Some(summary.isa), Some(summary.threads), &SharedThreads::default())?.measure_peak_rates())
 }
 
 impl Decoder {
@@ -86,7 +91,8 @@ impl Decoder {
     pub fn load_within(checkpoint: &Checkpoint, options: &LoadOptions, memory: Option<u64>) -> Result<Self> {
         let mut config = Config::read(checkpoint)?;
         checkpoint.require_weights()?;
-        let cpu = start_cpu(options.isa, options.threads)?;
+        config.parts.tied |= options.headless;
+        let cpu = start_cpu(options.isa, options.threads, &options.shared_threads)?;
         apply_rope_factors(&mut config, options.context, Tensors::new(checkpoint, &cpu, true))?;
         let with_own_kv =
             config.attention().filter(|attention| !matches!(attention.source, KvSource::Layer(_)));
@@ -151,14 +157,14 @@ impl Decoder {
     }
 }
 
-fn start_cpu(isa: Option<Isa>, threads: Option<usize>) -> Result<Cpu> {
+fn start_cpu(isa: Option<Isa>, threads: Option<usize>, shared: &SharedThreads) -> Result<Cpu> {
     let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_DEFAULT_THREADS);
     let threads = threads.unwrap_or_else(cores);
     let threads = NonZero::new(threads).filter(|threads| threads.get() <= MOST_THREADS).ok_or_else(|| {
         let text = format!("`threads` is {threads}, but must be from 1 to {MOST_THREADS}");
         ModelError::Options(Problem::new(text).about("threads"))
     })?;
-    Cpu::new(isa.unwrap_or_else(Isa::best), threads)
+    Cpu::sharing(isa.unwrap_or_else(Isa::best), threads, shared)
         .map_err(|error| ModelError::Options(error.to_string().into()))
 }
 
