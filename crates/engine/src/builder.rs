@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use pellucid_checkpoint::{Checkpoint, Want};
 use pellucid_constraint::{BanList, BanSpec, Compiler};
-use pellucid_model::{Decoder, Forward, LoadOptions, PAGE_TOKENS, Shape};
+use pellucid_model::{Decoder, Forward, LoadOptions, ModelKind, PAGE_TOKENS, Shape, SharedThreads};
 use pellucid_problem::grouped;
 use sha2::{Digest, Sha256};
 
+use crate::encoders::{Embedder, Loaded, Recipe, Reranker};
 use crate::engine::{Engine, ServerBans, Shared};
 use crate::hex::hex;
 use crate::models::{Fetcher, ModelInfo};
@@ -36,6 +37,55 @@ pub struct EngineBuilder {
     options: EngineOptions,
     bans: Vec<String>,
     fetcher: Fetcher,
+    sharing: Sharing,
+}
+
+/// What the models of one program have in common: their threads, and one budget for keys and values.
+#[derive(Clone, Debug, Default)]
+pub struct Sharing {
+    threads: SharedThreads,
+    generators: u64,
+}
+
+impl Sharing {
+    /// For models of which so many generate. Each of those gets an equal part of the budget.
+    pub fn new(generators: usize) -> Self {
+        Self { threads: SharedThreads::default(), generators: generators as u64 }
+    }
+
+    /// Makes a model one of them.
+    pub fn apply(&self, builder: EngineBuilder) -> EngineBuilder {
+        EngineBuilder { sharing: self.clone(), ..builder }
+    }
+}
+
+/// A loaded model of any kind.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the variants are those of `ModelKind`")]
+pub enum AnyModel {
+    Generator(Engine),
+    Embedder(Embedder),
+    Reranker(Reranker),
+}
+
+/// What a model was made for. No weights are downloaded.
+///
+/// # Errors
+/// If the model cannot be found or fetched.
+pub fn kind_of(builder: &mut EngineBuilder) -> Result<ModelKind> {
+    Ok(ModelKind::of(&Checkpoint::open_headers(builder.fetcher.resolve(&builder.name, Want::Headers)?)?)?)
+}
+
+/// Loads a model as what it was made for.
+///
+/// # Errors
+/// As for [`EngineBuilder::load`].
+pub fn load_any(mut builder: EngineBuilder) -> Result<AnyModel> {
+    match kind_of(&mut builder)? {
+        ModelKind::Generator => builder.load().map(AnyModel::Generator),
+        ModelKind::Embedder => builder.load_embedder().map(AnyModel::Embedder),
+        ModelKind::Reranker => builder.load_reranker().map(AnyModel::Reranker),
+    }
 }
 
 impl Engine {
@@ -50,7 +100,7 @@ impl EngineOptions {
     /// Starts to load a model with these options.
     pub fn builder(self, name: impl Into<String>) -> EngineBuilder {
         let fetcher: Fetcher = Fetcher::new(Box::new(|_| {}));
-        EngineBuilder { name: name.into(), options: self, bans: Vec::new(), fetcher }
+        EngineBuilder { name: name.into(), options: self, bans: Vec::new(), fetcher, sharing: Sharing::default() }
     }
 }
 
@@ -164,9 +214,7 @@ impl EngineBuilder {
     /// model is unsupported is found before its weights are downloaded.
     pub fn load(mut self) -> Result<Engine> {
         self.options.check()?;
-        let EngineOptions { threads, isa, quantize, kv, .. } = self.options;
-        let options =
-            LoadOptions { threads, isa, quantize, kv: kv.unwrap_or_default(), context: self.options.context };
+        let options = self.load_options();
         let checkpoint = self.fetcher.open(&self.name)?;
         let (decoder, tokenizer) = std::thread::scope(|scope| {
             let tokenizer = scope
@@ -177,6 +225,38 @@ impl EngineBuilder {
         self.fetcher.warn_of(&checkpoint, &tokenizer);
         let (digest, summary) = (decoder.digest(), decoder.summary().clone());
         self.start(Box::new(decoder), digest, Some(summary), tokenizer)
+    }
+
+    /// Loads a model that makes vectors of texts, such as [`Embedder::DEFAULT`]. Of the options, `threads`, `isa`
+    /// and `quantize` apply.
+    ///
+    /// # Errors
+    /// As for [`load`](Self::load).
+    pub fn load_embedder(self) -> Result<Embedder> {
+        self.load_encoder(ModelKind::Embedder).map(Embedder::new)
+    }
+
+    /// Loads a cross-encoder, such as [`Reranker::DEFAULT`]. Of the options, `threads`, `isa` and `quantize` apply.
+    ///
+    /// # Errors
+    /// As for [`load`](Self::load).
+    pub fn load_reranker(self) -> Result<Reranker> {
+        self.load_encoder(ModelKind::Reranker).map(Reranker::new)
+    }
+
+    fn load_encoder(mut self, kind: ModelKind) -> Result<Loaded> {
+        self.options.check()?;
+        let headers = Checkpoint::open_headers(self.fetcher.resolve(&self.name, Want::Headers)?)?;
+        let recipe = Recipe::read(&self.name, &headers, kind)?;
+        let checkpoint = Checkpoint::open(self.fetcher.resolve(&self.name, Want::Everything)?)?;
+        recipe.warning.iter().for_each(|warning| (self.fetcher.warn)(warning));
+        Loaded::new(self.name.clone(), &checkpoint, recipe, &LoadOptions { context: None, ..self.load_options() })
+    }
+
+    fn load_options(&self) -> LoadOptions {
+        let EngineOptions { threads, isa, quantize, kv, context, .. } = self.options;
+        let (kv, shared_threads) = (kv.unwrap_or_default(), self.sharing.threads.clone());
+        LoadOptions { threads, isa, quantize, kv, context, shared_threads, headless: false }
     }
 
     /// Loads the tokenizer and the chat template alone. No weights are downloaded.
@@ -245,11 +325,12 @@ impl EngineBuilder {
     }
 
     fn capacity(&self, shape: &Shape) -> Result<Capacity> {
-        let pages_in = |bytes: u64| (bytes / shape.page_bytes.max(1) as u64).min(u32::MAX.into()) as usize;
         let free = pellucid_model::available_memory().unwrap_or(FALLBACK_FREE_MEMORY);
+        let page_each = shape.page_bytes.max(1) as u64 * self.sharing.generators.max(1);
+        let pages_in = |bytes: u64| (bytes / page_each).min(u32::MAX.into()) as usize;
         let (kv_pages, idle_pages) = match self.options.kv_memory {
             Some(bytes) if pages_in(bytes) == 0 => {
-                let (bytes, page) = (grouped(bytes as usize), grouped(shape.page_bytes));
+                let (bytes, page) = (grouped(bytes as usize), grouped(page_each as usize));
                 let message = format!("`kv_memory` is {bytes} bytes, but {PAGE_TOKENS} tokens need {page}");
                 return Err(Error::invalid("kv_memory", message));
             }

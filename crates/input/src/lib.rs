@@ -1,7 +1,8 @@
-//! Users' files become text or rows. This crate is internal to `pellucid`, and knows nothing of models.
+//! Users' files become text, rows or documents. This crate is internal to `pellucid`, and knows nothing of models.
 //!
 //! Every reader gets its text from [`text`], so all files are read in the same encodings.
 
+pub mod document;
 pub mod json;
 pub mod table;
 pub mod text;

@@ -25,6 +25,7 @@
 //! ```
 //!
 //! A [`Session`] and a [`Sampler`] put the loop in your own hands, and a [`Stage`] adds a rule to the engine's.
+//! An [`Index`] answers from your own documents, with the help of an [`Embedder`] and a [`Reranker`].
 //!
 //! # Three laws
 //!
@@ -50,4 +51,10 @@ pub use pellucid_engine::{
     SamplerOrder, Score, ScoredToken, Session, Settings, Speculate, Stage, StageEffect, StageError, Stats,
     Step, StopCause, Stream, Summary, Term, Timings, Token, Tokenizer, Tool, ToolCall, ToolCallDelta,
     ToolChoice, TopLogprob, Usage, Vote, Warning, WarningCode, models, pull, remove_model,
+};
+#[doc(inline)]
+pub use pellucid_engine::{EmbedOptions, Embedder, Relevance, Reranker, Vectors};
+#[doc(inline)]
+pub use pellucid_retrieval::{
+    Answer, AskOptions, Citation, Index, IndexProgress, IndexUpdate, Passage, Question, SearchBy, SearchOptions,
 };

@@ -64,7 +64,7 @@ impl BanList {
 
     /// Whether a whole text holds one of the banned strings, or a match of one of the regexes.
     pub fn occurs_in(&self, text: &str) -> bool {
-        let bans = Bans { automata: self.automata.clone(), usable: TokenSet::default(), has_token_ids: false };
+        let bans = Bans { automata: self.automata.clone(), usable: TokenSet::empty(0), has_token_ids: false };
         let mut scanner = Scanner::default();
         scanner.push(&bans, text.as_bytes()).and_then(|()| scanner.check_end(&bans)).is_err()
     }

@@ -4,8 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pellucid_checkpoint::{Checkpoint, Hub, Want};
+use pellucid_model::{EncoderOutline, ModelKind};
+use pellucid_problem::Problem;
 
-use crate::{Result, Tokenizer, defaults};
+use crate::encoders::Recipe;
+use crate::{Error, ErrorKind, Result, Tokenizer, defaults};
 
 /// How far the download of one file has come. Files come one after another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +36,7 @@ impl<P: FnMut(Progress<'_>)> Fetcher<P> {
     /// The whole model.
     pub fn open(&mut self, name: &str) -> Result<Checkpoint> {
         let headers = Checkpoint::open_headers(self.resolve(name, Want::Headers)?)?;
+        refuse_encoder(name, &headers)?;
         // A tokenizer is slow to build, so it is built twice only to save a download.
         match on_disk(name)? {
             Some(_) => pellucid_model::check_supported(&headers)?,
@@ -72,8 +76,21 @@ pub(super) fn on_disk(name: &str) -> Result<Option<PathBuf>> {
 
 /// Checks all that can be checked without the weights.
 pub(super) fn check_runs(name: &str, headers: &Checkpoint) -> Result<()> {
+    let kind = ModelKind::of(headers)?;
+    if kind != ModelKind::Generator {
+        return Recipe::read(name, headers, kind).map(drop);
+    }
     pellucid_model::check_supported(headers)?;
     Tokenizer::load(name, headers, None).map(drop)
+}
+
+/// A decoder that was trained to embed can still be run as one, but BERT cannot.
+fn refuse_encoder(name: &str, headers: &Checkpoint) -> Result<()> {
+    if EncoderOutline::read(headers).is_ok_and(|outline| !outline.is_causal) {
+        let problem = Problem::new(format!("{name} is an encoder, which reads text and writes none"));
+        return Err(Error::new(ErrorKind::Model, problem.remedy("use it to embed or to rerank, or name a language model")));
+    }
+    Ok(())
 }
 
 pub(super) fn warnings(checkpoint: &Checkpoint, tokenizer: Option<&Tokenizer>) -> Vec<String> {

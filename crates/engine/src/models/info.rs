@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use pellucid_checkpoint::{Checkpoint, Want};
-use pellucid_model::Outline;
+use pellucid_model::{EncoderOutline, ModelKind, Outline};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::fetch::{Fetcher, on_disk, warnings};
+use super::fetch::{Fetcher, check_runs, on_disk, warnings};
 use crate::{Error, Result, Tokenizer};
 
 /// A model's family, sizes, types, template and defaults. Made by [`show`](crate::EngineBuilder::show).
@@ -62,11 +62,15 @@ impl Fetcher {
             let whole = Checkpoint::open(path)?;
             whole.require_weights().map(|()| whole).map_err(Error::from)
         });
-        let (outline, tokenizer) = (Outline::read(&headers).ok(), Tokenizer::load(name, &headers, None));
+        let outline = Outline::read(&headers).or_else(|_| EncoderOutline::read(&headers).map(|it| it.sizes));
+        let (outline, tokenizer) = (outline.ok(), Tokenizer::load(name, &headers, None));
         let defaults = tokenizer.clone().and_then(|tokenizer| tokenizer.defaults().to_json());
         let whole = whole.transpose();
-        let problem = pellucid_model::check_supported(&headers).map_err(Error::from).err();
-        let problem = problem.or(defaults.as_ref().err().or(whole.as_ref().err()).cloned());
+        let problem = match ModelKind::of(&headers) {
+            Ok(ModelKind::Embedder | ModelKind::Reranker) => check_runs(name, &headers).err(),
+            _ => pellucid_model::check_supported(&headers).map_err(Error::from).err().or(defaults.clone().err()),
+        };
+        let problem = problem.or(whole.as_ref().err().cloned());
 
         let stored = whole.as_ref().ok().and_then(Option::as_ref).unwrap_or(&headers);
         let mut types = BTreeMap::new();

@@ -63,4 +63,6 @@ pub enum WarningCode {
     GenericDialect,
     /// The last message is the assistant's, and was answered rather than continued.
     NewTurn,
+    /// A text was longer than an embedder or a reranker reads, and lost its end.
+    InputCut,
 }

@@ -157,7 +157,7 @@ fn known_logits_keep_their_hashes_on_every_instruction_set() {
             {
                 let mut model = load(
                     &folder(family),
-                    &LoadOptions { isa: Some(isa), quantize, kv, threads: Some(2), context: None },
+                    &LoadOptions { isa: Some(isa), quantize, kv, threads: Some(2), ..LoadOptions::default() },
                 );
                 let logits = bits(&all_logits(&mut model, &tokens(100, 0)));
                 let hash = xxh3_64(&logits.into_iter().flat_map(u32::to_le_bytes).collect::<Vec<_>>());
