@@ -60,11 +60,13 @@ def main() -> int:
     parser.add_argument("text", type=Path)
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/pellucid")
     parser.add_argument("--chunks", type=int, default=20)
+    parser.add_argument("--model", default="smollm2-135m", help="the start of the files' names")
+    parser.add_argument("--types", nargs="+", default=TYPES)
     args = parser.parse_args()
     print("| file | pellucid | llama.cpp | difference |\n|---|--:|--:|--:|")
     worst = 0.0
-    for kind in TYPES:
-        model = args.peer / "gguf" / f"smollm2-135m-{kind}.gguf"
+    for kind in args.types:
+        model = args.peer / "gguf" / f"{args.model}-{kind}.gguf"
         with tempfile.TemporaryDirectory() as scratch:
             expected, chunks = theirs(model, args, Path(scratch))
             found = ours(model, chunks, args.binary, Path(scratch))

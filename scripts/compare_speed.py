@@ -5,10 +5,12 @@
     scripts/compare_speed.py PEER
 
 PEER is a folder with llama.cpp's tools in build/bin and the models in gguf. The engines take turns, with the
-same file and threads, and llama.cpp is given its better flash-attention setting. Run nothing else meanwhile.
+same file and threads, and llama.cpp is given its best of flash attention and repacking, each on or off,
+as found in a first round that does not count. Run nothing else meanwhile.
 """
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -35,7 +37,14 @@ class Work:
         return f"{name}, {self.model}"
 
 
-MODELS = ["smollm2-360m-BF16", "smollm2-360m-Q8_0", "smollm2-360m-Q4_0", "random-1b-Q4_K_M"]
+MODELS = [
+    "smollm2-360m-BF16",
+    "smollm2-360m-Q8_0",
+    "smollm2-360m-Q4_0",
+    "random-1b-Q4_K_M",
+    "random-1b-IQ4_XS",
+    "random-hybrid-Q4_K_M",
+]
 WORK = [
     *(Work(model, gen_tokens=64) for model in MODELS),
     *(Work(model, prompt_tokens=512) for model in MODELS),
@@ -74,15 +83,16 @@ def ours(work: Work, args: argparse.Namespace) -> Run:
     return Run(speeds["prefill_tokens_per_s" if work.prompt_tokens else "decode_tokens_per_s"], peak)
 
 
-def theirs(work: Work, args: argparse.Namespace, flash: str) -> Run:
+def theirs(work: Work, args: argparse.Namespace, flash: str, repack: bool) -> Run:
     tools = args.peer / "build/bin"
     common = ("-m", args.peer / "gguf" / f"{work.model}.gguf", "-t", args.threads, "-fa", flash)
     if work.batch > 1:
         sizes = ("-npp", 1, "-ntg", work.gen_tokens, "-npl", work.batch, "-c", 256 * work.batch)
-        output, peak = execute(tools / "llama-batched-bench", *common, *sizes, "--output-format", "jsonl")
+        rest = ("--repack" if repack else "--no-repack", "--output-format", "jsonl")
+        output, peak = execute(tools / "llama-batched-bench", *common, *sizes, *rest)
         return Run(json.loads(output[output.index("{") :].splitlines()[0])["speed_tg"], peak)
     sizes = ("-p", work.prompt_tokens, "-n", work.gen_tokens, "-d", work.depth, "-r", 1)
-    output, peak = execute(tools / "llama-bench", *common, *sizes, "-o", "json")
+    output, peak = execute(tools / "llama-bench", *common, *sizes, "--repack", int(repack), "-o", "json")
     return Run(json.loads(output)[0]["avg_ts"], peak)
 
 
@@ -91,13 +101,13 @@ def median(runs: list[Run]) -> Run:
 
 
 def compare(work: Work, args: argparse.Namespace) -> str:
+    settings = itertools.product(["on", "off"], [True] if work.model.endswith("BF16") else [True, False])
+    best = max(settings, key=lambda setting: theirs(work, args, *setting).tokens_per_s)
     our_runs: list[Run] = []
-    their_runs: dict[str, list[Run]] = {"on": [], "off": []}
+    better: list[Run] = []
     for _ in range(args.rounds):
         our_runs.append(ours(work, args))
-        for flash, runs in their_runs.items():
-            runs.append(theirs(work, args, flash))
-    better = max(their_runs.values(), key=lambda runs: median(runs).tokens_per_s)
+        better.append(theirs(work, args, *best))
     ratios = [a.tokens_per_s / b.tokens_per_s for a, b in zip(our_runs, better, strict=True)]
     us, them = median(our_runs), median(better)
     return (

@@ -75,7 +75,9 @@ class Server:
         threads = ["--threads", "1"] if model == TINY else []
         command = [binary, "serve", "-m", model, "--port", "0", *threads, *map(str, flags)]
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env, preexec_fn=capped(address_space))
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, env=env, preexec_fn=capped(address_space)
+            )
 
     def __enter__(self):
         def listening():

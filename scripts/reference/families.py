@@ -138,7 +138,11 @@ GEMMA4 = SMALL | {
 YARN: Config = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 128}
 MINISTRAL_ROPE = YARN | {"rope_theta": 1e6, "mscale": 1.0, "mscale_all_dim": 1.0, "llama_4_scaling_beta": 0.1}
 SHORT_FACTORS = [1.0, 1.0, 1.1, 1.2, 1.5, 2.0]
-LONG_ROPE: Config = {"type": "longrope", "short_factor": SHORT_FACTORS, "long_factor": [1.0, 1.5, 2.0, 4.0, 6.0, 8.0]}
+LONG_ROPE: Config = {
+    "type": "longrope",
+    "short_factor": SHORT_FACTORS,
+    "long_factor": [1.0, 1.5, 2.0, 4.0, 6.0, 8.0],
+}
 UNTIED: Config = {"tie_word_embeddings": False}
 UNSCALED: Config = {"rope_scaling": None}
 
@@ -467,7 +471,9 @@ def convert(folder: Path, config: Config, target: Path, **options: bool) -> None
         kind = get_model_class(config["architectures"][0])
         kind = getattr(kind, "Ministral3Model", kind)
         kind.no_mtp = True
-        converter = kind(source, gguf.LlamaFileType.ALL_F32, target, eager=True, model_name=folder.name, **options)
+        converter = kind(
+            source, gguf.LlamaFileType.ALL_F32, target, eager=True, model_name=folder.name, **options
+        )
         # It knows tokenizers by their hashes, and expects SentencePiece of some families.
         converter.get_vocab_base_pre = lambda _: "gpt-2"
         converter.set_vocab = converter._set_vocab_gpt2

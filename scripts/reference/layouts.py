@@ -52,7 +52,9 @@ def save_mxfp4(folder: Path) -> Path:
         scales = tensors[f"{name}_scales"] = (exponents[..., 0] + 127).to(torch.uint8)
         assert torch.equal(convert_moe_packed_tensors(blocks, scales), stack)
     target = save_copy(folder, "mxfp4", tensors)
-    write_json(target / "config.json", json.loads((folder / "config.json").read_text(encoding="utf-8")) | MXFP4)
+    write_json(
+        target / "config.json", json.loads((folder / "config.json").read_text(encoding="utf-8")) | MXFP4
+    )
     return target
 
 

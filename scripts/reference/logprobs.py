@@ -15,6 +15,8 @@ MODELS = {
     "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "gpt2": "openai-community/gpt2",
     "granite-350m": "ibm-granite/granite-4.0-350m",
+    "smollm2-1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+    "smollm3-3b": "HuggingFaceTB/SmolLM3-3B",
 }
 
 CHATS = [
@@ -29,6 +31,23 @@ CHATS = [
         {"role": "user", "content": "Name a fruit of that colour."},
     ],
 ]
+WEATHER = {
+    "type": "function",
+    "function": {
+        "name": "get_weather",
+        "description": "The weather in a city",
+        "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
+    },
+}
+# SmolLM3's template writes today's date, so its tests start from the recorded ids.
+DATED_CHATS: dict[str, dict[str, Any]] = {
+    "thinking": {"messages": [{"role": "user", "content": "Is 91 a prime?"}], "enable_thinking": True},
+    "call": {
+        "messages": [{"role": "user", "content": "What is the weather in Oslo?"}],
+        "tools": [WEATHER],
+        "enable_thinking": False,
+    },
+}
 RAW_PROMPTS = ["The capital of France is", "1, 2, 3,", "Once upon a time"]
 
 
@@ -39,13 +58,13 @@ def logprobs(model: Any, ids: list[int]) -> list[float | None]:
     return [None, *(round(value, 6) for value in scores.gather(1, tokens[1:, None])[:, 0].tolist())]
 
 
-def greedy(model: Any, tokenizer: Any, prompt_ids: list[int]) -> dict[str, Any]:
+def greedy(model: Any, tokenizer: Any, prompt_ids: list[int], most: int = REPLY_TOKENS) -> dict[str, Any]:
     prompt = torch.tensor([prompt_ids])
     output = model.generate(
         prompt,
         attention_mask=torch.ones_like(prompt),
         do_sample=False,
-        max_new_tokens=REPLY_TOKENS,
+        max_new_tokens=most,
         pad_token_id=tokenizer.eos_token_id,
         output_logits=True,
         return_dict_in_generate=True,
@@ -54,7 +73,7 @@ def greedy(model: Any, tokenizer: Any, prompt_ids: list[int]) -> dict[str, Any]:
     leaders = torch.cat(output.logits).topk(2).values
     return {
         "prompt_ids": prompt_ids,
-        "max_tokens": REPLY_TOKENS,
+        "max_tokens": most,
         "reply_ids": reply_ids,
         "reply": tokenizer.decode(reply_ids, skip_special_tokens=True, clean_up_tokenization_spaces=False),
         "smallest_margin": round((leaders[:, 0] - leaders[:, 1]).min().item(), 4),
@@ -71,7 +90,19 @@ def record(name: str, repository: str) -> None:
     assert 600 <= len(ids) <= model.config.max_position_embeddings
 
     prompts: list[dict[str, Any]] = []
-    if tokenizer.chat_template:
+    dated: dict[str, Any] = {}
+    if name == "smollm3-3b":
+        for kind, fields in DATED_CHATS.items():
+            options = {key: value for key, value in fields.items() if key != "messages"}
+            prompt_ids = tokenizer.apply_chat_template(
+                fields["messages"], add_generation_prompt=True, return_dict=False, **options
+            )
+            reply = greedy(model, tokenizer, prompt_ids, 40 if "tools" in fields else REPLY_TOKENS)
+            dated[kind] = reply | {
+                "fields": fields,
+                "logprobs": logprobs(model, prompt_ids + reply["reply_ids"]),
+            }
+    elif tokenizer.chat_template:
         for messages in CHATS:
             prompt_ids = tokenizer.apply_chat_template(
                 messages, add_generation_prompt=True, return_dict=False
@@ -87,7 +118,7 @@ def record(name: str, repository: str) -> None:
         "logprobs": logprobs(model, ids),
         "prompts": prompts,
     }
-    write_json(EXPECTED / f"{name}.json", result, indent=None)
+    write_json(EXPECTED / f"{name}.json", result | dated, indent=None)
 
 
 if __name__ == "__main__":

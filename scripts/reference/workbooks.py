@@ -26,9 +26,22 @@ def write_source(path: Path) -> None:
     sheet.merge_cells("A1:H1")
     sheet.append([])
     sheet.append(["Code", "User message", "Day", "Sent", "At", "Paid", "Total", "Gift"])
-    sheet.append(["007", 'Café, "open"\nlate', date(2024, 3, 1), datetime(2024, 3, 1, 9, 30), time(9, 5), 12.5, "=0.1+0.2", True])
+    sheet.append(
+        [
+            "007",
+            'Café, "open"\nlate',
+            date(2024, 3, 1),
+            datetime(2024, 3, 1, 9, 30),
+            time(9, 5),
+            12.5,
+            "=0.1+0.2",
+            True,
+        ]
+    )
     sheet.append([])
-    sheet.append([12345678901, "1/2", date(1999, 12, 31), datetime(2024, 2, 29, 23, 59, 59), None, -3, "=F6*2", False])
+    sheet.append(
+        [12345678901, "1/2", date(1999, 12, 31), datetime(2024, 2, 29, 23, 59, 59), None, -3, "=F6*2", False]
+    )
     sheet.append(["1e5", '=UPPER("ok")&" 空"', None, None, None, None, "=1/0", None])
     for row in (4, 6):
         for column, code in {"C": "yyyy-mm-dd", "D": 'yyyy-mm-dd"T"hh:mm:ss', "E": "hh:mm:ss"}.items():
@@ -46,9 +59,14 @@ def main() -> None:
         shutil.copy(source, FIXTURES / "uncomputed.xlsx")
         for kind in ("xlsx", "xls", "ods", CSV):
             profile = f"-env:UserInstallation=file://{folder}/profile"
-            subprocess.run(["soffice", profile, "--convert-to", kind, "--outdir", str(FIXTURES), str(source)], check=True)
+            subprocess.run(
+                ["soffice", profile, "--convert-to", kind, "--outdir", str(FIXTURES), str(source)], check=True
+            )
     (FIXTURES / "orders-Orders.csv").replace(FIXTURES / "orders.csv")
-    with (FIXTURES / "orders.xlsx").open("rb") as plain, (FIXTURES / "encrypted.xlsx").open("wb") as encrypted:
+    with (
+        (FIXTURES / "orders.xlsx").open("rb") as plain,
+        (FIXTURES / "encrypted.xlsx").open("wb") as encrypted,
+    ):
         OOXMLFile(plain).encrypt("secret", encrypted)
 
 

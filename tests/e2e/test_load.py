@@ -85,7 +85,9 @@ def test_a_response_of_many_megabytes_is_the_same_whole_and_streamed(tiny):
     extras = [chunk["choices"][0].get("pellucid", {}) for chunk in tiny.chunks(CHAT, **body)]
     whole = tiny.http.post(CHAT, json=body)
     assert len(whole.content) > 1 << 20
-    assert whole.json()["choices"][0]["pellucid"]["trace"] == [step for it in extras for step in it.get("trace", [])]
+    assert whole.json()["choices"][0]["pellucid"]["trace"] == [
+        step for it in extras for step in it.get("trace", [])
+    ]
 
 
 def test_a_request_waits_for_memory_and_is_refused_only_if_it_could_never_fit():

@@ -63,7 +63,10 @@ SERVED = {
         {"prompt": "a", "n": 1024, "max_tokens": 4, "quote_from": " ".join(words(7000))[:60_000]},
         300,
     ),
-    "an echo, 1,024 times": ({"prompt": [5] * 4000, "n": 1024, "echo": True, "logprobs": 0, "max_tokens": 1}, 100),
+    "an echo, 1,024 times": (
+        {"prompt": [5] * 4000, "n": 1024, "echo": True, "logprobs": 0, "max_tokens": 1},
+        100,
+    ),
     "two long traces": ({"prompt": "a", "n": 2, "trace": 500, **LONG}, 400),
     "a long text that is dropped": ({"prompt": prose(7_800_000), "context_overflow": "drop_oldest"}, 200),
 }
@@ -94,7 +97,10 @@ def test_long_traces_side_by_side_and_unread_stay_small():
         server.wait_until_paused()
         unread = peak_mebibytes(server.process)
         with ThreadPoolExecutor() as pool:
-            assert [it[0] for it in pool.map(lambda _: answer(server, COMPLETIONS, body), range(2))] == [200, 200]
+            assert [it[0] for it in pool.map(lambda _: answer(server, COMPLETIONS, body), range(2))] == [
+                200,
+                200,
+            ]
         print(f"\nunread: {unread:.0f} MiB; two at once: {peak_mebibytes(server.process):.0f} MiB")
         assert unread < 100
         assert peak_mebibytes(server.process) < 800
@@ -113,7 +119,9 @@ def measured(*command):
 
 def banned_rows(folder, rows, bans):
     (folder / "bans").write_text("\n".join(words(bans)))
-    (folder / "in.jsonl").write_text("".join(json.dumps({"prompt": f"row {row}"}) + "\n" for row in range(rows)))
+    (folder / "in.jsonl").write_text(
+        "".join(json.dumps({"prompt": f"row {row}"}) + "\n" for row in range(rows))
+    )
     files = [folder / "in.jsonl", "-o", folder / "out.jsonl", "--store", folder / "runs.db"]
     return ["batch", *files, "--ban-file", folder / "bans", "--max-tokens", "2", "-m", TINY]
 
@@ -124,18 +132,29 @@ def saved(folder, text):
 
 
 def chain(rules):
-    return "\n".join(['root ::= r0', *(f'r{at} ::= "a" | "b" r{at + 1}' for at in range(rules)), f'r{rules} ::= "c"'])
+    return "\n".join(
+        ["root ::= r0", *(f'r{at} ::= "a" | "b" r{at + 1}' for at in range(rules)), f'r{rules} ::= "c"']
+    )
 
 
 RUN = ["run", "a", "-m", TINY, "--max-tokens", "30"]
 INPUTS = {
-    "bytes of text": (10**7, lambda at, size: ["tokens", "--count", "-m", SMOL, "-f", saved(at, prose(size))]),
-    "bytes of one word": (10**6, lambda at, size: ["tokens", "--count", "-m", SMOL, "-f", saved(at, "a" * size)]),
+    "bytes of text": (
+        10**7,
+        lambda at, size: ["tokens", "--count", "-m", SMOL, "-f", saved(at, prose(size))],
+    ),
+    "bytes of one word": (
+        10**6,
+        lambda at, size: ["tokens", "--count", "-m", SMOL, "-f", saved(at, "a" * size)],
+    ),
     "rows under 10,000 bans": (30, lambda at, size: banned_rows(at, size, 10_000)),
     "bans": (10_000, lambda at, size: [*RUN, "--ban-file", saved(at, "\n".join(words(size)))]),
     "enum values": (500, lambda at, size: [*RUN, "--schema", saved(at, json.dumps({"enum": words(size)}))]),
     "grammar rules": (100, lambda at, size: [*RUN, "--grammar", saved(at, chain(size))]),
-    "bytes to quote": (6000, lambda at, size: [*RUN, "--quote-from", saved(at, " ".join(words(size))[:size])]),
+    "bytes to quote": (
+        6000,
+        lambda at, size: [*RUN, "--quote-from", saved(at, " ".join(words(size))[:size])],
+    ),
 }
 
 
@@ -161,13 +180,17 @@ def at_the_limits(rng):
         lambda: {"ban": words(near(100_000))},
         lambda: {"ban_regex": [word + "[0-9]{1,3}" for word in words(near(256))]},
         lambda: {"logit_bias": {str(token): 1 for token in range(near(512))}},
-        lambda: rng.choice([enum(near(5000)), {"quote_from": prose(near(64 << 10))}, {"labels": words(near(1000))}]),
+        lambda: rng.choice(
+            [enum(near(5000)), {"quote_from": prose(near(64 << 10))}, {"labels": words(near(1000))}]
+        ),
         lambda: {"tools": [tool(name) for name in words(near(1024))], "context_overflow": "drop_oldest"},
         lambda: {"messages": HELLO * near(10_000), "context_overflow": "drop_oldest"},
         lambda: {"messages": [{"role": "user", "content": prose(near(8_000_000))}]},
         lambda: {"unknown": [0] * near(2_000_000)},
     ]
-    path = rng.choice([CHAT, CHAT, COMPLETIONS, COMPLETIONS, RESPONSES, MESSAGES, "/tokenize", "/v1/inspect/score"])
+    path = rng.choice(
+        [CHAT, CHAT, COMPLETIONS, COMPLETIONS, RESPONSES, MESSAGES, "/tokenize", "/v1/inspect/score"]
+    )
     body = {"messages": HELLO, "max_tokens": 12, "seed": 1, "stream": rng.random() < 0.5}
     for extreme in rng.sample(extremes, rng.randint(1, 3)):
         body |= extreme()

@@ -100,7 +100,13 @@ impl EngineOptions {
     /// Starts to load a model with these options.
     pub fn builder(self, name: impl Into<String>) -> EngineBuilder {
         let fetcher: Fetcher = Fetcher::new(Box::new(|_| {}));
-        EngineBuilder { name: name.into(), options: self, bans: Vec::new(), fetcher, sharing: Sharing::default() }
+        EngineBuilder {
+            name: name.into(),
+            options: self,
+            bans: Vec::new(),
+            fetcher,
+            sharing: Sharing::default(),
+        }
     }
 }
 
@@ -250,7 +256,12 @@ impl EngineBuilder {
         let recipe = Recipe::read(&self.name, &headers, kind)?;
         let checkpoint = Checkpoint::open(self.fetcher.resolve(&self.name, Want::Everything)?)?;
         recipe.warning.iter().for_each(|warning| (self.fetcher.warn)(warning));
-        Loaded::new(self.name.clone(), &checkpoint, recipe, &LoadOptions { context: None, ..self.load_options() })
+        Loaded::new(
+            self.name.clone(),
+            &checkpoint,
+            recipe,
+            &LoadOptions { context: None, ..self.load_options() },
+        )
     }
 
     fn load_options(&self) -> LoadOptions {

@@ -24,7 +24,8 @@ impl TextBans {
     /// # Errors
     /// If the request's cannot be enforced.
     pub fn of(engine: &Engine, request: &Request) -> Result<Self> {
-        let texts = |name| request.field(name).and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default();
+        let texts =
+            |name| request.field(name).and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default();
         let is_on = |name| request.field(name).is_some_and(|value| value == true);
         Self(engine.shared.server_bans.iter().map(|bans| Arc::clone(&bans.list)).collect()).with(&BanSpec {
             strings: texts("ban"),

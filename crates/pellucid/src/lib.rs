@@ -56,5 +56,6 @@ pub use pellucid_engine::{
 pub use pellucid_engine::{EmbedOptions, Embedder, Relevance, Reranker, Vectors};
 #[doc(inline)]
 pub use pellucid_retrieval::{
-    Answer, AskOptions, Citation, Index, IndexProgress, IndexUpdate, Passage, Question, SearchBy, SearchOptions,
+    Answer, AskOptions, Citation, Index, IndexProgress, IndexUpdate, Passage, Question, SearchBy,
+    SearchOptions,
 };

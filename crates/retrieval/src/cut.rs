@@ -45,9 +45,14 @@ pub(crate) fn with_heading(heading: &str, text: &str) -> String {
 }
 
 /// Cuts a document for an embedder that reads `max_tokens`, whose tokens `count` counts.
-pub(crate) fn cut(source: Source<'_>, max_tokens: usize, count: &dyn Fn(&str) -> Result<usize>) -> Result<Vec<Piece>> {
+pub(crate) fn cut(
+    source: Source<'_>,
+    max_tokens: usize,
+    count: &dyn Fn(&str) -> Result<usize>,
+) -> Result<Vec<Piece>> {
     let (text, limit, (pieces, heading)) = (source.text, max_tokens.min(MOST_TOKENS), Default::default());
-    let mut cutter = Cutter { text, count, limit, pieces, heading, page: None, room: 0, open: None, tokens: 0 };
+    let mut cutter =
+        Cutter { text, count, limit, pieces, heading, page: None, room: 0, open: None, tokens: 0 };
     let starts = if source.page_starts.is_empty() { &[0] } else { source.page_starts };
     let mut titles = vec![(0, source.title.trim())];
     for (index, &start) in starts.iter().enumerate() {
@@ -92,7 +97,8 @@ struct Cutter<'a> {
 impl Cutter<'_> {
     fn start_section(&mut self, titles: &[(usize, &str)]) -> Result<()> {
         self.close();
-        let titles = titles.iter().filter(|it| !it.1.is_empty()).map(|it| excerpt(it.1, MOST_HEADING_CHARACTERS));
+        let titles =
+            titles.iter().filter(|it| !it.1.is_empty()).map(|it| excerpt(it.1, MOST_HEADING_CHARACTERS));
         self.heading = excerpt(&Vec::from_iter(titles).join(" > "), MOST_HEADING_CHARACTERS);
         let taken = (self.count)(&self.heading)? + SPARE_TOKENS;
         self.room = self.limit.saturating_sub(taken).max(self.limit.div_ceil(2));

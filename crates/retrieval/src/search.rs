@@ -130,7 +130,8 @@ pub(crate) fn check_query(field: &str, query: &str) -> Result<()> {
         ..=MOST_QUERY_CHARACTERS => return Ok(()),
         count => {
             let (count, most) = (grouped(count), grouped(MOST_QUERY_CHARACTERS));
-            Problem::new(format!("the {field} has {count} characters, but the limit is {most}")).remedy("shorten it")
+            Problem::new(format!("the {field} has {count} characters, but the limit is {most}"))
+                .remedy("shorten it")
         }
     };
     Err(Error::invalid(field, problem))
@@ -189,8 +190,13 @@ fn by_words(database: &Connection, query: &str) -> rusqlite::Result<Vec<Scored>>
 
 fn by_meaning(database: &Connection, vector: &[f32]) -> rusqlite::Result<Vec<Scored>> {
     let cosine = |row: &Row<'_>| match row.get_ref(1)?.as_blob()? {
-        stored if stored.len() == size_of_val(vector) => Ok((row.get(0)?, pellucid_kernels::dot(vector, stored).into())),
-        other => Err(FromSqlError::InvalidBlobSize { expected_size: size_of_val(vector), blob_size: other.len() }.into()),
+        stored if stored.len() == size_of_val(vector) => {
+            Ok((row.get(0)?, pellucid_kernels::dot(vector, stored).into()))
+        }
+        other => {
+            Err(FromSqlError::InvalidBlobSize { expected_size: size_of_val(vector), blob_size: other.len() }
+                .into())
+        }
     };
     database.prepare("SELECT passage, vector FROM vectors")?.query_map([], cosine)?.collect()
 }
@@ -201,8 +207,9 @@ fn best(database: &Connection, mut scored: Vec<Scored>, count: usize) -> rusqlit
         let least = scored.select_nth_unstable_by(count - 1, |a, b| b.1.total_cmp(&a.1)).1.1;
         scored.retain(|&(_, score)| score >= least);
     }
-    let mut place = database
-        .prepare_cached("SELECT name, start FROM passages JOIN documents ON documents.id = document WHERE passages.id = ?")?;
+    let mut place = database.prepare_cached(
+        "SELECT name, start FROM passages JOIN documents ON documents.id = document WHERE passages.id = ?",
+    )?;
     let mut placed = Vec::new();
     for (id, score) in scored {
         placed.push((score, place.query_row([id], |row| <(String, i64)>::try_from(row))?, id));
@@ -216,9 +223,16 @@ fn read_passage(database: &Connection, (id, score): Scored) -> rusqlite::Result<
         "SELECT name, start, line, page, heading, text FROM passages JOIN documents ON documents.id = document
         WHERE passages.id = ?",
     )?;
-    let (document, start, line, page, heading, text): (String, u32, Option<u32>, Option<u32>, String, String) =
-        read.query_row([id], |row| row.try_into())?;
-    let (start, [line, page]) = (start as usize, [line, page].map(|number| number.map(|number| number as usize)));
+    let (document, start, line, page, heading, text): (
+        String,
+        u32,
+        Option<u32>,
+        Option<u32>,
+        String,
+        String,
+    ) = read.query_row([id], |row| row.try_into())?;
+    let (start, [line, page]) =
+        (start as usize, [line, page].map(|number| number.map(|number| number as usize)));
     let lines = line.map(|first| [first, first + text.matches('\n').count()]);
     Ok(Passage { document, start, end: start + text.chars().count(), text, score, heading, lines, page })
 }

@@ -8,8 +8,8 @@ use unicode_segmentation::UnicodeSegmentation;
 
 /// Words after whose full stop a capital or a number does not start a sentence.
 const ABBREVIATIONS: [&str; 20] = [
-    "al", "approx", "c", "ca", "cf", "Dr", "e.g", "Fig", "Gen", "i.e", "Jr", "Mr", "Mrs", "Ms", "Mt", "No", "Prof",
-    "St", "v", "vs",
+    "al", "approx", "c", "ca", "cf", "Dr", "e.g", "Fig", "Gen", "i.e", "Jr", "Mr", "Mrs", "Ms", "Mt", "No",
+    "Prof", "St", "v", "vs",
 ];
 
 /// A part of a text, by its bytes.
@@ -30,7 +30,8 @@ pub(crate) fn blocks(text: &str, is_markdown: bool) -> Vec<Block> {
         let range = trimmed(text, end - raw.len()..end);
         let line = &text[range.clone()];
         let hashes = line.len() - line.trim_start_matches('#').len();
-        let is_fence = line.starts_with("~~~") || line.strip_prefix("```").is_some_and(|rest| !rest.contains("```"));
+        let is_fence =
+            line.starts_with("~~~") || line.strip_prefix("```").is_some_and(|rest| !rest.contains("```"));
         is_code ^= is_fence;
         if line.is_empty() {
             reader.end_paragraph();
@@ -129,7 +130,10 @@ mod tests {
     #[test]
     fn a_wrapped_line_an_initial_and_a_title_end_no_sentence() {
         let text = "Dr. Jones met John F. Kennedy in\nParis. It cost 3.50 euros!  Really?";
-        assert_eq!(split(text), ["Dr. Jones met John F. Kennedy in\nParis.", "It cost 3.50 euros!", "Really?"]);
+        assert_eq!(
+            split(text),
+            ["Dr. Jones met John F. Kennedy in\nParis.", "It cost 3.50 euros!", "Really?"]
+        );
     }
 
     #[test]

@@ -110,7 +110,10 @@ impl EncoderTokenizer {
 
     fn wrap(&self, first: &[u32], second: Option<&[u32]>) -> Result<Encoded> {
         let encoding = |ids: &[u32], token_type| {
-            Encoding::from_tokens(ids.iter().map(|&id| Token::new(id, String::new(), (0, 0))).collect(), token_type)
+            Encoding::from_tokens(
+                ids.iter().map(|&id| Token::new(id, String::new(), (0, 0))).collect(),
+                token_type,
+            )
         };
         let whole = self.library.post_process(encoding(first, 0), second.map(|ids| encoding(ids, 1)), true);
         let whole = whole.map_err(unusable)?;

@@ -14,8 +14,12 @@ const MODEL_SETTINGS: [&str; 2] = [CONFIG, "generation_config.json"];
 const TOKENIZER_FILES: [&str; 4] =
     [TOKENIZER, "tokenizer_config.json", "chat_template.jinja", "additional_chat_templates/tool_use.jinja"];
 /// How sentence-transformers makes one vector of a text.
-const SENTENCE_FILES: [&str; 4] =
-    ["modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling/config.json"];
+const SENTENCE_FILES: [&str; 4] = [
+    "modules.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "1_Pooling/config.json",
+];
 /// Fetched with the rest, but Python may leave them out, and the cache is whole without them.
 const OPTIONAL: [&str; 2] = ["special_tokens_map.json", folder::ADAPTER_CONFIG];
 

@@ -1,6 +1,7 @@
 //! How replies and steps are drawn, for the commands that share them.
 
 mod distribution;
+mod findings;
 mod heat;
 mod prompt;
 mod reply;
@@ -8,6 +9,7 @@ mod steps;
 mod summary;
 
 pub use distribution::distribution;
+pub use findings::describe_findings;
 pub use heat::ColorBy;
 pub use prompt::marked_prompt;
 pub use reply::ReplyPrinter;

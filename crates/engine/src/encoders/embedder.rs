@@ -117,10 +117,15 @@ impl Embedder {
         let named = |name: &str| recipe.prompts.get(name).map(String::as_str).filter(|text| !text.is_empty());
         match name.or(recipe.default_prompt.as_deref()) {
             None => Ok(""),
-            Some("document") => Ok(["document", "passage", "corpus"].into_iter().find_map(named).unwrap_or("")),
-            Some(name) if name == "query" || recipe.prompts.contains_key(name) => Ok(named(name).unwrap_or("")),
+            Some("document") => {
+                Ok(["document", "passage", "corpus"].into_iter().find_map(named).unwrap_or(""))
+            }
+            Some(name) if name == "query" || recipe.prompts.contains_key(name) => {
+                Ok(named(name).unwrap_or(""))
+            }
             Some(name) => {
-                let own = recipe.prompts.keys().map(String::as_str).filter(|&it| it != "query" && it != "document");
+                let own =
+                    recipe.prompts.keys().map(String::as_str).filter(|&it| it != "query" && it != "document");
                 let known = listed(["query", "document"].into_iter().chain(own));
                 let problem = Problem::new(format!("`prompt_name` is {name:?}, but this model has {known}"));
                 Err(Error::invalid("prompt_name", problem))
@@ -177,6 +182,7 @@ impl fmt::Debug for Embedder {
 }
 
 fn normalize(vector: &mut [f32]) {
-    let length = vector.iter().map(|&value| f64::from(value) * f64::from(value)).sum::<f64>().sqrt().max(1e-12);
+    let length =
+        vector.iter().map(|&value| f64::from(value) * f64::from(value)).sum::<f64>().sqrt().max(1e-12);
     vector.iter_mut().for_each(|value| *value = (f64::from(*value) / length) as f32);
 }

@@ -53,7 +53,8 @@ impl Loaded {
         let tokenizer = EncoderTokenizer::load(checkpoint)?;
         let specials = tokenizer.special_counts(recipe.kind == ModelKind::Reranker)?.1;
         if recipe.max_tokens <= specials {
-            let problem = format!("{name} takes {}, which leaves none for text", counted(recipe.max_tokens, "token"));
+            let problem =
+                format!("{name} takes {}, which leaves none for text", counted(recipe.max_tokens, "token"));
             return Err(Error::new(ErrorKind::Model, problem));
         }
         let encoder = Encoder::load(checkpoint, options)?;
@@ -83,10 +84,12 @@ impl Loaded {
     ) -> Result<Outputs> {
         let mut outputs = Outputs::default();
         for first in (0..count).step_by(TEXTS_PER_ROUND) {
-            let slots: Vec<_> = (first..count.min(first + TEXTS_PER_ROUND)).map(|_| OnceLock::new()).collect();
+            let slots: Vec<_> =
+                (first..count.min(first + TEXTS_PER_ROUND)).map(|_| OnceLock::new()).collect();
             let fill = |slot: usize| drop(slots[slot].set(tokenize(first + slot)));
             self.with_encoder(|encoder| encoder.for_each(slots.len(), &fill))?;
-            let texts: Vec<Encoded> = slots.into_iter().filter_map(OnceLock::into_inner).collect::<Result<_>>()?;
+            let texts: Vec<Encoded> =
+                slots.into_iter().filter_map(OnceLock::into_inner).collect::<Result<_>>()?;
             for (index, text) in (first..).zip(&texts) {
                 self.check(index, text)?;
                 outputs.tokens += text.ids.len();
@@ -121,16 +124,21 @@ impl Loaded {
             second: text.second,
             pooled_from: skipped.min(text.ids.len() - 1),
         }));
-        let pooling = if self.recipe.kind == ModelKind::Reranker { Pooling::First } else { self.recipe.pooling };
+        let pooling =
+            if self.recipe.kind == ModelKind::Reranker { Pooling::First } else { self.recipe.pooling };
         let vectors = self.with_encoder(|encoder| encoder.encode(&batch, pooling))?;
         if vectors.iter().flatten().all(|value| value.is_finite()) {
             return Ok(vectors);
         }
-        Err(Error::failed(format!("{} gave a value that is not a number: its weights may be damaged", self.name)))
+        Err(Error::failed(format!(
+            "{} gave a value that is not a number: its weights may be damaged",
+            self.name
+        )))
     }
 
     fn with_encoder<T>(&self, work: impl FnOnce(&mut Encoder) -> T) -> Result<T> {
-        catch_unwind(AssertUnwindSafe(|| work(&mut lock(&self.encoder)))).map_err(|payload| Error::from_panic(&*payload))
+        catch_unwind(AssertUnwindSafe(|| work(&mut lock(&self.encoder))))
+            .map_err(|payload| Error::from_panic(&*payload))
     }
 
     fn check(&self, index: usize, text: &Encoded) -> Result<()> {
@@ -140,7 +148,8 @@ impl Loaded {
         }
         match text.ids.iter().find(|&&id| id as usize >= self.outline.sizes.vocab) {
             Some(id) => {
-                let problem = format!("the tokenizer of {} gave the id {id}, which has no weights", self.name);
+                let problem =
+                    format!("the tokenizer of {} gave the id {id}, which has no weights", self.name);
                 Err(Error::new(ErrorKind::Model, problem))
             }
             None => Ok(()),
@@ -155,6 +164,9 @@ impl Loaded {
             [only] => format!("{noun} {only} was"),
             [first, rest @ ..] => format!("{noun} {first} and {} were", counted(rest.len(), "other")),
         };
-        vec![Warning::new(WarningCode::InputCut, format!("{which} cut to fit the {most} tokens that {name} reads"))]
+        vec![Warning::new(
+            WarningCode::InputCut,
+            format!("{which} cut to fit the {most} tokens that {name} reads"),
+        )]
     }
 }

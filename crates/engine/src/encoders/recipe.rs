@@ -37,7 +37,8 @@ pub(crate) struct Recipe {
 impl Recipe {
     /// Reads the small files of the model `name`, and refuses one that cannot serve as `kind`.
     pub fn read(name: &str, checkpoint: &Checkpoint, kind: ModelKind) -> Result<Self> {
-        let refuse = |text: String, remedy: &str| Error::new(ErrorKind::Model, Problem::new(text).remedy(remedy));
+        let refuse =
+            |text: String, remedy: &str| Error::new(ErrorKind::Model, Problem::new(text).remedy(remedy));
         if (kind == ModelKind::Reranker) != (ModelKind::of(checkpoint)? == ModelKind::Reranker) {
             return Err(match kind {
                 ModelKind::Reranker => refuse(
@@ -52,7 +53,8 @@ impl Recipe {
         }
         let outline = EncoderOutline::read(checkpoint)?;
         let file = |file: &str| checkpoint.json(file).map(Option::unwrap_or_default);
-        let (settings, general) = (file("sentence_bert_config.json")?, file("config_sentence_transformers.json")?);
+        let (settings, general) =
+            (file("sentence_bert_config.json")?, file("config_sentence_transformers.json")?);
         let of_tokenizer = file("tokenizer_config.json")?["model_max_length"].as_u64();
         let stated = settings["max_seq_length"].as_u64().or(of_tokenizer);
         let prompts = general["prompts"].as_object().into_iter().flatten();
@@ -63,7 +65,9 @@ impl Recipe {
             normalizes: false,
             lowercases: settings["do_lower_case"] == true,
             max_tokens: outline.sizes.context.min(stated.map_or(usize::MAX, |tokens| tokens as usize)),
-            prompts: prompts.filter_map(|(name, text)| Some((name.clone(), text.as_str()?.to_owned()))).collect(),
+            prompts: prompts
+                .filter_map(|(name, text)| Some((name.clone(), text.as_str()?.to_owned())))
+                .collect(),
             default_prompt: general["default_prompt_name"].as_str().map(str::to_owned),
             warning: None,
         };
@@ -83,7 +87,10 @@ impl Recipe {
     fn follow(&mut self, name: &str, checkpoint: &Checkpoint, modules: &Value) -> Result<()> {
         let unsupported = |what: String| {
             let problem = Problem::new(format!("{name} has {what}, which is not supported"));
-            Error::new(ErrorKind::Model, problem.remedy("choose a model that pools in one way, and at most normalizes"))
+            Error::new(
+                ErrorKind::Model,
+                problem.remedy("choose a model that pools in one way, and at most normalizes"),
+            )
         };
         for module in modules.as_array().into_iter().flatten() {
             let class = module["type"].as_str().and_then(|path| path.rsplit('.').next()).unwrap_or_default();
@@ -98,7 +105,9 @@ impl Recipe {
                         _ => *named == mode || *named == json!([mode]),
                     };
                     let [(pooling, ..)] = Vec::from_iter(POOLINGS.into_iter().filter(is_on))[..] else {
-                        return Err(unsupported("no single way of pooling in 1_Pooling/config.json".to_owned()));
+                        return Err(unsupported(
+                            "no single way of pooling in 1_Pooling/config.json".to_owned(),
+                        ));
                     };
                     (self.pooling, self.pools_prompt) = (pooling, config["include_prompt"] != false);
                 }
@@ -112,6 +121,7 @@ impl Recipe {
     pub fn identity(&self) -> String {
         let pooling = POOLINGS.iter().find(|(pooling, ..)| *pooling == self.pooling).map(|(_, mode, _)| mode);
         let Self { pools_prompt, normalizes, lowercases, max_tokens, prompts, default_prompt, .. } = self;
-        json!([pooling, pools_prompt, normalizes, lowercases, max_tokens, prompts, default_prompt]).to_string()
+        json!([pooling, pools_prompt, normalizes, lowercases, max_tokens, prompts, default_prompt])
+            .to_string()
     }
 }

@@ -51,7 +51,8 @@ impl Reranker {
 
     fn score_texts(&self, query: &str, documents: &[&str]) -> Result<Relevance> {
         let tokenizer = &self.loaded.tokenizer;
-        let tokenize = |index: usize| Ok(tokenizer.encode(query, Some(documents[index]), self.max_tokens())?);
+        let tokenize =
+            |index: usize| Ok(tokenizer.encode(query, Some(documents[index]), self.max_tokens())?);
         let outputs = self.loaded.run(documents.len(), &tokenize, 0, &self.cancelled)?;
         let logits = outputs.vectors.concat();
         Ok(Relevance {

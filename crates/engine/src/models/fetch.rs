@@ -88,7 +88,10 @@ pub(super) fn check_runs(name: &str, headers: &Checkpoint) -> Result<()> {
 fn refuse_encoder(name: &str, headers: &Checkpoint) -> Result<()> {
     if EncoderOutline::read(headers).is_ok_and(|outline| !outline.is_causal) {
         let problem = Problem::new(format!("{name} is an encoder, which reads text and writes none"));
-        return Err(Error::new(ErrorKind::Model, problem.remedy("use it to embed or to rerank, or name a language model")));
+        return Err(Error::new(
+            ErrorKind::Model,
+            problem.remedy("use it to embed or to rerank, or name a language model"),
+        ));
     }
     Ok(())
 }

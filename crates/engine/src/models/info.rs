@@ -68,7 +68,10 @@ impl Fetcher {
         let whole = whole.transpose();
         let problem = match ModelKind::of(&headers) {
             Ok(ModelKind::Embedder | ModelKind::Reranker) => check_runs(name, &headers).err(),
-            _ => pellucid_model::check_supported(&headers).map_err(Error::from).err().or(defaults.clone().err()),
+            _ => pellucid_model::check_supported(&headers)
+                .map_err(Error::from)
+                .err()
+                .or(defaults.clone().err()),
         };
         let problem = problem.or(whole.as_ref().err().cloned());
 

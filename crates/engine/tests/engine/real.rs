@@ -1,4 +1,4 @@
-//! SmolLM2-135M-Instruct and GPT-2, which are downloaded once: against transformers, and on the inputs that
+//! Released models, which are downloaded once: against transformers, and on the inputs that
 //! have tripped other engines.
 
 use std::sync::LazyLock;
@@ -25,9 +25,13 @@ fn greedy(text: &str) -> Request {
     Request::raw(text).temperature(0.0).seed(0).max_tokens(8)
 }
 
+fn recorded(file: &str) -> Value {
+    serde_json::from_str(&std::fs::read_to_string(fixture(file)).unwrap()).unwrap()
+}
+
 /// Checks ids and greedy replies, and returns the largest and the mean error in a log-probability.
 fn compare(engine: &Engine, file: &str) -> (f64, f64) {
-    let expected: Value = serde_json::from_str(&std::fs::read_to_string(fixture(file)).unwrap()).unwrap();
+    let expected = recorded(file);
     for prompt in expected["prompts"].as_array().unwrap() {
         let (mut fields, messages) =
             (json!({"temperature": 0, "max_tokens": prompt["max_tokens"]}), &prompt["messages"]);
@@ -39,14 +43,18 @@ fn compare(engine: &Engine, file: &str) -> (f64, f64) {
     }
     let ids = engine.tokenize(expected["text"].as_str().unwrap()).unwrap();
     assert!(ids.len() >= 600 && json!(ids) == expected["ids"]);
-    let pairs = engine.score(&ids).unwrap().tokens.into_iter().zip(expected["logprobs"].as_array().unwrap());
+    errors(engine, file, &ids, &expected["logprobs"])
+}
+
+fn errors(engine: &Engine, name: &str, ids: &[u32], expected: &Value) -> (f64, f64) {
+    let pairs = engine.score(ids).unwrap().tokens.into_iter().zip(expected.as_array().unwrap());
     let errors: Vec<f64> = pairs
         .skip(1)
         .map(|(ours, theirs)| (ours.logprob.unwrap() - theirs.as_f64().unwrap()).abs())
         .collect();
     let (most, mean) =
         (errors.iter().copied().fold(0.0, f64::max), errors.iter().sum::<f64>() / errors.len() as f64);
-    println!("{file}: {} tokens, largest error {most:.6}, mean {mean:.6}", ids.len());
+    println!("{name}: {} tokens, largest error {most:.6}, mean {mean:.6}", ids.len());
     (most, mean)
 }
 
@@ -59,10 +67,50 @@ fn with_f32_kv_both_models_match_transformers_within_a_thousandth() {
 }
 
 #[test]
-#[ignore = "downloads 0.7 GB"]
 fn granite_matches_transformers_within_a_thousandth() {
     let engine = Engine::builder("ibm-granite/granite-4.0-350m").kv(KvType::F32).load().unwrap();
     assert!(compare(&engine, "expected/granite-350m.json").0 <= 0.001);
+}
+
+#[test]
+#[ignore = "downloads 3.4 GB"]
+fn smollm2_at_its_largest_matches_transformers_within_a_thousandth() {
+    let engine = Engine::builder("HuggingFaceTB/SmolLM2-1.7B-Instruct").kv(KvType::F32).load().unwrap();
+    assert!(compare(&engine, "expected/smollm2-1.7b.json").0 <= 0.001);
+}
+
+#[test]
+#[ignore = "downloads 6.2 GB"]
+fn smollm3_matches_transformers_within_a_thousandth_as_it_thinks_and_calls() {
+    let engine = Engine::builder("HuggingFaceTB/SmolLM3-3B").kv(KvType::F32).load().unwrap();
+    let expected = recorded("expected/smollm3-3b.json");
+    assert!(compare(&engine, "expected/smollm3-3b.json").0 <= 0.001);
+
+    let [thinking, call] = ["thinking", "call"].map(|kind| {
+        let ids = |name: &str| serde_json::from_value::<Vec<u32>>(expected[kind][name].clone()).unwrap();
+        let (prompt, reply, mut fields) =
+            (ids("prompt_ids"), ids("reply_ids"), expected[kind]["fields"].clone());
+        assert!(
+            errors(&engine, kind, &[&prompt[..], &reply].concat(), &expected[kind]["logprobs"]).0 <= 0.001
+        );
+
+        let undated = |ids: &[u32]| {
+            let text =
+                String::from_utf8(ids.iter().flat_map(|&id| engine.tokenizer().token(id).bytes).collect());
+            String::from_iter(
+                text.unwrap().split_inclusive('\n').filter(|line| !line.starts_with("Today Date")),
+            )
+        };
+        let ours = engine.tokenizer().prompt(&Request::from_json(fields.clone()).unwrap()).unwrap();
+        assert_eq!(undated(&ours.token_ids), undated(&prompt));
+
+        (fields["messages"], fields["prompt"], fields["raw"]) = (Value::Null, json!(prompt), false.into());
+        let request = Request::from_json(fields).unwrap().temperature(0.0).max_tokens(64);
+        (choice(&engine, request), reply)
+    });
+    assert!(thinking.0.token_ids.starts_with(&thinking.1) && thinking.0.reasoning.is_some());
+    assert_eq!(call.0.token_ids, call.1);
+    assert_eq!(json!(call.0.tool_calls)[0]["name"], "get_weather");
 }
 
 #[test]

@@ -21,7 +21,9 @@ pub(super) fn parse(bytes: &[u8], name: &str) -> Result<Document> {
     let (mut document, mut failed) = (Document::default(), Vec::new());
     for number in contained(|| Ok::<_, String>(pdf.get_pages())).map_err(unreadable)?.into_keys() {
         let mut page = String::new();
-        if contained(|| pdf_extract::output_doc_page(&pdf, &mut PlainTextOutput::new(&mut page), number)).is_err() {
+        if contained(|| pdf_extract::output_doc_page(&pdf, &mut PlainTextOutput::new(&mut page), number))
+            .is_err()
+        {
             failed.push(number);
         }
         document.page_starts.push(document.text.len());
@@ -30,10 +32,13 @@ pub(super) fn parse(bytes: &[u8], name: &str) -> Result<Document> {
     }
     let failure = failed.first().map(|first| format!("{}, from page {first}", counted(failed.len(), "page")));
     match (document.text.trim().is_empty(), failure) {
-        (true, None) => Err(Problem::new(format!("{name} has no text")).remedy("if it is a scan, run OCR on it")),
+        (true, None) => {
+            Err(Problem::new(format!("{name} has no text")).remedy("if it is a scan, run OCR on it"))
+        }
         (true, Some(pages)) => Err(unreadable(format!("the text of its pages cannot be decoded ({pages})"))),
         (false, pages) => {
-            let warning = pages.map(|pages| Problem::new(format!("{name} was read in part: {pages}, failed")));
+            let warning =
+                pages.map(|pages| Problem::new(format!("{name} was read in part: {pages}, failed")));
             Ok(Document { warning, ..document })
         }
     }
@@ -42,7 +47,9 @@ pub(super) fn parse(bytes: &[u8], name: &str) -> Result<Document> {
 /// A ligature such as `ﬁ` becomes its letters, so that its word can be searched for.
 fn push_plain(text: &mut String, character: char) {
     match character {
-        '\u{fb00}'..='\u{fb06}' => unicode_normalization::char::decompose_compatible(character, |it| text.push(it)),
+        '\u{fb00}'..='\u{fb06}' => {
+            unicode_normalization::char::decompose_compatible(character, |it| text.push(it))
+        }
         '\0' | '\r' => {}
         _ => text.push(character),
     }

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use pellucid_engine::Usage;
 use pellucid_problem::excerpt;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::cases::{BadRow, Case};
 use super::stats::{self, Estimate};
-use super::{Changes, Plan, SettingRun, Trial};
+use super::{Changes, LabelFigures, Plan, SettingRun, Trial};
 use crate::job::as_text;
 
 const THRESHOLDS: [f64; 11] = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99];
@@ -74,6 +74,12 @@ pub struct Outcome {
     /// The rows that scored lower or higher than under the baseline.
     #[serde(flatten)]
     pub changes: Changes,
+    /// With `labels`: what it confuses, and how true its confidence is.
+    pub labels: Option<LabelFigures>,
+    /// After calibrating: the correction that was fitted, which every other figure includes.
+    pub label_calibration: Option<Value>,
+    /// After calibrating: the labels' figures before it.
+    pub uncalibrated: Option<LabelFigures>,
     /// How fast it ran, over all the rows.
     pub speed: Speed,
     /// The fingerprint of its model.
@@ -164,6 +170,9 @@ impl Findings {
             selection_score: plan.holdout.map(|_| means[index]),
             changes: Changes::new(&reported[0], &reported[index], cases),
             speed: Speed::of(&runs[index]),
+            label_calibration: (runs[index].calibration.as_ref())
+                .map(|fitted| json!({"temperature": fitted.temperature, "bias": fitted.bias})),
+            uncalibrated: runs[index].uncalibrated.clone(),
             system_fingerprint: runs[index].fingerprint.clone(),
             ..Outcome::new(settings, reported[index].as_slice(), (index > 0).then_some(&baseline), cases)
         };
@@ -254,6 +263,9 @@ impl Outcome {
             selection_score: None,
             changes: Changes::default(),
             speed: Speed::default(),
+            labels: Trial::label_figures(answered.iter().copied()),
+            label_calibration: None,
+            uncalibrated: None,
             system_fingerprint: String::new(),
             diversity: diversity(&answered),
             cut: share(answered.iter().filter(|trial| trial.is_cut).count(), answered.len()),

@@ -2,21 +2,24 @@
 //!
 //! Every setting gets the same rows and the same seeds, so a difference between two is paired, and far less
 //! noisy than either score. `cases` reads the set, `scorer` marks each reply, `findings` does the sums with
-//! `stats`, and `page` draws them.
+//! `stats` and `labels`, and `page` draws them.
 
+mod calibration;
 mod cases;
 mod changes;
 mod command;
 mod findings;
 mod grid;
+mod labels;
 mod page;
 mod scorer;
 mod stats;
 
 use std::time::Instant;
 
-use pellucid_engine::{Engine, Result, Usage};
+use pellucid_engine::{Engine, LabelCalibration, Result, Usage};
 use pellucid_input::table::Record;
+use pellucid_problem::Problem;
 use pellucid_store::Recorder;
 use serde_json::{Value, json};
 
@@ -24,11 +27,13 @@ pub use cases::{BadRow, Expected};
 pub use changes::{Changes, RowChange};
 pub use findings::{Cutoff, Findings, Miss, Outcome, Separation, Speed};
 pub use grid::{Axis, Grid, request_fields};
+pub use labels::{Bin, LabelFigures};
 pub use scorer::{Scorer, Tolerance};
 pub use stats::Estimate;
 
 use self::cases::Case;
 use self::grid::Setting;
+use self::labels::Labelled;
 use crate::Runner;
 use crate::batch::Verdict;
 use crate::error::invalid;
@@ -51,6 +56,8 @@ pub struct Plan {
     pub repeat: usize,
     /// The share of rows that take no part in choosing, and are then reported on.
     pub holdout: Option<f64>,
+    /// Whether to fit a `label_calibration` for each setting, and score it with that.
+    pub calibrate: bool,
 }
 
 /// One reply, marked. One that failed scores 0.
@@ -69,6 +76,7 @@ struct Trial {
     decode_tokens_per_s: f64,
     /// Each expected field's confidence, and whether it is right.
     fields: Vec<(f64, bool)>,
+    labelled: Option<Labelled>,
 }
 
 /// All the replies under one setting.
@@ -79,6 +87,9 @@ struct SettingRun {
     fingerprint: String,
     /// How long they took, if no other setting's replies ran beside them.
     seconds: Option<f64>,
+    calibration: Option<LabelCalibration>,
+    /// How the held-out rows did before `calibration`.
+    uncalibrated: Option<LabelFigures>,
 }
 
 /// Runs every row under every setting.
@@ -96,6 +107,10 @@ pub fn run(
     mut progress: impl FnMut(usize, usize, bool),
 ) -> Result<Findings> {
     let settings = &plan.grid.0;
+    if plan.calibrate && matches!(plan.scorer, Scorer::Command(_)) {
+        let problem = Problem::new("`calibrate` must know the right label, which a command does not say");
+        return Err(invalid(problem.remedy("leave out `scorer`").about("calibrate").about("scorer")));
+    }
     let first = load(&settings[0].load_options())?;
     let (cases, bad_rows) = cases::read(&settings[0].job, plan, first.0.tokenizer(), records)?;
     let total = cases.len().saturating_mul(settings.len()).saturating_mul(plan.repeat);
@@ -109,7 +124,7 @@ pub fn run(
         let (engine, recorder) =
             first.take().map_or_else(|| load(&settings[groups[0][0]].load_options()), Ok)?;
         let runner = Runner { engine: &engine, recorder: recorder.as_ref() };
-        groups.iter().flatten().try_for_each(|&index| check(&engine, &settings[index], &cases))?;
+        groups.iter().flatten().try_for_each(|&index| check(&engine, plan, &settings[index], &cases))?;
         for group in groups {
             run_together(runner, plan, &cases, &group, &mut runs, |is_generated| {
                 done += 1;
@@ -120,18 +135,22 @@ pub fn run(
     if let Scorer::Command(program) = &plan.scorer {
         mark_by_command(program, &cases, &mut runs)?;
     }
+    if plan.calibrate {
+        runs.iter_mut().try_for_each(|run| calibration::calibrate(run, &cases))?;
+    }
     Ok(Findings::new(plan, &cases, &runs, bad_rows))
 }
 
 /// Refuses a setting under which no row can run.
-fn check(engine: &Engine, setting: &Setting, cases: &[Case]) -> Result<()> {
+fn check(engine: &Engine, plan: &Plan, setting: &Setting, cases: &[Case]) -> Result<()> {
     let attempt = |case: &Case| {
-        engine.prepare(setting.job.variant(
-            &case.record,
-            engine.tokenizer(),
-            request_fields(&setting.values),
-            0,
-        )?)
+        let request =
+            setting.job.variant(&case.record, engine.tokenizer(), request_fields(&setting.values), 0)?;
+        if plan.calibrate && request.field("labels").is_none() {
+            let problem = Problem::new("`calibrate` corrects the shares of `labels`, but there are none");
+            return Err(invalid(problem.about("calibrate").about("labels")));
+        }
+        engine.prepare(request)
     };
     if cases[1..].iter().any(|case| attempt(case).is_ok()) { Ok(()) } else { attempt(&cases[0]).map(drop) }
 }
@@ -176,6 +195,12 @@ impl Trial {
         self.error.is_none() && !self.is_cached
     }
 
+    fn label_figures<'a>(trials: impl Iterator<Item = &'a Self>) -> Option<LabelFigures> {
+        LabelFigures::new(
+            trials.filter_map(|it| Some((it.labelled.as_ref()?, it.output.as_str()?, it.confidence))),
+        )
+    }
+
     fn marked(answer: &Answer, scorer: &Scorer, accepted: &[Value]) -> Self {
         let verdict = Verdict::of(&answer.reply);
         let score = scorer.score(&verdict.output, accepted);
@@ -195,6 +220,7 @@ impl Trial {
             mean_logprob,
             decode_tokens_per_s: answer.reply.timings.decode_tokens_per_s,
             fields: score.fields.iter().map(field).collect(),
+            labelled: Labelled::new(&answer.reply, scorer, accepted),
             output: verdict.output,
             ..Self::default()
         }

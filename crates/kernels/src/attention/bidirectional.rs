@@ -98,7 +98,11 @@ impl Head<'_> {
     }
 
     /// Leaves each query's weighted sum of the values in `mixed`, and returns the inverse of its weights' sum.
-    fn attend(&self, rows: Range<usize>, Scratch { keys, values, scores, mixed }: &mut Scratch) -> [f32; QUERIES] {
+    fn attend(
+        &self,
+        rows: Range<usize>,
+        Scratch { keys, values, scores, mixed }: &mut Scratch,
+    ) -> [f32; QUERIES] {
         let (length, head_dim) = (self.rows.len(), self.columns.len());
         scores.reshape(rows.len(), length.next_multiple_of(LANES));
         mixed.reshape(rows.len(), head_dim);

@@ -72,7 +72,11 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     pub fn new(threads: usize) -> Self {
-        Self { by_thread: (0..threads).map(|_| Mutex::default()).collect(), by_bundle: Vec::new(), bidirectional: (0..threads).map(|_| Mutex::default()).collect() }
+        Self {
+            by_thread: (0..threads).map(|_| Mutex::default()).collect(),
+            by_bundle: Vec::new(),
+            bidirectional: (0..threads).map(|_| Mutex::default()).collect(),
+        }
     }
 }
 

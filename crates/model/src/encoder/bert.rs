@@ -88,7 +88,8 @@ impl Bert {
         let Self { config, weights, cpu, scratch, .. } = self;
         let hidden = config.hidden;
         scratch.stream.reshape(rows, hidden);
-        let tokens = batch.iter().flat_map(|text| (0..text.tokens.len()).map(move |position| (text, position)));
+        let tokens =
+            batch.iter().flat_map(|text| (0..text.tokens.len()).map(move |position| (text, position)));
         for (row, (text, position)) in tokens.enumerate() {
             let row = scratch.stream.row_mut(row);
             weights.tokens.read_row(text.tokens[position] as usize, row);

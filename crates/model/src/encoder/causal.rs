@@ -24,7 +24,10 @@ impl Causal {
         let options = LoadOptions { kv: KvType::F32, headless: true, ..options.clone() };
         let decoder = Decoder::load(checkpoint, &options)?;
         if decoder.shape.state_bytes > 0 {
-            return Err(ModelError::unsupported("an embedder with recurrent layers", "choose one that only attends"));
+            return Err(ModelError::unsupported(
+                "an embedder with recurrent layers",
+                "choose one that only attends",
+            ));
         }
         Ok(Self { decoder })
     }
@@ -43,7 +46,8 @@ impl Causal {
         let (mut streams, mut output) = (vec![Vec::new(); batch.len()], ForwardOutput::default());
         let longest = batch.iter().map(|sequence| sequence.tokens.len()).max().unwrap_or(0);
         for start in (0..longest).step_by(CHUNK) {
-            let unfinished = Vec::from_iter((0..batch.len()).filter(|&text| batch[text].tokens.len() > start));
+            let unfinished =
+                Vec::from_iter((0..batch.len()).filter(|&text| batch[text].tokens.len() > start));
             let span = |&text: &usize| {
                 let tokens = &batch[text].tokens[start..];
                 let (tokens, taps) = (&tokens[..tokens.len().min(CHUNK)], &taps[text]);

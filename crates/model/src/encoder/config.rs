@@ -53,7 +53,10 @@ impl EncoderOutline {
     /// Reads and checks the configuration of a model that is to embed or rerank.
     pub fn read(checkpoint: &Checkpoint) -> Result<Self> {
         if checkpoint.gguf().is_some() {
-            return Err(ModelError::unsupported("an encoder in GGUF", "name the model's safetensors instead"));
+            return Err(ModelError::unsupported(
+                "an encoder in GGUF",
+                "name the model's safetensors instead",
+            ));
         }
         let Some(config) = BertConfig::read(checkpoint)? else {
             let json = checkpoint.json("config.json")?.unwrap_or_default();
@@ -103,13 +106,18 @@ impl BertConfig {
             let what = format!("the position embedding {kind:?}");
             return Err(ModelError::unsupported(what, "choose a model whose positions are absolute"));
         }
-        let labels = keys.object("id2label")?.map(|labels| labels.0.len()).or(keys.size("num_labels")?).unwrap_or(2);
+        let labels =
+            keys.object("id2label")?.map(|labels| labels.0.len()).or(keys.size("num_labels")?).unwrap_or(2);
         if is_classifier(&json) && labels != 1 {
             let what = format!("a classifier with {labels} labels");
-            return Err(ModelError::unsupported(what, "a reranker has one, as cross-encoder/ms-marco-MiniLM-L6-v2 does"));
+            return Err(ModelError::unsupported(
+                what,
+                "a reranker has one, as cross-encoder/ms-marco-MiniLM-L6-v2 does",
+            ));
         }
 
-        let (hidden, heads) = (keys.required_size("hidden_size")?, keys.required_size("num_attention_heads")?);
+        let (hidden, heads) =
+            (keys.required_size("hidden_size")?, keys.required_size("num_attention_heads")?);
         if !hidden.is_multiple_of(heads) {
             return Err(ModelError::config(format!("{heads} heads do not divide a hidden size of {hidden}")));
         }
@@ -145,7 +153,8 @@ impl BertConfig {
             Activation::GeluTanh => 1,
             _ => 2,
         };
-        let parts = [self.head_dim as u32, self.first_position as u32, self.norm_epsilon.to_bits(), activation];
+        let parts =
+            [self.head_dim as u32, self.first_position as u32, self.norm_epsilon.to_bits(), activation];
         parts.iter().flat_map(|part| part.to_le_bytes()).collect()
     }
 }

@@ -20,7 +20,8 @@ pub enum Pooling {
 impl Pooling {
     /// Pools `rows`, of which there is at least one. The first is at `position` in its text.
     pub(super) fn pool(self, rows: &[&[f32]], position: usize) -> Vec<f32> {
-        let weight = |index: usize| if self == Self::WeightedMean { (position + index + 1) as f64 } else { 1.0 };
+        let weight =
+            |index: usize| if self == Self::WeightedMean { (position + index + 1) as f64 } else { 1.0 };
         match self {
             Self::First => rows[0].to_vec(),
             Self::Last => rows[rows.len() - 1].to_vec(),

@@ -32,7 +32,8 @@ impl Bert {
         let needed = survey.tensors.size.bytes;
         if let Some(available) = available_memory().filter(|&available| needed > available) {
             let [needed, available] = [needed, available].map(|bytes| bytes as f64 / 1e9);
-            let text = format!("this model needs {needed:.1} GB of memory, but {available:.1} GB is available");
+            let text =
+                format!("this model needs {needed:.1} GB of memory, but {available:.1} GB is available");
             return Err(ModelError::Model(Problem::new(text).remedy("choose a smaller model")));
         }
 
@@ -61,7 +62,9 @@ impl Assembler<'_> {
         let weights = Weights {
             tokens: self.tensors.matrix(&tokens, self.quantize.map(|_| Quantize::Q8_0))?,
             positions: self.tensors.vector(&name("position_embeddings.weight"), &[positions, hidden])?,
-            token_types: self.tensors.vector(&name("token_type_embeddings.weight"), &[token_types, hidden])?,
+            token_types: self
+                .tensors
+                .vector(&name("token_type_embeddings.weight"), &[token_types, hidden])?,
             embedding_norm: self.norm(&name("LayerNorm"))?,
             layers: (0..layers).map(|index| self.layer(index)).collect::<Result<_>>()?,
             head: self.config.is_reranker.then(|| self.head()).transpose()?,
@@ -76,7 +79,8 @@ impl Assembler<'_> {
     }
 
     fn layer(&mut self, index: usize) -> Result<Layer> {
-        let (BertConfig { hidden, intermediate, .. }, root, quantize) = (self.config, self.root, self.quantize);
+        let (BertConfig { hidden, intermediate, .. }, root, quantize) =
+            (self.config, self.root, self.quantize);
         let name = |part: &str| format!("{root}encoder.layer.{index}.{part}");
         Ok(Layer {
             query: self.linear(name("attention.self.query"), [hidden, hidden], quantize)?,
@@ -99,7 +103,12 @@ impl Assembler<'_> {
         Ok([self.linear(dense, [hidden, hidden], None)?, self.linear(output.into(), [1, hidden], None)?])
     }
 
-    fn linear(&mut self, name: String, [rows, columns]: [usize; 2], quantize: Option<Quantize>) -> Result<Linear> {
+    fn linear(
+        &mut self,
+        name: String,
+        [rows, columns]: [usize; 2],
+        quantize: Option<Quantize>,
+    ) -> Result<Linear> {
         let slice = Slice::whole(name, rows, columns);
         Ok(Linear { matrix: self.tensors.matrix(&slice, quantize)?, bias: Some(self.tensors.bias(&slice)?) })
     }

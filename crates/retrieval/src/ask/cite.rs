@@ -34,7 +34,11 @@ pub(super) struct Sentence {
     relevance: f64,
 }
 
-pub(super) fn scored_sentences(reranker: &Reranker, question: &str, sources: &[Passage]) -> Result<Vec<Sentence>> {
+pub(super) fn scored_sentences(
+    reranker: &Reranker,
+    question: &str,
+    sources: &[Passage],
+) -> Result<Vec<Sentence>> {
     let (mut citations, mut texts) = (Vec::new(), Vec::new());
     for passage in sources {
         let mut ranges = sentences(&passage.text);
@@ -59,7 +63,9 @@ pub(super) fn scored_sentences(reranker: &Reranker, question: &str, sources: &[P
         }
     }
     let scored = citations.into_iter().zip(&texts).zip(reranker.score(question, &texts)?.logits);
-    Ok(scored.map(|((citation, text), logit)| Sentence { citation, stems: stems(text), relevance: logit.into() }).collect())
+    Ok(scored
+        .map(|((citation, text), logit)| Sentence { citation, stems: stems(text), relevance: logit.into() })
+        .collect())
 }
 
 /// The citations of an answer, best first, and its support.
@@ -78,7 +84,10 @@ pub(super) fn cite(question: &str, answer: &str, sentences: &[Sentence]) -> (Vec
     for &(merit, sentence) in &ranked {
         let is_runner_up = citations.len() < 2 && merit >= ranked[0].0 - RUNNER_UP_MARGIN;
         let is_repeat = citations.iter().any(|cited| cited.quote == sentence.citation.quote);
-        if citations.len() < MOST_CITATIONS && !is_repeat && (is_runner_up || share(sentence, &open) >= LEAST_NEW_SHARE) {
+        if citations.len() < MOST_CITATIONS
+            && !is_repeat
+            && (is_runner_up || share(sentence, &open) >= LEAST_NEW_SHARE)
+        {
             citations.push(sentence.citation.clone());
             open.retain(|claim| !sentence.holds(claim));
         }
@@ -93,7 +102,8 @@ fn support(claims: &[String], sentences: &[Sentence]) -> f64 {
         return UNCHECKED;
     }
     let weight = |sentence: &Sentence| libm::exp((sentence.relevance - best) / WEIGHT_SCALE);
-    let backing = |claim: &String| sentences.iter().filter(|it| it.holds(claim)).map(weight).fold(0.0, f64::max);
+    let backing =
+        |claim: &String| sentences.iter().filter(|it| it.holds(claim)).map(weight).fold(0.0, f64::max);
     claims.iter().map(backing).sum::<f64>() / claims.len() as f64
 }
 
@@ -127,7 +137,11 @@ mod tests {
     const QUESTION: &str = "When did the bridge open?";
 
     fn judged(answer: &str) -> (Vec<String>, f64) {
-        let sources = [("The bridge opened in 1932.", 8.0), ("Tolls ended in 1971.", -4.0), ("It is painted grey.", -9.0)];
+        let sources = [
+            ("The bridge opened in 1932.", 8.0),
+            ("Tolls ended in 1971.", -4.0),
+            ("It is painted grey.", -9.0),
+        ];
         let sentences = sources.map(|(quote, relevance)| Sentence {
             citation: Citation { quote: quote.to_owned(), ..Citation::default() },
             stems: stems(quote),
@@ -139,8 +153,11 @@ mod tests {
 
     #[test]
     fn support_falls_from_the_right_sentence_to_the_wrong_one_to_none() {
-        let [right, misread, invented] = ["It opened in 1932.", "In 1971.", "In 1850."].map(|it| judged(it).1);
-        assert!(right > crate::Answer::WEAK_BELOW && crate::Answer::WEAK_BELOW > misread && misread > invented);
+        let [right, misread, invented] =
+            ["It opened in 1932.", "In 1971.", "In 1850."].map(|it| judged(it).1);
+        assert!(
+            right > crate::Answer::WEAK_BELOW && crate::Answer::WEAK_BELOW > misread && misread > invented
+        );
         assert_eq!(invented, 0.0);
     }
 

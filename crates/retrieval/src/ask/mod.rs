@@ -154,8 +154,11 @@ impl Question {
     /// The answer, given the text of that request's reply. A passage or a citation that holds something banned is
     /// left out.
     pub fn answer(&self, text: Option<&str>) -> Answer {
-        let passages = self.passages.iter().filter(|passage| passage.is_allowed(&self.bans)).cloned().collect();
-        let Some(text) = text.filter(|_| self.request.is_some()) else { return Answer { passages, ..Answer::default() } };
+        let passages =
+            self.passages.iter().filter(|passage| passage.is_allowed(&self.bans)).cloned().collect();
+        let Some(text) = text.filter(|_| self.request.is_some()) else {
+            return Answer { passages, ..Answer::default() };
+        };
         let (mut citations, support) = cite::cite(&self.text, text, &self.sentences);
         citations.retain(|citation| self.bans.allow(&citation.document) && self.bans.allow(&citation.quote));
         let weak = support < Answer::WEAK_BELOW;
@@ -164,6 +167,10 @@ impl Question {
 
     /// [`answer`](Self::answer), for a reply's vote if it took one, and otherwise for its first choice.
     pub fn answer_of(&self, reply: Option<&Reply>) -> Answer {
-        self.answer(reply.map(|reply| reply.vote.as_ref().and_then(|vote| vote.answer.as_deref()).unwrap_or(reply.text())))
+        self.answer(
+            reply.map(|reply| {
+                reply.vote.as_ref().and_then(|vote| vote.answer.as_deref()).unwrap_or(reply.text())
+            }),
+        )
     }
 }

@@ -1,6 +1,8 @@
 //! The request that puts a question to the model, with its sources.
 
-use pellucid_engine::{Engine, Error, ErrorKind, Field, FieldGroup, Input, Request, Result, Role, text_tokenizer};
+use pellucid_engine::{
+    Engine, Error, ErrorKind, Field, FieldGroup, Input, Request, Result, Role, text_tokenizer,
+};
 use pellucid_text::Encode;
 
 use crate::cut::with_heading;
@@ -16,14 +18,18 @@ pub(super) fn question_of(request: &Request) -> Result<&str> {
         Some(Input::Messages(messages)) if messages.last().is_some_and(|last| last.role == Role::User) => {
             Ok(&messages[messages.len() - 1].content)
         }
-        _ => Err(Error::invalid("question", "the question must be a text, or a user's message that comes last")),
+        _ => Err(Error::invalid(
+            "question",
+            "the question must be a text, or a user's message that comes last",
+        )),
     }
 }
 
 /// Chance and long thinking add little to what can be read off a page, so both are off unless they are asked for.
 pub(super) fn with_defaults(mut request: Request) -> Request {
     let has = |request: &Request, names: &[&str]| names.iter().any(|name| request.field(name).is_some());
-    let sampling = Field::all().iter().filter(|field| field.group == FieldGroup::Sampling).map(|field| field.name);
+    let sampling =
+        Field::all().iter().filter(|field| field.group == FieldGroup::Sampling).map(|field| field.name);
     if !has(&request, &Vec::from_iter(sampling.chain(["n"]))) {
         request = request.temperature(0.0);
     }
@@ -46,7 +52,10 @@ pub(super) fn with_sources(
     loop {
         let grounded = request.clone().with_input(input(engine, &request, prompt(question, sources)));
         let is_cramped = match engine.prepare(grounded.clone()) {
-            Ok(prepared) => prepared.max_tokens() < prepared.settings().max_tokens.unwrap_or(usize::MAX).min(ANSWER_TOKENS),
+            Ok(prepared) => {
+                prepared.max_tokens()
+                    < prepared.settings().max_tokens.unwrap_or(usize::MAX).min(ANSWER_TOKENS)
+            }
             Err(error) if error.kind() == ErrorKind::ContextLength && sources.len() > 1 => true,
             Err(error) => return Err(error),
         };
@@ -75,7 +84,12 @@ fn input(engine: &Engine, request: &Request, prompt: String) -> Input {
             }
             Input::Messages(messages)
         }
-        _ if tokenizer.has_chat_template() && request.field("raw").is_none_or(|raw| raw == false) => Input::Text(prompt),
-        _ => Input::Tokens(text_tokenizer(tokenizer).encode_with(&(prompt + "\nAnswer:"), Encode { specials: false, bos: true })),
+        _ if tokenizer.has_chat_template() && request.field("raw").is_none_or(|raw| raw == false) => {
+            Input::Text(prompt)
+        }
+        _ => Input::Tokens(
+            text_tokenizer(tokenizer)
+                .encode_with(&(prompt + "\nAnswer:"), Encode { specials: false, bos: true }),
+        ),
     }
 }

@@ -83,7 +83,8 @@ impl<'a> IndexFile<'a> {
         let fault = |cause| fault(path, &cause);
         // Large pages waste less room between vectors.
         self.database.pragma_update(None, "page_size", 32 << 10).map_err(fault)?;
-        let transaction = self.database.transaction_with_behavior(TransactionBehavior::Immediate).map_err(fault)?;
+        let transaction =
+            self.database.transaction_with_behavior(TransactionBehavior::Immediate).map_err(fault)?;
         if let Some(made) = made_with(&transaction, path)? {
             return made.check(path, embedder);
         }
@@ -104,22 +105,25 @@ impl<'a> IndexFile<'a> {
 
 fn made_with(database: &Connection, path: &Path) -> Result<Option<MadeWith>> {
     let (name, fault) = (path.display(), |cause| fault(path, &cause));
-    let marks = "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
-    let refusal = match database.query_row(marks, [], |row| <(i32, i32, i64)>::try_from(row)).map_err(fault)? {
-        (0, 0, 0) => return Ok(None),
-        (APPLICATION_ID, FORMAT, _) => {
-            let read = |row: &rusqlite::Row<'_>| {
-                Ok(MadeWith { name: row.get(0)?, quantize: row.get(1)?, fingerprint: row.get(2)? })
-            };
-            let made = database.query_row("SELECT name, quantize, fingerprint FROM embedder", [], read);
-            return made.optional().map_err(fault);
-        }
-        (APPLICATION_ID, format, _) => {
-            Problem::new(format!("{name} is an index of format {format}, but this release reads up to {FORMAT}"))
-                .remedy("upgrade pellucid, or name another file")
-        }
-        _ => Problem::new(format!("{name} is a database, but not a pellucid index")).remedy("name another file"),
-    };
+    let marks =
+        "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
+    let refusal =
+        match database.query_row(marks, [], |row| <(i32, i32, i64)>::try_from(row)).map_err(fault)? {
+            (0, 0, 0) => return Ok(None),
+            (APPLICATION_ID, FORMAT, _) => {
+                let read = |row: &rusqlite::Row<'_>| {
+                    Ok(MadeWith { name: row.get(0)?, quantize: row.get(1)?, fingerprint: row.get(2)? })
+                };
+                let made = database.query_row("SELECT name, quantize, fingerprint FROM embedder", [], read);
+                return made.optional().map_err(fault);
+            }
+            (APPLICATION_ID, format, _) => Problem::new(format!(
+                "{name} is an index of format {format}, but this release reads up to {FORMAT}"
+            ))
+            .remedy("upgrade pellucid, or name another file"),
+            _ => Problem::new(format!("{name} is a database, but not a pellucid index"))
+                .remedy("name another file"),
+        };
     Err(refusal.into())
 }
 
@@ -144,14 +148,18 @@ impl MadeWith {
 pub(crate) fn fault(path: &Path, cause: &rusqlite::Error) -> Error {
     let problem = Problem::new(format!("cannot use the index {}: {cause}", path.display()));
     let (kind, remedy) = match cause.sqlite_error_code() {
-        Some(ErrorCode::NotADatabase) => (ErrorKind::Invalid, "it is not a pellucid index: name another file"),
+        Some(ErrorCode::NotADatabase) => {
+            (ErrorKind::Invalid, "it is not a pellucid index: name another file")
+        }
         Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => {
             (ErrorKind::Invalid, "to be updated, it must be a file in a folder that you can write to")
         }
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
             (ErrorKind::Failed, "the disk is full or failing; free some space, and run again to go on")
         }
-        Some(ErrorCode::DatabaseBusy) => (ErrorKind::Failed, "another process has kept it locked for a minute"),
+        Some(ErrorCode::DatabaseBusy) => {
+            (ErrorKind::Failed, "another process has kept it locked for a minute")
+        }
         _ => (ErrorKind::Failed, "it is damaged: delete it, and index the documents again"),
     };
     Error::new(kind, problem.remedy(remedy))

@@ -87,7 +87,9 @@ impl Index {
     /// If that cannot be loaded, or is no longer the model that the index was made with.
     pub fn embedder(&self) -> Result<Embedder> {
         once(&self.embedder, || {
-            let Some(made) = self.made_with()? else { return (self.loader)(Embedder::DEFAULT).load_embedder() };
+            let Some(made) = self.made_with()? else {
+                return (self.loader)(Embedder::DEFAULT).load_embedder();
+            };
             let mut builder = (self.loader)(&made.name);
             if let Some(Ok(quantize)) = made.quantize.as_deref().map(str::parse) {
                 builder = builder.quantize(quantize);
@@ -143,7 +145,12 @@ impl Index {
 ///
 /// # Errors
 /// As for that.
-pub fn search_allowed(index: &Index, query: &str, options: &SearchOptions, bans: &TextBans) -> Result<Vec<Passage>> {
+pub fn search_allowed(
+    index: &Index,
+    query: &str,
+    options: &SearchOptions,
+    bans: &TextBans,
+) -> Result<Vec<Passage>> {
     search::check_query("query", query)?;
     let mut passages = index.candidates(query, options.by, options.candidates(bans)?)?;
     passages.retain(|passage| passage.is_allowed(bans));
@@ -156,7 +163,11 @@ pub fn search_allowed(index: &Index, query: &str, options: &SearchOptions, bans:
 }
 
 /// Vectors of length 1, so that a dot product is a cosine.
-fn unit_vectors(embedder: &Embedder, texts: &[impl AsRef<str> + Sync], prompt: &str) -> Result<Vec<Vec<f32>>> {
+fn unit_vectors(
+    embedder: &Embedder,
+    texts: &[impl AsRef<str> + Sync],
+    prompt: &str,
+) -> Result<Vec<Vec<f32>>> {
     let options = EmbedOptions::default().with_prompt_name(prompt).with_dimensions(embedder.dimensions());
     Ok(embedder.embed_with(texts, &options)?.vectors)
 }

@@ -81,7 +81,9 @@ impl Index {
         let (mut roots, mut files) = (Vec::new(), Vec::new());
         for &path in paths {
             let found = document::find(path)?;
-            let root = path.canonicalize().map_err(|cause| Problem::new(cause.to_string()).within(path.display()))?;
+            let root = path
+                .canonicalize()
+                .map_err(|cause| Problem::new(cause.to_string()).within(path.display()))?;
             files.extend(found.into_iter().map(|found| (roots.len(), found)));
             roots.push(root);
         }
@@ -96,7 +98,11 @@ impl Index {
         for (root, found) in files {
             match found {
                 Ok(found) => {
-                    let file = if roots[root].is_dir() { roots[root].join(&found.name) } else { roots[root].clone() };
+                    let file = if roots[root].is_dir() {
+                        roots[root].join(&found.name)
+                    } else {
+                        roots[root].clone()
+                    };
                     // Paths may overlap.
                     if read.insert(file.clone()) {
                         update.add_file(&found, &file.to_string_lossy())?;
@@ -148,7 +154,8 @@ impl Update<'_, '_> {
         let Some(name) = self.free_name(&found.name, &shown, file)? else {
             return Ok(self.skip(&format!("{shown} has the name of another document").into()));
         };
-        let candidate = Candidate { found, file, name, digest: Sha256::digest(&bytes).into(), share: [0.0, 1.0] };
+        let candidate =
+            Candidate { found, file, name, digest: Sha256::digest(&bytes).into(), share: [0.0, 1.0] };
         if self.is_unchanged(&candidate)? {
             return Ok(());
         }
@@ -225,12 +232,18 @@ impl Update<'_, '_> {
         Ok(is_unchanged)
     }
 
-    fn add(&mut self, Candidate { found, file, name, digest, share }: Candidate<'_>, source: Source<'_>) -> Result<()> {
+    fn add(
+        &mut self,
+        Candidate { found, file, name, digest, share }: Candidate<'_>,
+        source: Source<'_>,
+    ) -> Result<()> {
         let pieces = cut(source, self.embedder.max_tokens(), &|text| self.embedder.count_tokens(text))?;
         let has_lines = matches!(found.format, Format::Markdown | Format::Text);
         let (mut passages, mut byte, mut start, mut line) = (Vec::new(), 0, 0, 1);
         for group in pieces.chunks(PASSAGES_PER_REPORT) {
-            let texts = Vec::from_iter(group.iter().map(|it| with_heading(&it.heading, &source.text[it.bytes.clone()])));
+            let texts = Vec::from_iter(
+                group.iter().map(|it| with_heading(&it.heading, &source.text[it.bytes.clone()])),
+            );
             for (piece, vector) in group.iter().zip(unit_vectors(&self.embedder, &texts, "document")?) {
                 let passed = &source.text[std::mem::replace(&mut byte, piece.bytes.start)..byte];
                 start += passed.chars().count();
@@ -279,7 +292,9 @@ fn read_row(record: &Record) -> pellucid_input::Result<[String; 3]> {
     }
     let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let cell = |name: &str| match record.get(name)? {
-        Some(Value::Array(_) | Value::Object(_)) => Err(Problem::new(format!("its {name:?} is not a string"))),
+        Some(Value::Array(_) | Value::Object(_)) => {
+            Err(Problem::new(format!("its {name:?} is not a string")))
+        }
         value => Ok(value.map(as_text).unwrap_or_default()),
     };
     let (id, title, text) = (as_text(&record.id()), cell("title")?, cell("text")?);

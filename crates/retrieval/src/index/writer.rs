@@ -83,7 +83,9 @@ impl<'a> Writer<'a> {
     }
 
     pub fn mark_seen(&self, name: &str, file: &str) -> Result<()> {
-        self.read(|database| database.prepare_cached("INSERT INTO seen VALUES (?, ?)")?.execute([name, file]).map(drop))
+        self.read(|database| {
+            database.prepare_cached("INSERT INTO seen VALUES (?, ?)")?.execute([name, file]).map(drop)
+        })
     }
 
     pub fn push(&mut self, document: NewDocument) -> Result<()> {
@@ -113,7 +115,9 @@ impl<'a> Writer<'a> {
         const MOVED: &str = "FROM seen WHERE seen.name = documents.name AND seen.file != documents.file";
         let has_moved = format!("SELECT EXISTS (SELECT 1 FROM documents WHERE EXISTS (SELECT 1 {MOVED}))");
         if self.read(|database| database.query_row(&has_moved, [], |row| row.get(0)))? {
-            self.write(|database| database.execute(&format!("UPDATE documents SET file = seen.file {MOVED}"), []))?;
+            self.write(|database| {
+                database.execute(&format!("UPDATE documents SET file = seen.file {MOVED}"), [])
+            })?;
         }
         let (mut removed, mut after) = (0, 0);
         loop {
@@ -130,14 +134,17 @@ impl<'a> Writer<'a> {
             }
             removed += gone.len();
         }
-        let count = |database: &Connection| database.query_row("SELECT count(*) FROM passages", [], |row| row.get(0));
+        let count =
+            |database: &Connection| database.query_row("SELECT count(*) FROM passages", [], |row| row.get(0));
         Ok((removed, self.read::<i64>(count)? as usize))
     }
 }
 
 fn remove(database: &Connection, name: &str) -> rusqlite::Result<()> {
     let mut delete = database.prepare_cached("DELETE FROM documents WHERE name = ? RETURNING id")?;
-    let Some(document) = delete.query_row([name], |row| row.get::<_, i64>(0)).optional()? else { return Ok(()) };
+    let Some(document) = delete.query_row([name], |row| row.get::<_, i64>(0)).optional()? else {
+        return Ok(());
+    };
     let statements = [
         "INSERT INTO words (words, rowid, heading, text) SELECT 'delete', id, heading, text FROM passages WHERE document = ?",
         "DELETE FROM vectors WHERE passage IN (SELECT id FROM passages WHERE document = ?)",
@@ -146,12 +153,16 @@ fn remove(database: &Connection, name: &str) -> rusqlite::Result<()> {
     statements.into_iter().try_for_each(|sql| database.prepare_cached(sql)?.execute([document]).map(drop))
 }
 
-fn insert(database: &Connection, NewDocument { name, file, digest, passages }: &NewDocument) -> rusqlite::Result<()> {
+fn insert(
+    database: &Connection,
+    NewDocument { name, file, digest, passages }: &NewDocument,
+) -> rusqlite::Result<()> {
     let mut add = database.prepare_cached("INSERT INTO documents (name, file, digest) VALUES (?, ?, ?)")?;
     let document = add.insert((name, file, digest))?;
     let mut add_passage = database.prepare_cached("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?, ?)")?;
     let mut add_vector = database.prepare_cached("INSERT INTO vectors VALUES (?, ?)")?;
-    let mut add_words = database.prepare_cached("INSERT INTO words (rowid, heading, text) VALUES (?, ?, ?)")?;
+    let mut add_words =
+        database.prepare_cached("INSERT INTO words (rowid, heading, text) VALUES (?, ?, ?)")?;
     for NewPassage { start, line, page, heading, text, vector } in passages {
         let [line, page] = [line, page].map(|number| number.map(|number| number as i64));
         let id = add_passage.insert((document, *start as i64, line, page, heading, text))?;

@@ -144,3 +144,32 @@ fn text_in_the_report_stays_text() {
     assert_has(&page, &["<svg", "&lt;script&gt;", "&lt;img&gt;", "&lt;i&gt;", "no clear winner"]);
     assert!(["<script", "<img", "<i>", "<b>", "src=", "href="].iter().all(|markup| !page.contains(markup)));
 }
+
+#[test]
+fn a_saved_calibration_gives_the_replies_that_tune_reported() {
+    let folder = set();
+    let job = "tune set.csv --labels yes --labels no --calibrate --save best.json --report report.html";
+    let found = folder.run(job).json();
+    let result = &found["results"][0];
+    assert_eq!(found["held_out"], 12);
+    assert_has(&folder.read("report.html"), &["Before calibrating", "expected ↓ answered →"]);
+    assert_has(&folder.run(job).exits(0).stdout, &["before calibrating", "expected ↓ answered →"]);
+
+    let again = folder.run("tune set.csv --settings best.json --holdout 0.3").json();
+    let figures = &again["results"][0]["labels"];
+    assert_eq!(figures["confusion"], result["labels"]["confusion"]);
+    let error = |figures: &Value| figures["calibration_error"].as_f64().unwrap();
+    assert!((error(figures) - error(&result["labels"])).abs() < 1e-9);
+    assert!(error(figures) < error(&result["uncalibrated"]), "{result}");
+
+    // A correction that was given is replaced, and not stacked on.
+    let refitted = folder.run("tune set.csv --settings best.json --calibrate").json();
+    let bias = |found: &Value| found["results"][0]["label_calibration"]["bias"]["yes"].as_f64().unwrap();
+    assert!((bias(&refitted) - bias(&found)).abs() < 1e-4);
+}
+
+#[test]
+fn calibrating_needs_labels_that_the_rows_expect() {
+    set().run("tune set.csv --calibrate").fails(2, &["--calibrate", "--labels"]);
+    set().run("tune set.csv --calibrate --labels up --labels down").fails(2, &["no row expects"]);
+}
