@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fits a label calibration with SciPy, and prints the values that the test in jobs/src/tune/calibration.rs expects."""
+"""Fits a label calibration with SciPy, and prints the values that jobs/src/tune/calibration.rs expects."""
 
 import numpy as np
 from numpy.typing import NDArray

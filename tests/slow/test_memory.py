@@ -42,7 +42,7 @@ def enum(count):
 
 
 def answer(server, path, body, patience=None):
-    """The status and the size of a response, which is not kept. With `patience`, the client leaves after so many pieces."""
+    """A response's status and size. With `patience`, the client leaves after so many pieces."""
     with server.http.stream("POST", path, json=body, timeout=1800) as response:
         if response.status_code != 200:
             assert response.status_code in {400, 413, 429}, response.read()
@@ -168,7 +168,7 @@ def test_ten_times_the_usual_input_stays_under_400_megabytes(name, tmp_path_fact
 
 
 def at_the_limits(rng):
-    """A request with a few fields at or near their limits. The reply is kept short where its size would be hours."""
+    """A request with a few fields at or near their limits. A reply that would take hours is kept short."""
     near = lambda limit: rng.choice([limit, limit, limit - 1, limit // 2, limit + 1])  # noqa: E731
     tool = lambda name: {"type": "function", "function": {"name": name, "parameters": {"type": "object"}}}  # noqa: E731
     extremes = [

@@ -82,8 +82,8 @@ class Step:
     """One token's way through the sampler.
 
     `margin` is the model's first probability minus its second, and `draw` the uniform number that picked the
-    token, or None when greedy. `candidates` are the model's likeliest tokens, and `survivors` the likeliest of
-    those that were left to draw from.
+    token, or None when greedy. `candidates` are the model's likeliest tokens, and `survivors` the likeliest
+    of those that were left to draw from.
     """
 
     token: Token
