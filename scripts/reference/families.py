@@ -94,7 +94,7 @@ SMALL = COMMON | {
     "max_position_embeddings": 1024,
     "tie_word_embeddings": True,
 }
-QWEN3_5 = SMALL | {
+QWEN3_5: dict[str, Any] = SMALL | {
     "num_hidden_layers": 3,
     "layer_types": ["linear_attention", "full_attention", "linear_attention"],
     "head_dim": 32,

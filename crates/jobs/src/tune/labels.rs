@@ -23,10 +23,11 @@ impl Labelled {
     /// None for a reply without labels, and under a scorer that cannot mark one alone.
     pub fn new(reply: &Reply, scorer: &Scorer, accepted: &[Value]) -> Option<Self> {
         let shares = reply.choices.first()?.labels.as_ref().filter(|_| !accepted.is_empty())?;
+        let given = reply.settings.get("label_calibration").unwrap_or(&Value::Null);
+        let temperature = given["temperature"].as_f64().unwrap_or(1.0);
         let uncorrected = |(label, share): (&String, &f64)| {
             let logprob = libm::log(share.max(f64::MIN_POSITIVE));
-            let given = reply.settings.label_calibration.as_ref();
-            (label.clone(), given.map_or(logprob, |it| (logprob - it.apply(label, 0.0)) * it.temperature))
+            (label.clone(), (logprob - given["bias"][label].as_f64().unwrap_or(0.0)) * temperature)
         };
         let is_right = |label: &&String| scorer.score(&label.as_str().into(), accepted).value >= 1.0;
         Some(Self {

@@ -78,7 +78,7 @@ proptest! {
         for (family, (schedule, precision, wide_kv)) in FAMILIES.into_iter().zip(cases) {
             let quantize = [None, Some(Quantize::Q8_0), Some(Quantize::Q4_0)][precision];
             let plain = LoadOptions { quantize, kv: if wide_kv { KvType::F32 } else { KvType::F16 }, ..exact() };
-            let varied = LoadOptions { isa: Some(schedule.isa), threads: Some(schedule.threads), ..plain };
+            let varied = LoadOptions { isa: Some(schedule.isa), threads: Some(schedule.threads), ..plain.clone() };
             let (mut plain, mut varied) = (load(&folder(family), &plain), load(&folder(family), &varied));
             prop_assert_eq!(plain.digest(), varied.digest());
 
