@@ -62,7 +62,7 @@ fn main() {
         // Top-p 0.95 keeps about 10 tokens, about 1,000, and nearly all.
         let rows = [2.1, 1.38, 0.01].map(|exponent| zipf(size, exponent));
         let allowed = vec![0x7fff_fdff; size.div_ceil(32)];
-        let mask = [Mask { name: "constraint", rule: MaskRule::Allowed(&allowed) }];
+        let mask = [Mask { name: "constraint", rule: MaskRule::Allowed, numbers: allowed }];
         println!("\n{:<24}{:>8}{:>8}{:>8}", format!("{size} logits, µs"), "peaked", "open", "flat");
         for (name, settings, masked, wanted) in &cases {
             let settings = json::settings_of(settings);

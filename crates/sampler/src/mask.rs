@@ -3,43 +3,47 @@
 use crate::softmax::REMOVED;
 
 /// A named limit on the next token: a constraint, bans, a suppressed end of text.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Mask<'a> {
     /// What the step record calls it.
     pub name: &'a str,
     /// Which tokens it leaves.
-    pub rule: MaskRule<'a>,
+    pub rule: MaskRule,
+    /// The words of a bit set, or ids, as the rule says.
+    pub numbers: Vec<u32>,
 }
 
 /// Which tokens a [`Mask`] leaves. Ids that have no logit are ignored.
 #[derive(Clone, Copy, Debug)]
-pub enum MaskRule<'a> {
+pub enum MaskRule {
     /// Those whose bit `id % 32` of word `id / 32` is set. Ids past the last word are removed.
-    Allowed(&'a [u32]),
+    Allowed,
     /// All but these ids.
-    Forbidden(&'a [u32]),
+    Forbidden,
     /// Only these ids.
-    Only(&'a [u32]),
+    Only,
 }
 
-impl MaskRule<'_> {
+impl Mask<'_> {
     /// Marks the removed tokens in a dense row.
-    pub(crate) fn apply(self, row: &mut [f32]) {
-        match self {
-            Self::Allowed(words) => {
-                let (covered, rest) = row.split_at_mut(row.len().min(words.len() * 32));
-                covered.chunks_mut(32).zip(words).for_each(|(chunk, &word)| apply_word(chunk, word));
+    pub(crate) fn apply(&self, row: &mut [f32]) {
+        let numbers = &self.numbers;
+        match self.rule {
+            MaskRule::Allowed => {
+                let (covered, rest) = row.split_at_mut(row.len().min(numbers.len() * 32));
+                covered.chunks_mut(32).zip(numbers).for_each(|(chunk, &word)| apply_word(chunk, word));
                 rest.fill(REMOVED);
             }
-            Self::Forbidden(ids) => {
-                for &id in ids {
+            MaskRule::Forbidden => {
+                for &id in numbers {
                     if let Some(logit) = row.get_mut(id as usize) {
                         *logit = REMOVED;
                     }
                 }
             }
-            Self::Only(ids) => {
-                let kept: Vec<_> = ids.iter().filter_map(|&id| Some((id, *row.get(id as usize)?))).collect();
+            MaskRule::Only => {
+                let kept: Vec<_> =
+                    numbers.iter().filter_map(|&id| Some((id, *row.get(id as usize)?))).collect();
                 row.fill(REMOVED);
                 kept.into_iter().for_each(|(id, logit)| row[id as usize] = logit);
             }

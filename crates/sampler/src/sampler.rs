@@ -80,7 +80,7 @@ impl Sampler {
         let mut observer = Observer::start(wanted, candidates);
 
         for (applied, mask) in (1..).zip(position.masks) {
-            mask.rule.apply(candidates.logits_mut());
+            mask.apply(candidates.logits_mut());
             if let Some(observer) = &mut observer {
                 observer.after_mask(mask.name, applied, candidates);
             }

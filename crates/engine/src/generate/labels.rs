@@ -164,7 +164,7 @@ impl LabelTask {
         let skip = usize::from(labels.spaced && self.score.logprobs.is_empty());
         let token = Token { bytes: whole.bytes[skip..].to_vec(), ..whole };
         if settings.trace > 0 {
-            let masks = &[Mask { name: "labels", rule: MaskRule::Only(&[id]) }];
+            let masks = &[Mask { name: "labels", rule: MaskRule::Only, numbers: vec![id] }];
             let position = Position { logits, history: History::new(&[], 0), masks, key: DrawKey::default() };
             let wanted = Wanted { trace: Some(settings.trace), ..Wanted::default() };
             let step = no_stages.sample(&position, wanted, scratch)?.and_then(|sample| sample.step);

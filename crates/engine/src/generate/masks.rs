@@ -9,37 +9,17 @@ use crate::Result;
 
 /// The masks of one draw, in order, each under the name that a trace shows.
 #[derive(Default)]
-pub(super) struct Masks(Vec<(&'static str, Rule, Vec<u32>)>);
-
-/// What a mask's numbers mean: the words of a bit set, or ids.
-#[derive(Clone, Copy)]
-enum Rule {
-    Allowed,
-    Only,
-    Forbidden,
-}
+pub(super) struct Masks(pub Vec<Mask<'static>>);
 
 impl Masks {
-    pub fn list(&self) -> Vec<Mask<'_>> {
-        let masks = self.0.iter().map(|(name, rule, numbers)| {
-            let rule = match rule {
-                Rule::Allowed => MaskRule::Allowed(numbers),
-                Rule::Only => MaskRule::Only(numbers),
-                Rule::Forbidden => MaskRule::Forbidden(numbers),
-            };
-            Mask { name, rule }
-        });
-        masks.collect()
-    }
-
     /// How many of the first masks confidence is taken under. A token that a ban or the budget forced must
     /// not look certain.
     pub fn counted_in_confidence(&self) -> usize {
-        self.0.iter().take_while(|(name, ..)| matches!(*name, "constraint" | "token_healing")).count()
+        self.0.iter().take_while(|mask| matches!(mask.name, "constraint" | "token_healing")).count()
     }
 
-    fn add(&mut self, name: &'static str, rule: Rule, numbers: impl Into<Vec<u32>>) {
-        self.0.push((name, rule, numbers.into()));
+    fn add(&mut self, name: &'static str, rule: MaskRule, numbers: impl Into<Vec<u32>>) {
+        self.0.push(Mask { name, rule, numbers: numbers.into() });
     }
 }
 
@@ -50,29 +30,29 @@ impl Writer {
         let mut masks = Masks::default();
 
         if let Some(healing) = self.recipe.healing.as_ref().filter(|_| index == 0) {
-            masks.add("token_healing", Rule::Only, healing.allowed(&guard));
+            masks.add("token_healing", MaskRule::Only, healing.allowed(&guard));
         } else {
             if let Section::Markup(script, done) = self.section {
                 let name = if self.section.is_of_a_call() { "tool_call" } else { "thinking" };
                 masks.add(
                     name,
-                    Rule::Only,
+                    MaskRule::Only,
                     [&self.recipe.outline.script(script).tokens[done..=done], &other_ways].concat(),
                 );
             }
             let constraint = guard.constraint.filter(|_| self.trial != Trial::UnderWay);
             if let Some(mut allowed) = constraint.map(<[u32]>::to_vec) {
                 other_ways.iter().for_each(|&token| allowed[token as usize / 32] |= 1 << (token % 32));
-                masks.add("constraint", Rule::Allowed, allowed);
+                masks.add("constraint", MaskRule::Allowed, allowed);
             }
-            guard.bans.into_iter().for_each(|allowed| masks.add("bans", Rule::Allowed, allowed));
-            guard.closing.into_iter().for_each(|allowed| masks.add("closing", Rule::Allowed, allowed));
+            guard.bans.into_iter().for_each(|allowed| masks.add("bans", MaskRule::Allowed, allowed));
+            guard.closing.into_iter().for_each(|allowed| masks.add("closing", MaskRule::Allowed, allowed));
         }
         if let Some((name, ends)) = self.forbidden_ends() {
-            masks.add(name, Rule::Forbidden, ends);
+            masks.add(name, MaskRule::Forbidden, ends);
         }
         if let Some(&given) = self.recipe.settings.start_token_ids.get(index) {
-            masks.add("start_token_ids", Rule::Only, [given]);
+            masks.add("start_token_ids", MaskRule::Only, [given]);
         }
         Ok(masks)
     }

@@ -104,7 +104,7 @@ impl Writer {
             index: self.transcript.len() as u64,
             attempt,
         };
-        let position = Position { logits, history: self.transcript.history(), masks: &masks.list(), key };
+        let position = Position { logits, history: self.transcript.history(), masks: &masks.0, key };
         Ok(sampler.sample(&position, wanted, scratch)?)
     }
 

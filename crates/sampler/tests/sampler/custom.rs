@@ -37,7 +37,7 @@ fn a_list_places_a_custom_stage_by_name() {
 fn a_stage_cannot_bring_back_a_removed_token() {
     for order in [json!(["revive", "top_k"]), json!(["top_k", "revive"])] {
         let case = Case::weighted(&WEIGHTS, json!({"top_k": 3, "sampler_order": order}));
-        let case = case.mask("bans", MaskRule::Forbidden(&[1])).stage("revive", |candidates, _| {
+        let case = case.mask("bans", MaskRule::Forbidden, &[1]).stage("revive", |candidates, _| {
             assert_eq!(candidates.to_dense()[1], f32::NEG_INFINITY);
             candidates.update(1, |_| 50.0);
             candidates.set_dense(&[0.0, 50.0, 0.0, f32::NEG_INFINITY])?;

@@ -68,7 +68,7 @@ fn draws_follow_the_reported_distribution() {
 #[test]
 fn draws_after_a_rewind_are_unbiased() {
     let first = Case::weighted(&[0.1, 0.05, 0.7, 0.05, 0.1], json!({}));
-    let second = first.clone().mask("bans", MaskRule::Forbidden(&[2]));
+    let second = first.clone().mask("bans", MaskRule::Forbidden, &[2]);
     let redrawn_at = |attempt| {
         let mut draw = drawer(&first);
         let keys = (0..).map(|seed| DrawKey { seed, ..DrawKey::default() });

@@ -72,7 +72,7 @@ proptest! {
     #[test]
     fn selection_agrees_with_sorting_everything(case in case(), words in words(), masked: bool) {
         let allowed = |id: u32| !masked || words.get(id as usize / 32).is_some_and(|word| word >> (id % 32) & 1 == 1);
-        let case = if masked { case.mask("constraint", MaskRule::Allowed(&words)) } else { case };
+        let case = if masked { case.mask("constraint", MaskRule::Allowed, &words) } else { case };
         let expected = naive::distribution(&case, allowed).ok_or(TestCaseError::reject("too close to call"))?;
         let (ids, probabilities): (Vec<_>, Vec<_>) = expected.iter().copied().unzip();
         prop_assert_eq!(&case.kept(), &ids);
@@ -85,7 +85,7 @@ proptest! {
 
     #[test]
     fn watching_and_used_buffers_change_nothing(case in case(), words in words()) {
-        let case = case.mask("constraint", MaskRule::Allowed(&words));
+        let case = case.mask("constraint", MaskRule::Allowed, &words);
         let all = case.sample().unwrap().unwrap();
         let under = |wanted| USED.with_borrow_mut(|scratch| case.sample_in(wanted, scratch).unwrap().unwrap());
         let nothing = Wanted::default();
@@ -98,7 +98,7 @@ proptest! {
 
     #[test]
     fn a_mask_that_removes_nothing_changes_nothing(case in case()) {
-        let masked = case.clone().mask("bans", MaskRule::Allowed(&[u32::MAX; 30]));
+        let masked = case.clone().mask("bans", MaskRule::Allowed, &[u32::MAX; 30]);
         prop_assert_eq!(masked.step().candidates, case.step().candidates);
         prop_assert_eq!(masked.step().token, case.step().token);
     }

@@ -10,8 +10,8 @@ const WEIGHTS: [f64; 5] = [0.4, 0.3, 0.15, 0.1, 0.05];
 #[test]
 fn the_step_shows_what_each_mask_and_stage_removed() {
     let step = Case::weighted(&WEIGHTS, json!({"top_k": 2, "top_p": 0.4}))
-        .mask("constraint", MaskRule::Allowed(&[0b11110]))
-        .mask("bans", MaskRule::Forbidden(&[3]))
+        .mask("constraint", MaskRule::Allowed, &[0b11110])
+        .mask("bans", MaskRule::Forbidden, &[3])
         .step();
     let stages: Vec<_> = step.stages.iter().map(|stage| (&*stage.name, stage.kept)).collect();
     assert_eq!(stages, [("constraint", 4), ("bans", 3), ("top_k", 2), ("top_p", 1)]);
@@ -27,7 +27,7 @@ fn the_step_shows_what_each_mask_and_stage_removed() {
 
 #[test]
 fn the_chosen_token_is_always_among_the_candidates() {
-    let case = Case::weighted(&WEIGHTS, json!({})).mask("constraint", MaskRule::Only(&[4]));
+    let case = Case::weighted(&WEIGHTS, json!({})).mask("constraint", MaskRule::Only, &[4]);
     for (n, expected) in [(0, &[4][..]), (2, &[0, 1, 4])] {
         let wanted = Wanted { trace: Some(n), ..Wanted::default() };
         let step = case.sample_in(wanted, &mut Scratch::default()).unwrap().unwrap().step.unwrap();
@@ -51,7 +51,7 @@ fn a_greedy_step_has_a_lead_and_no_draw() {
 #[test]
 fn logprobs_are_the_models_own() {
     let case = Case::weighted(&WEIGHTS, json!({"temperature": 0.2, "logit_bias": {"2": 100}}));
-    let logprobs = case.mask("bans", MaskRule::Forbidden(&[0])).sample().unwrap().unwrap().logprobs.unwrap();
+    let logprobs = case.mask("bans", MaskRule::Forbidden, &[0]).sample().unwrap().unwrap().logprobs.unwrap();
     let actual = [logprobs.logprob, logprobs.top[0].logprob, logprobs.top[1].logprob];
     assert_near(&actual, &[0.15, 0.4, 0.3].map(libm::log), 1e-6);
 }
@@ -59,8 +59,8 @@ fn logprobs_are_the_models_own() {
 #[test]
 fn confidence_counts_the_constraint_but_not_bans_or_stages() {
     let case = Case::weighted(&WEIGHTS, json!({"temperature": 0}))
-        .mask("constraint", MaskRule::Forbidden(&[0]))
-        .mask("bans", MaskRule::Forbidden(&[1]));
+        .mask("constraint", MaskRule::Forbidden, &[0])
+        .mask("bans", MaskRule::Forbidden, &[1]);
     let confidence = case.sample().unwrap().unwrap().confidence.unwrap();
     assert_near(&[confidence.probability, confidence.masked_mass], &[0.25, 0.4], 1e-6);
     assert_eq!(confidence.runner_up, Some(1));
@@ -68,14 +68,17 @@ fn confidence_counts_the_constraint_but_not_bans_or_stages() {
 
 #[test]
 fn masks_that_leave_nothing_give_no_token() {
-    for rule in [MaskRule::Allowed(&[]), MaskRule::Allowed(&[1 << 5]), MaskRule::Only(&[9])] {
-        assert_eq!(Case::weighted(&WEIGHTS, json!({})).mask("constraint", rule).sample().unwrap(), None);
+    for (rule, numbers) in
+        [(MaskRule::Allowed, &[][..]), (MaskRule::Allowed, &[1 << 5]), (MaskRule::Only, &[9])]
+    {
+        let case = Case::weighted(&WEIGHTS, json!({})).mask("constraint", rule, numbers);
+        assert_eq!(case.sample().unwrap(), None);
     }
 }
 
 #[test]
 fn a_given_token_is_scored_as_if_it_had_been_sampled() {
-    let case = Case::weighted(&[0.125, 0.5, 0.125, 0.25], json!({})).mask("constraint", MaskRule::Only(&[2]));
+    let case = Case::weighted(&[0.125, 0.5, 0.125, 0.25], json!({})).mask("constraint", MaskRule::Only, &[2]);
     let scored = |token| score(&case.logits, token, 2, &mut Scratch::default());
     assert_eq!([0, 1, 2, 3].map(|token| scored(token).unwrap().rank), [3, 1, 4, 2]);
     let third = scored(2).unwrap();

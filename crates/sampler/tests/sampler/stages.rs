@@ -42,7 +42,7 @@ fn top_p_keeps_all_when_less_than_p_is_left() {
 #[test]
 fn top_p_measures_the_tokens_that_masks_allow() {
     let case = Case::weighted(&[0.9, 0.07, 0.03], json!({"top_p": 0.6}));
-    assert_eq!(case.mask("ban", MaskRule::Forbidden(&[0])).kept(), [1]);
+    assert_eq!(case.mask("ban", MaskRule::Forbidden, &[0]).kept(), [1]);
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn top_n_sigma_ignores_temperature_and_removed_tokens() {
     for temperature in [0.5, 1.0, 5.0] {
         let logits = [2.0, 4.0, 4.0, 4.0, 5.0, 5.0, 7.0, 9.0, -90.0];
         let case = Case::new(&logits, json!({"top_n_sigma": 2.1, "temperature": temperature}));
-        assert_eq!(case.mask("ban", MaskRule::Forbidden(&[8])).kept(), [4, 5, 6, 7]);
+        assert_eq!(case.mask("ban", MaskRule::Forbidden, &[8]).kept(), [4, 5, 6, 7]);
     }
 }
 
@@ -99,7 +99,7 @@ fn repetition_counts_prompt_and_output_once() {
 fn bias_cannot_lift_a_mask_nor_empty_one() {
     let case = Case::new(&[0.0; 3], json!({"logit_bias": {"0": 100, "1": -100}}));
     assert_eq!(case.step().token, 0);
-    assert_eq!(case.mask("constraint", MaskRule::Only(&[1])).step().token, 1);
+    assert_eq!(case.mask("constraint", MaskRule::Only, &[1]).step().token, 1);
 }
 
 /// How far DRY lowers each of the tokens `a`, `b`, `c`, `<`, `>` and `.\n` after a history of them.
@@ -131,13 +131,13 @@ fn a_very_long_repeat_is_penalised_without_overflow() {
     let settings = json!({"dry_multiplier": 1, "dry_penalty_last_n": -1, "temperature": 0.001});
     let case = Case::new(&[5.0, 0.0], settings).after(&vec![0; 300_000], &[]);
     assert_eq!(case.probabilities(), [0.0, 1.0]);
-    assert_eq!(case.mask("constraint", MaskRule::Only(&[0])).step().token, 0);
+    assert_eq!(case.mask("constraint", MaskRule::Only, &[0]).step().token, 0);
 }
 
 #[test]
 fn logits_that_are_not_numbers_are_an_error_even_under_a_mask() {
     for bad in [f32::NAN, f32::INFINITY] {
-        let mut case = Case::new(&[0.0; 100], json!({})).mask("ban", MaskRule::Forbidden(&[41]));
+        let mut case = Case::new(&[0.0; 100], json!({})).mask("ban", MaskRule::Forbidden, &[41]);
         case.logits[41] = bad;
         assert!(matches!(case.sample(), Err(SampleError::InvalidLogit { token: 41, .. })));
     }

@@ -38,8 +38,8 @@ impl<'a> Case<'a> {
         Self { prompt: prompt.to_vec(), output: output.to_vec(), ..self }
     }
 
-    pub fn mask(mut self, name: &'a str, rule: MaskRule<'a>) -> Self {
-        self.masks.push(Mask { name, rule });
+    pub fn mask(mut self, name: &'a str, rule: MaskRule, numbers: &[u32]) -> Self {
+        self.masks.push(Mask { name, rule, numbers: numbers.to_vec() });
         self
     }
 
