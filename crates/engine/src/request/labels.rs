@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::Settings;
 use super::json::refusal;
-use super::value::{FieldKind, FieldValue, Parsed, shown, take};
+use super::value::{FieldValue, Parsed, shown, take};
 use crate::error::Result;
 use crate::reply::{Warning, WarningCode};
 
@@ -56,8 +56,6 @@ impl LabelCalibration {
 }
 
 impl FieldValue for LabelCalibration {
-    const KIND: FieldKind = FieldKind::Json;
-
     fn parse(value: Value) -> Parsed<Self> {
         const SHAPE: &str = r#"{"temperature": 1.5, "bias": {"yes": -0.4}}"#;
         let mut object = Map::parse(value)?;

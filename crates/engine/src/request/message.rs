@@ -3,7 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::tools::function_of;
-use super::value::{FieldKind, FieldValue, Parsed, expected, keywords, list, require, shown, take};
+use super::value::{
+    FieldKind, FieldValue, Parsed, expected, keywords, list, require, shown, take, take_with,
+};
 use crate::reply::{Choice, ToolCall};
 
 keywords! {
@@ -109,8 +111,8 @@ impl Message {
             *result = result.to_string().into();
         }
         let reasoning = take(&mut object, "reasoning_content")?;
-        let content = match take(&mut object, "content")? {
-            Some(Content(text)) => text,
+        let content = match take_with(&mut object, "content", text_of_content)? {
+            Some(text) => text,
             None if matches!(role, Role::Assistant | Role::Tool) => String::new(),
             None => return Err("has no `content`".to_owned()),
         };
@@ -118,7 +120,7 @@ impl Message {
             name: take(&mut object, "name")?,
             reasoning: reasoning.or_else(|| object.get("reasoning")?.as_str().map(str::to_owned)),
             prefix: take(&mut object, "prefix")?.unwrap_or_default(),
-            tool_calls: take(&mut object, "tool_calls")?.unwrap_or_default(),
+            tool_calls: take_with(&mut object, "tool_calls", tool_calls)?.unwrap_or_default(),
             tool_call_id: take(&mut object, "tool_call_id")?,
             ..Self::new(role, content)
         })
@@ -155,20 +157,10 @@ fn is_data(content: &Value) -> bool {
 }
 
 /// A string, or a list of text parts, which are joined by line breaks as vLLM joins them.
-struct Content(String);
-
-impl FieldValue for Content {
-    const KIND: FieldKind = FieldKind::Json;
-
-    fn parse(value: Value) -> Parsed<Self> {
-        match value {
-            Value::String(text) => Ok(Self(text)),
-            other => Ok(Self(list(other, "a string or a list of parts", text_of_part)?.join("\n"))),
-        }
-    }
-
-    fn to_json(&self) -> Value {
-        self.0.to_json()
+fn text_of_content(content: Value) -> Parsed<String> {
+    match content {
+        Value::String(text) => Ok(text),
+        other => Ok(list(other, "a string or a list of parts", text_of_part)?.join("\n")),
     }
 }
 
@@ -184,24 +176,18 @@ fn text_of_part(part: Value) -> Parsed<String> {
     }
 }
 
-impl FieldValue for Vec<ToolCall> {
-    const KIND: FieldKind = FieldKind::Json;
+fn tool_calls(calls: Value) -> Parsed<Vec<ToolCall>> {
+    list(calls, "a list of calls", tool_call)
+}
 
-    fn parse(value: Value) -> Parsed<Self> {
-        list(value, "a list of calls", |call| {
-            let id = call.get("id").and_then(Value::as_str).unwrap_or_default().to_owned();
-            let mut function = function_of(call)?;
-            let arguments = match function.shift_remove("arguments").unwrap_or_default() {
-                Value::String(text) if !text.trim().is_empty() => text,
-                Value::String(_) | Value::Null => "{}".to_owned(),
-                object @ Value::Object(_) => object.to_string(),
-                other => return Err(format!("has `arguments` that {}", expected("JSON text", &other))),
-            };
-            Ok(ToolCall { id, name: require(&mut function, "name")?, arguments })
-        })
-    }
-
-    fn to_json(&self) -> Value {
-        json!(self)
-    }
+fn tool_call(call: Value) -> Parsed<ToolCall> {
+    let id = call.get("id").and_then(Value::as_str).unwrap_or_default().to_owned();
+    let mut function = function_of(call)?;
+    let arguments = match function.shift_remove("arguments").unwrap_or_default() {
+        Value::String(text) if !text.trim().is_empty() => text,
+        Value::String(_) | Value::Null => "{}".to_owned(),
+        object @ Value::Object(_) => object.to_string(),
+        other => return Err(format!("has `arguments` that {}", expected("JSON text", &other))),
+    };
+    Ok(ToolCall { id, name: require(&mut function, "name")?, arguments })
 }

@@ -55,8 +55,6 @@ impl ResponseFormat {
 }
 
 impl FieldValue for ResponseFormat {
-    const KIND: FieldKind = FieldKind::Json;
-
     fn parse(value: Value) -> Parsed<Self> {
         const SHAPE: &str = r#"{"type": "json_schema", "json_schema": {"schema": {...}}}"#;
         let mut format = Map::parse(if value.is_string() { json!({"type": value}) } else { value })?;

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::Settings;
-use super::value::{FieldKind, FieldValue, Parsed, expected, list, require, take};
+use super::value::{FieldValue, Parsed, expected, list, require, take};
 
 /// A function that the model may call.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,8 +46,6 @@ pub(super) fn function_of(value: Value) -> Parsed<Map<String, Value>> {
 }
 
 impl FieldValue for Vec<Tool> {
-    const KIND: FieldKind = FieldKind::Json;
-
     fn parse(value: Value) -> Parsed<Self> {
         list(value, "a list of tools", Tool::parse)
     }
@@ -117,8 +115,6 @@ impl Settings {
 }
 
 impl FieldValue for ToolChoice {
-    const KIND: FieldKind = FieldKind::Json;
-
     fn parse(value: Value) -> Parsed<Self> {
         match value.as_str() {
             Some("none") => Ok(Self::None),

@@ -31,7 +31,7 @@ pub enum FieldKind {
 pub(super) type Parsed<T> = Result<T, String>;
 
 pub(super) trait FieldValue: Sized {
-    const KIND: FieldKind;
+    const KIND: FieldKind = FieldKind::Json;
 
     fn parse(value: Value) -> Parsed<Self>;
 
@@ -57,8 +57,16 @@ pub(super) fn expected(what: &str, value: &Value) -> String {
 
 /// Reads an object's member. Null means absent.
 pub(super) fn take<T: FieldValue>(object: &mut Map<String, Value>, key: &str) -> Parsed<Option<T>> {
+    take_with(object, key, T::parse)
+}
+
+pub(super) fn take_with<T>(
+    object: &mut Map<String, Value>,
+    key: &str,
+    parse: fn(Value) -> Parsed<T>,
+) -> Parsed<Option<T>> {
     let value = object.shift_remove(key).filter(|value| !value.is_null());
-    value.map(T::parse).transpose().map_err(|fault| format!("has a `{key}` that {fault}"))
+    value.map(parse).transpose().map_err(|fault| format!("has a `{key}` that {fault}"))
 }
 
 pub(super) fn require<T: FieldValue>(object: &mut Map<String, Value>, key: &str) -> Parsed<T> {
