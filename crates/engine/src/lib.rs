@@ -17,6 +17,7 @@ mod hex;
 mod inspect;
 mod machine;
 mod models;
+mod named;
 mod options;
 mod prepare;
 mod prompt;

@@ -14,6 +14,8 @@ pub use event::{Delta, Event, ToolCallDelta};
 pub use step::{Candidate, FinalSpread, Logprob, ModelSpread, StageEffect, Step, Token, TopLogprob};
 pub use warning::{Warning, WarningCode};
 
+use crate::named::named;
+
 /// The whole answer to a request.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
@@ -85,71 +87,45 @@ pub struct Choice {
     pub labels: Option<BTreeMap<String, f64>>,
 }
 
-/// Why a choice ended, in OpenAI's terms.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum FinishReason {
-    /// The model, a stop rule or a constraint ended it.
-    #[default]
-    Stop,
-    /// The budget shaped it: it was cut, or closed early.
-    Length,
-    /// It ended in calls to tools.
-    ToolCalls,
-    /// The bans left nothing to choose.
-    ContentFilter,
-}
-
-impl FinishReason {
-    /// Its name in JSON.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Stop => "stop",
-            Self::Length => "length",
-            Self::ToolCalls => "tool_calls",
-            Self::ContentFilter => "content_filter",
-        }
+named! {
+    /// Why a choice ended, in OpenAI's terms.
+    #[derive(Default, Hash, Serialize, Deserialize, ToSchema)]
+    #[serde(rename_all = "snake_case")]
+    FinishReason {
+        /// The model, a stop rule or a constraint ended it.
+        #[default]
+        Stop = "stop",
+        /// The budget shaped it: it was cut, or closed early.
+        Length = "length",
+        /// It ended in calls to tools.
+        ToolCalls = "tool_calls",
+        /// The bans left nothing to choose.
+        ContentFilter = "content_filter",
     }
 }
 
-/// Exactly why a choice ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum StopCause {
-    /// The model chose one of its end-of-sequence tokens.
-    #[default]
-    Eos,
-    /// The text reached one of `stop`.
-    StopString,
-    /// The model chose one of `stop_token_ids`.
-    StopToken,
-    /// The constraint is met and allows nothing more.
-    Constraint,
-    /// `max_tokens` ran out.
-    MaxTokens,
-    /// The context ran out.
-    ContextFull,
-    /// The output fell into a cycle, under `on_loop: "stop"`.
-    Loop,
-    /// The bans left no token to choose.
-    DeadEnd,
-}
-
-impl StopCause {
-    /// Its name in JSON.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Eos => "eos",
-            Self::StopString => "stop_string",
-            Self::StopToken => "stop_token",
-            Self::Constraint => "constraint",
-            Self::MaxTokens => "max_tokens",
-            Self::ContextFull => "context_full",
-            Self::Loop => "loop",
-            Self::DeadEnd => "dead_end",
-        }
+named! {
+    /// Exactly why a choice ended.
+    #[derive(Default, Hash, Serialize, Deserialize, ToSchema)]
+    #[serde(rename_all = "snake_case")]
+    StopCause {
+        /// The model chose one of its end-of-sequence tokens.
+        #[default]
+        Eos = "eos",
+        /// The text reached one of `stop`.
+        StopString = "stop_string",
+        /// The model chose one of `stop_token_ids`.
+        StopToken = "stop_token",
+        /// The constraint is met and allows nothing more.
+        Constraint = "constraint",
+        /// `max_tokens` ran out.
+        MaxTokens = "max_tokens",
+        /// The context ran out.
+        ContextFull = "context_full",
+        /// The output fell into a cycle, under `on_loop: "stop"`.
+        Loop = "loop",
+        /// The bans left no token to choose.
+        DeadEnd = "dead_end",
     }
 }
 

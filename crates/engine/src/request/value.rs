@@ -169,24 +169,10 @@ impl<T: FieldValue> FieldValue for Option<T> {
     }
 }
 
-/// Defines a public enum that JSON spells as one of a few words.
+/// Defines an enum as `named!` does, as the type of a field.
 macro_rules! keywords {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$variant_doc])* $variant,)*
-        }
-
-        impl $name {
-            /// Its name in JSON.
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word,)*
-                }
-            }
-        }
+        crate::named::named! { $(#[$doc])* $name { $($(#[$variant_doc])* $variant = $word,)* } }
 
         impl FieldValue for $name {
             const KIND: FieldKind = FieldKind::Keyword(&[$($word),*]);
