@@ -9,18 +9,19 @@ use crate::{Error, Result, safetensors};
 /// The file by which PEFT knows an adapter.
 pub(crate) const ADAPTER_CONFIG: &str = "adapter_config.json";
 
-/// The names of the files directly in a folder, sorted. A dangling link is not a file.
-pub(crate) fn file_names(folder: &Path) -> Result<Vec<String>> {
-    let entries = fs::read_dir(folder).map_err(Error::io("list", folder))?;
-    let mut names: Vec<String> = entries
-        .flatten()
-        .filter(|entry| entry.path().is_file())
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        // macOS leaves a `._NAME` beside each file on other file systems.
-        .filter(|name| !name.starts_with('.'))
-        .collect();
+/// What a folder holds, sorted, without hidden names.
+pub(crate) fn entry_names(folder: &Path) -> Result<Vec<String>> {
+    let entries = fs::read_dir(folder).map_err(Error::io("list", folder))?.flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    // macOS leaves a `._NAME` beside each file on other file systems.
+    let mut names: Vec<String> = names.filter(|name| !name.starts_with('.')).collect();
     names.sort();
     Ok(names)
+}
+
+/// The names of the files directly in a folder, sorted. A dangling link is not a file.
+pub(crate) fn file_names(folder: &Path) -> Result<Vec<String>> {
+    Ok(entry_names(folder)?.into_iter().filter(|name| folder.join(name).is_file()).collect())
 }
 
 /// Whether joining `name` to a folder stays inside it, on every platform.

@@ -2,7 +2,6 @@ use pellucid_problem::Problem;
 
 /// Why a constraint or a ban list was refused, or why one reply failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The schema, grammar, regex or list of choices is wrong, or cannot be enforced.
     #[error("{0}")]

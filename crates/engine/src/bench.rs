@@ -12,7 +12,6 @@ use crate::{Engine, Error, Request, Result, Speculate, generate};
 
 /// What to measure, on random tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Workload {
     /// Tokens of prompt in each sequence; 0 skips the measurement.
     pub prompt_tokens: usize,
@@ -32,7 +31,6 @@ impl Default for Workload {
 
 /// One measurement, summed over the batch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Speed {
     /// Prompt tokens computed in a second.
     pub prefill_tokens_per_s: f64,

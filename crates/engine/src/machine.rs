@@ -6,7 +6,6 @@ use crate::{Engine, Error, ErrorKind, Result};
 
 /// The limits of this machine, with an engine's threads and instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct MachineLimits {
     /// Bytes read from memory in a second, which bounds decoding.
     pub bytes_per_s: f64,

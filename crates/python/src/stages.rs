@@ -57,6 +57,7 @@ pub struct StageCall {
     #[pyo3(get)]
     stage: usize,
     logits: Vec<f32>,
+    #[pyo3(get)]
     tokens: Vec<u32>,
     answer: Sender<Result<Vec<f32>, String>>,
 }
@@ -65,10 +66,6 @@ pub struct StageCall {
 impl StageCall {
     fn logits<'py>(&self, py: Python<'py>) -> Bound<'py, PyByteArray> {
         to_buffer(py, &self.logits)
-    }
-
-    fn tokens(&self) -> Vec<u32> {
-        self.tokens.clone()
     }
 
     fn answer(&self, logits: &[u8]) {

@@ -20,7 +20,6 @@ pub struct DrawKey {
 
 /// What a random number is for, so that two uses at one position are independent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Purpose {
     /// Choosing the token.
     Token = 0,

@@ -21,7 +21,6 @@ impl SettingsError {
 
 /// Why a position could not be sampled or scored.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 #[allow(missing_docs, reason = "the messages explain the fields")]
 pub enum SampleError {
     /// A logit is NaN or plus infinity. Minus infinity is allowed, and marks an impossible token.

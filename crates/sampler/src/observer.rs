@@ -102,7 +102,7 @@ impl Observer {
         let (logprob, margin) = (model.softmax.logprob(logit), model.margin());
         sample.logprobs = self.wanted.logprobs.map(|n| {
             let top = TokenLogprob::list(model.top(n), &model.softmax);
-            Logprobs { logprob, margin, top }
+            Logprobs { logprob, top }
         });
         sample.confidence = self.wanted.confidence.map(|_| {
             let allowed = self.allowed.as_ref();

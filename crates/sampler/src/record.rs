@@ -58,8 +58,6 @@ impl TokenLogprob {
 pub struct Logprobs {
     /// Of the chosen token.
     pub logprob: f64,
-    /// The first probability minus the second.
-    pub margin: f64,
     /// The likeliest tokens, likeliest first.
     pub top: Vec<TokenLogprob>,
 }

@@ -13,7 +13,6 @@ use pellucid_wire::ErrorResponse;
 
 /// Why the server could not start.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ServeError {
     /// A value of the [`Config`](crate::Config) makes no sense.
     #[error(transparent)]

@@ -17,6 +17,7 @@ use std::{io, process, thread};
 
 use super::create_parent;
 use super::listing::{Listing, is_commit};
+use crate::folder::entry_names;
 use crate::gguf::HEADER_ONLY;
 use crate::{Error, Result};
 
@@ -61,7 +62,7 @@ impl Repository {
     pub fn revisions(&self) -> Vec<String> {
         let mut revisions = files_under(&self.folder.join("refs"));
         let named: Vec<String> = revisions.iter().filter_map(|revision| self.commit(revision)).collect();
-        let commits = entry_names(&self.folder.join("snapshots"));
+        let commits = entry_names(&self.folder.join("snapshots")).unwrap_or_default();
         revisions.extend(commits.into_iter().filter(|commit| is_commit(commit) && !named.contains(commit)));
         revisions
     }
@@ -218,21 +219,10 @@ fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     return std::os::windows::fs::symlink_file(target, link);
 }
 
-/// What a folder holds, sorted, without hidden names; nothing if it cannot be read.
-pub(super) fn entry_names(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .filter(|n| !n.starts_with('.'))
-        .collect();
-    names.sort();
-    names
-}
-
 /// The files at any depth under a folder, by their relative names.
 pub(super) fn files_under(folder: &Path) -> Vec<String> {
     let mut files = Vec::new();
-    for name in entry_names(folder) {
+    for name in entry_names(folder).unwrap_or_default() {
         let path = folder.join(&name);
         if path.is_file() {
             files.push(name);

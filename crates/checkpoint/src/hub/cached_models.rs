@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::cache::{FOLDER_PREFIX, Repository, entry_names, files_under};
+use super::cache::{FOLDER_PREFIX, Repository, files_under};
 use super::name::DEFAULT_REVISION;
 use super::plan::tag_of;
 use super::{Hub, HubName, Plan, Want};
@@ -27,7 +27,7 @@ impl Hub {
     /// The models in the cache, in order of name: one for each revision, and for each GGUF model.
     pub fn cached_models(&self) -> Vec<CachedModel> {
         let mut models = Vec::new();
-        for folder in entry_names(self.cache_dir()) {
+        for folder in folder::entry_names(self.cache_dir()).unwrap_or_default() {
             let Some(name) = folder.strip_prefix(FOLDER_PREFIX).map(|name| name.replace("--", "/")) else {
                 continue;
             };

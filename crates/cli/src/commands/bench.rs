@@ -60,10 +60,9 @@ struct Report<'a> {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let mut workload = Workload::default();
-    (workload.prompt_tokens, workload.gen_tokens) = (args.prompt_tokens, args.gen_tokens);
-    (workload.depth, workload.batch) = (args.depth, args.batch);
-    if args.prompt_tokens == 0 && args.gen_tokens == 0 {
+    let Args { prompt_tokens, gen_tokens, depth, batch, .. } = args;
+    let workload = Workload { prompt_tokens, gen_tokens, depth, batch };
+    if prompt_tokens == 0 && gen_tokens == 0 {
         return Err(bad_input(
             "--prompt-tokens and --gen-tokens are both 0, which leaves nothing to measure",
         ));
@@ -76,9 +75,8 @@ pub fn run(args: Args) -> Outcome {
         (runs, (!args.no_limits).then(|| MachineLimits::measure(&engine)).transpose()?)
     };
 
-    let mut median = Speed::default();
-    median.prefill_tokens_per_s = Spread::of(&runs, prefill).median;
-    median.decode_tokens_per_s = Spread::of(&runs, decode).median;
+    let median_of = |figure| Spread::of(&runs, figure).median;
+    let median = Speed { prefill_tokens_per_s: median_of(prefill), decode_tokens_per_s: median_of(decode) };
     let prefill_ops_per_s = 2.0 * summary.active_parameters as f64 * median.prefill_tokens_per_s;
     let decode_bytes_per_s = bytes_per_token(summary, workload) * median.decode_tokens_per_s;
     let report = Report {

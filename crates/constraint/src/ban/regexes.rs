@@ -18,11 +18,11 @@ use crate::limits::{BAN_AUTOMATON_BYTES, BAN_BYTES, BAN_REGEXES};
 
 pub(super) struct Regexes {
     dfa: dense::DFA<Vec<u32>>,
-    spelling: Spelling,
+    pub spelling: Spelling,
 }
 
 /// How the DFA spells characters. Its `\b` looks at one byte on each side, and knows only ASCII.
-struct Spelling {
+pub(super) struct Spelling {
     symbols: Symbols,
     /// Whether the letters and digits of other scripts are written between two `_`, so that they count as parts of
     /// words. A real `_` is then written as three.
@@ -65,11 +65,6 @@ impl Regexes {
         Some(Self { dfa: build(&simple, room)?, spelling })
     }
 
-    /// The character as the DFA spells it.
-    pub fn spelling<'a>(&self, char: char, buffer: &'a mut [u8; 6]) -> &'a [u8] {
-        self.spelling.of(char, buffer)
-    }
-
     /// The state for a match that starts after `previous`, or at the start of the text.
     pub fn start(&self, previous: Option<char>) -> u32 {
         let last_byte = previous.and_then(|char| self.spelling.of(char, &mut [0; 6]).last().copied());
@@ -103,7 +98,7 @@ impl Regexes {
 }
 
 impl Spelling {
-    fn of<'a>(&self, char: char, buffer: &'a mut [u8; 6]) -> &'a [u8] {
+    pub fn of<'a>(&self, char: char, buffer: &'a mut [u8; 6]) -> &'a [u8] {
         *buffer = [b'_'; 6];
         let length = self.symbols.stand_in(char).encode_utf8(&mut buffer[1..]).len();
         let is_wrapped =

@@ -142,7 +142,7 @@ impl Candidates {
                     if self.at_boundary {
                         begin(regexes.start(None));
                     }
-                    regexes.spelling(char, &mut buffer)
+                    regexes.spelling.of(char, &mut buffer)
                 }
             };
             self.alive.retain_mut(|candidate| {

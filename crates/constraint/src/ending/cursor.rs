@@ -19,7 +19,7 @@ const PARSER_WORK: usize = 10;
 /// What one reply keeps between its searches.
 #[derive(Clone)]
 pub(crate) struct Search {
-    document: Document,
+    pub(super) document: Document,
     /// The bytes to try inside a string or number, in order: zeros, for one, pack well into tokens.
     pub(super) alphabet: Vec<u8>,
     /// Ways to finish a string or number, by the lexer's state and the number of ways that was wanted.
@@ -32,10 +32,6 @@ impl Search {
             (b' '..u8::MAX).filter(|&byte| byte == b'"' || vocabulary.spells(byte, &bans.usable)).collect();
         alphabet.sort_by_key(|byte| (*byte != b'"', !byte.is_ascii_digit(), !byte.is_ascii_lowercase()));
         Self { document: Document::new(schema.most_digits), alphabet, completions: HashMap::new() }
-    }
-
-    pub(super) fn step(&mut self, place: Place, byte: u8) -> Option<Place> {
-        self.document.step(place, byte)
     }
 }
 
@@ -95,7 +91,7 @@ impl<'a, 'parser> Cursor<'a, 'parser> {
                 return false;
             }
             self.at.bytes += 1;
-            let Some(place) = self.search.step(self.at.place, byte) else { return false };
+            let Some(place) = self.search.document.step(self.at.place, byte) else { return false };
             self.at.place = place;
         }
         self.at.scanner.push(self.bans, bytes).is_ok()

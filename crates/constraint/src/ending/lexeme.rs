@@ -114,7 +114,7 @@ impl Cursor<'_, '_> {
     }
 
     fn child(&mut self, parent: &Node, state: StateID, from: (usize, u8)) -> Option<Node> {
-        let place = self.search.step(parent.place, from.1)?;
+        let place = self.search.document.step(parent.place, from.1)?;
         let mut scanner = parent.scanner.clone();
         scanner.push(self.bans, &[from.1]).ok()?;
         Some(Node { state, place, scanner, from })

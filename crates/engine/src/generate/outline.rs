@@ -188,9 +188,8 @@ impl Outline {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
-        let forms = self.answer.iter().chain(self.calls.iter().map(|calls| &calls.form));
         let of_tools = self.calls.iter().flat_map(|calls| &calls.warnings);
-        let messages = of_tools.chain(forms.flat_map(|form| form.constraint.warnings()));
+        let messages = of_tools.chain(self.constraints().flat_map(Constraint::warnings));
         let generic = (self.dialect == Dialect::GENERIC && self.calls.is_some() && !self.requires_call()).then(|| {
             let message = "the chat template has no known way to call tools, so the prompt asks for calls as \
                            JSON; a model that was trained to use tools chooses better when to call";

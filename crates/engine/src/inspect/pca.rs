@@ -15,7 +15,6 @@ const NOTHING: f64 = 1e-12;
 
 /// Vectors on the few axes along which they differ most.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Projection {
     /// Each vector's coordinates. An axis points so that its largest coordinate is positive.
     pub vectors: Vec<Vec<f32>>,

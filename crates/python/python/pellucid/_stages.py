@@ -114,7 +114,7 @@ def _serve(
     while call := calls.take():
         try:
             logits = np.frombuffer(call.logits(), np.float32)
-            call.answer(row_bytes(stages[call.stage](logits, call.tokens())))
+            call.answer(row_bytes(stages[call.stage](logits, call.tokens)))
         except BaseException as error:  # Even SystemExit must reach the request, which waits for an answer.
             raised[call.tag] = error
             call.fail(format_exception_only(error)[0].strip().encode(errors="replace").decode())
