@@ -104,17 +104,11 @@ impl Store {
     }
 
     /// How many runs pass a filter.
-    ///
-    /// # Errors
-    /// If the store cannot be read.
     pub fn count(&self, filter: &Filter) -> Result<usize> {
         Ok(self.select(filter)?.len())
     }
 
     /// Gives `visit` the runs that pass a filter, one at a time, but for [damaged](Self::damage) ones.
-    ///
-    /// # Errors
-    /// If the store cannot be read, or `visit` fails.
     pub fn each<E: From<Error>>(
         &self,
         filter: &Filter,
@@ -134,17 +128,11 @@ impl Store {
     }
 
     /// Notes that the run `run_id` gave the response `response_id`, so that [`get`](Self::get) finds it by that.
-    ///
-    /// # Errors
-    /// If the store cannot be written.
     pub fn add_response(&self, run_id: &str, response_id: &str) -> Result<()> {
         self.link("responses", run_id, response_id)
     }
 
     /// Notes that the run `run_id` answered the row `label`.
-    ///
-    /// # Errors
-    /// If the store cannot be written.
     pub fn add_row(&self, run_id: &str, label: &str) -> Result<()> {
         self.link("run_rows", run_id, label)
     }
@@ -163,9 +151,6 @@ impl Store {
     }
 
     /// Erases the runs that pass a filter. Returns how many there were.
-    ///
-    /// # Errors
-    /// If the store cannot be written.
     pub fn delete_where(&self, filter: &Filter) -> Result<usize> {
         self.erase(&self.select(filter)?)
     }
@@ -283,9 +268,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// A time in RFC 3339, or the start of a day in UTC.
-///
-/// # Errors
-/// If it is neither.
 pub fn parse_time(text: &str) -> Result<Timestamp> {
     let time = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse());
     time.map_err(|_| Problem::new("write a day as 2026-03-31, or a time as 2026-03-31T18:00:00Z").into())

@@ -42,9 +42,6 @@ pub struct Stored {
 
 impl Entry {
     /// Prepares a request, which must have no custom stages: no key can describe those.
-    ///
-    /// # Errors
-    /// If the engine refuses it.
     pub fn prepare(engine: &Engine, request: Request) -> Result<(Prepared, Self)> {
         let given = request.to_json();
         let prompt_text = match request.input() {
@@ -123,18 +120,12 @@ impl Recorder {
     }
 
     /// The stored reply, if there is one and the request did not leave its seed to chance.
-    ///
-    /// # Errors
-    /// If the store cannot be read.
     pub fn find(&self, entry: &Entry) -> Result<Option<Stored>> {
         let found = if entry.is_repeatable { self.store.find(&entry.key)? } else { None };
         Ok(found.map(|run| Stored { id: run.id, reply: entry.adapt(run.reply) }))
     }
 
     /// Stores a reply, and returns its run's id.
-    ///
-    /// # Errors
-    /// If the store cannot be written.
     pub fn save(&self, entry: &Entry, reply: &Reply) -> Result<String> {
         self.store.insert(entry, self.source, &self.model, reply)
     }

@@ -36,9 +36,6 @@ impl Run {
     }
 
     /// One of the reply's choices.
-    ///
-    /// # Errors
-    /// If it has fewer.
     pub fn choice(&self, index: usize) -> Result<&Choice> {
         let last = self.reply.choices.len().saturating_sub(1);
         let missing = || format!("run {} has no choice {index}: its choices are 0 to {last}", self.id);
@@ -54,9 +51,6 @@ impl Run {
     }
 
     /// Generates the run again, and compares.
-    ///
-    /// # Errors
-    /// If the engine refuses the request, or fails.
     pub fn replay(&self, engine: &Engine) -> Result<Replay> {
         let again = engine.prepare(self.request_for(engine)?)?.with_confidence().generate()?;
         let differences = differences(&self.reply, &again, engine);

@@ -1,5 +1,6 @@
 /// What can go wrong on the way from a model's files to a prompt.
 #[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message explains its fields")]
 pub enum Error {
     /// One of the model's files could not be read.
     #[error(transparent)]
@@ -9,14 +10,7 @@ pub enum Error {
     Tokenizer(String),
     /// The tokenizer is of a kind that we would have to guess at.
     #[error("the {what} `{name}` is not supported\n  supported: {supported}")]
-    Unsupported {
-        /// The part of the tokenizer, such as "pre-tokenizer".
-        what: &'static str,
-        /// What the file calls it.
-        name: String,
-        /// The ones that would work.
-        supported: String,
-    },
+    Unsupported { what: &'static str, name: String, supported: String },
     /// A template is not valid Jinja.
     #[error("the template is not valid Jinja: {0}")]
     Syntax(String),
@@ -31,16 +25,7 @@ pub enum Error {
     #[error(
         "the text has far more than {most} tokens: about {tokens} in the first {read} of its {bytes} bytes"
     )]
-    FarTooLong {
-        /// The size of the text.
-        bytes: usize,
-        /// How much of it was encoded.
-        read: usize,
-        /// Roughly how many tokens that part has.
-        tokens: usize,
-        /// How many were allowed.
-        most: usize,
-    },
+    FarTooLong { bytes: usize, read: usize, tokens: usize, most: usize },
 }
 
 /// A result with this crate's [`Error`].

@@ -156,9 +156,6 @@ pub struct Estimate {
 }
 
 /// Checks and counts every record without generating, and gives `report` the rows that would not fit or fail.
-///
-/// # Errors
-/// If `records` or the store cannot be read.
 pub fn estimate(
     runner: Runner<'_>,
     job: &Job,

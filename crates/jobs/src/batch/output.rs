@@ -58,9 +58,6 @@ impl OutputFile {
     }
 
     /// Adds a row.
-    ///
-    /// # Errors
-    /// If the disk is full.
     pub fn push(&mut self, record: &Record, row: Row) -> Result<()> {
         let written = match &mut self.sheet {
             Some((_, columns)) => serde_json::to_writer(&mut self.scratch, &columns.admit(record, row)),
