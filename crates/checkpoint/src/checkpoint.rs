@@ -53,13 +53,52 @@ impl Checkpoint {
         Ok(Self { path, gguf: Some(metadata), weights: Weights { files: Vec::new(), tensors } })
     }
 
+    /// Opens a PEFT adapter's folder, or any file of it, or a GGUF file.
+    pub fn open_adapter(path: impl AsRef<Path>) -> Result<Self> {
+        let mut path = path.as_ref();
+        if path.ends_with(folder::ADAPTER_WEIGHTS) || path.ends_with(folder::ADAPTER_CONFIG) {
+            path = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+        }
+        if !path.join(folder::ADAPTER_CONFIG).is_file() {
+            if path.is_dir() && folder::gguf_models(&folder::file_names(path)?, None).is_empty() {
+                let problem = format!("is not an adapter: it has no {}", folder::ADAPTER_CONFIG);
+                return Err(Error::unusable(
+                    path,
+                    problem,
+                    "name the folder that PEFT saved, or a GGUF adapter",
+                ));
+            }
+            return Self::open(path);
+        }
+        let file = path.join(folder::ADAPTER_WEIGHTS);
+        if !file.exists() {
+            let remedy = "load the adapter with PEFT, and write it out with `save_pretrained`";
+            return Err(Error::unusable(path, format!("has no {}", folder::ADAPTER_WEIGHTS), remedy));
+        }
+        Ok(Self { path: path.to_owned(), gguf: None, weights: safetensors::open_single(&file)? })
+    }
+
+    /// The model that an adapter names as its base, if `path` is a folder with a PEFT adapter and no model.
+    pub fn base_of_adapter(path: &Path) -> Result<Option<String>> {
+        if !path.is_dir() || !folder::is_adapter(&folder::file_names(path)?) {
+            return Ok(None);
+        }
+        let config = json::read(&path.join(folder::ADAPTER_CONFIG))?;
+        let Some(base) = config["base_model_name_or_path"].as_str().filter(|base| !base.is_empty()) else {
+            let remedy = "name the base model, and give this folder as `--lora`";
+            return Err(Error::unusable(path, "is an adapter that names no base model", remedy));
+        };
+        let beside = path.join(base);
+        Ok(Some(if beside.exists() { beside.display().to_string() } else { base.to_owned() }))
+    }
+
     /// A warning if the folder holds a PEFT adapter, which opening the folder does not apply.
     pub fn unused_adapter(&self) -> Option<String> {
         let files = [folder::ADAPTER_CONFIG, "adapter_model.safetensors", "adapter_model.bin"];
         let file = files.into_iter().find(|file| self.file(file).is_some())?;
         Some(format!(
-            "{} has an adapter ({file}) beside its weights, and runs without it\n  \
-             to apply it, merge it into the weights with PEFT's `merge_and_unload`",
+            "{} has an adapter ({file}) beside its weights, which is not part of the model\n  \
+             it is applied only if the folder is also given as `--lora`",
             self.path.display()
         ))
     }

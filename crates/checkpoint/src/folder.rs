@@ -8,6 +8,7 @@ use crate::{Error, Result, safetensors};
 
 /// The file by which PEFT knows an adapter.
 pub(crate) const ADAPTER_CONFIG: &str = "adapter_config.json";
+pub(crate) const ADAPTER_WEIGHTS: &str = "adapter_model.safetensors";
 
 /// The names of the files directly in a folder, sorted. A dangling link is not a file.
 pub(crate) fn file_names(folder: &Path) -> Result<Vec<String>> {
@@ -32,6 +33,12 @@ pub(crate) fn is_plain_relative(name: &str) -> bool {
 /// The file that leads to the safetensors weights, in transformers' order of preference.
 pub(crate) fn safetensors_entry(names: &[String]) -> Option<&'static str> {
     [safetensors::SINGLE, safetensors::INDEX].into_iter().find(|entry| names.iter().any(|name| name == entry))
+}
+
+/// Whether `names` are a PEFT adapter's files, with no model beside them.
+pub(crate) fn is_adapter(names: &[String]) -> bool {
+    let has = |wanted: &str| names.iter().any(|name| name == wanted);
+    has(ADAPTER_CONFIG) && has(ADAPTER_WEIGHTS) && safetensors_entry(names).is_none()
 }
 
 /// The GGUF models among `names`, each by its first part, that carry the `tag` if there is one.
@@ -65,7 +72,7 @@ fn has_tag(name: &str, tag: &str) -> bool {
 pub(crate) fn unreadable_weights(names: &[String]) -> Option<(String, &'static str)> {
     let find = |matches: fn(&str) -> bool| names.iter().find(|name| matches(name));
     if let Some(name) = find(|name| name.starts_with("adapter_model.")) {
-        let remedy = "merge it into its base model, with PEFT's `merge_and_unload`";
+        let remedy = "name its base model, and give this as `--lora`";
         return Some((format!("holds an adapter ({name}), not a whole model"), remedy));
     }
     if let Some(name) = find(|name| name.ends_with(".safetensors")) {

@@ -44,8 +44,9 @@ impl Engine {
         // One step is small however many candidates it has, so the limit on a whole reply's is not for it.
         let one_step =
             self.tokenizer().resolve(crate::sampler::traced(request.clone()), &self.shared.defaults)?;
-        let mut recipe = self.prepare(request.n(1).trace(1).top_logprobs(0))?.recipe;
+        let edited = self.edited(&request)?;
+        let mut recipe = edited.prepare(request.n(1).trace(1).top_logprobs(0))?.recipe;
         Arc::make_mut(&mut recipe).settings.trace = one_step.settings.trace;
-        generate::first_step(&recipe, |tokens| self.recall_logits(tokens))
+        generate::first_step(&recipe, |tokens| edited.recall_logits(tokens))
     }
 }

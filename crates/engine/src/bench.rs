@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use crate::generate::Terms;
-use crate::runtime::Table;
+use crate::runtime::{Table, Variant};
 use crate::stream::Stream;
 use crate::{Engine, Error, Request, Result, Speculate, generate};
 
@@ -93,9 +93,9 @@ impl Bench<'_> {
         let past = self.random_tokens(depth)?;
         if depth > 0 {
             self.engine.logits_after(&past)?;
-            let past = past.clone();
+            let (past, variant) = (past.clone(), Variant::of(self.engine.intervention().as_deref()));
             self.pins.push(self.engine.shared.runtime.call(move |_, pages| {
-                let mut table = Table::default();
+                let mut table = Table::new(variant);
                 pages.seek(&mut table, &past);
                 table
             })?);

@@ -9,13 +9,16 @@ use pellucid_model::{Decoder, Forward, LoadOptions, ModelKind, PAGE_TOKENS, Shap
 use pellucid_problem::grouped;
 use sha2::{Digest, Sha256};
 
-use crate::encoders::{Embedder, Loaded, Recipe, Reranker};
+use crate::editing::{Editing, Loaded};
+use crate::encoders::{self, Embedder, Recipe, Reranker};
 use crate::engine::{Engine, ServerBans, Shared};
 use crate::hex::hex;
 use crate::models::{Fetcher, ModelInfo};
-use crate::request::ModelDefaults;
+use crate::request::{EditFields, ModelDefaults};
 use crate::runtime::{Capacity, Runtime};
-use crate::{EngineOptions, Error, Isa, KvType, Progress, Quantize, Result, Speculate, Summary, Tokenizer};
+use crate::{
+    EngineOptions, Error, Isa, KvType, NamedFile, Progress, Quantize, Result, Speculate, Summary, Tokenizer,
+};
 
 /// Raised by any change that gives another reply for the same logits, settings and seed.
 const DECODING_VERSION: u32 = 1;
@@ -30,7 +33,7 @@ const IDLE_PAGES: usize = 512;
 
 /// Options for loading a model. Made by [`Engine::builder`].
 ///
-/// Of these, only `quantize`, `kv`, `context`, `chat_template` and `ban` can change a reply.
+/// Of these, only `quantize`, `kv`, `context`, `chat_template`, `lora`, `vector` and `ban` can change a reply.
 #[must_use]
 pub struct EngineBuilder {
     name: String,
@@ -73,6 +76,9 @@ pub enum AnyModel {
 /// # Errors
 /// If the model cannot be found or fetched.
 pub fn kind_of(builder: &mut EngineBuilder) -> Result<ModelKind> {
+    if builder.base_of_adapter(Want::Headers)?.is_some() {
+        return Ok(ModelKind::Generator);
+    }
     Ok(ModelKind::of(&Checkpoint::open_headers(builder.fetcher.resolve(&builder.name, Want::Headers)?)?)?)
 }
 
@@ -121,7 +127,7 @@ pub fn engine_around(
     tokenizer: Tokenizer,
 ) -> Result<Engine> {
     builder.options.check()?;
-    builder.start(Box::new(model), digest, None, tokenizer)
+    builder.start(Box::new(model), digest, None, tokenizer, Default::default())
 }
 
 impl EngineBuilder {
@@ -152,6 +158,19 @@ impl EngineBuilder {
     /// A file of Jinja that replaces the model's chat template.
     pub fn chat_template(mut self, file: impl Into<std::path::PathBuf>) -> Self {
         self.options.chat_template = Some(file.into());
+        self
+    }
+
+    /// Loads a LoRA under a name, which a request gives as `adapter`: a PEFT folder, a GGUF adapter or a hub name.
+    /// A lone one applies to every request that does not say `none`.
+    pub fn lora(mut self, name: impl Into<String>, source: impl Into<String>) -> Self {
+        self.options.lora.push(NamedFile { name: name.into(), source: source.into() });
+        self
+    }
+
+    /// Loads a control vector in llama.cpp's GGUF format under a name, which a request gives in `steer`.
+    pub fn vector(mut self, name: impl Into<String>, file: impl Into<String>) -> Self {
+        self.options.vector.push(NamedFile { name: name.into(), source: file.into() });
         self
     }
 
@@ -221,7 +240,25 @@ impl EngineBuilder {
     pub fn load(mut self) -> Result<Engine> {
         self.options.check()?;
         let options = self.load_options();
-        let checkpoint = self.fetcher.open(&self.name)?;
+        let lone =
+            self.options.lora.first().filter(|_| self.options.lora.len() == 1 && !self.options.lora_by_name);
+        let mut adapter = lone.map(|file| file.name.clone());
+        let base = self.base_of_adapter(Want::Headers)?;
+        if base.is_some() {
+            let own = NamedFile::unnamed(&self.name);
+            adapter = adapter.or(Some(own.name.clone()));
+            self.options.lora.push(own);
+        }
+        let mut locate = |source: &str| self.fetcher.resolve(source, Want::Everything);
+        let adapters = Loaded::open("lora", &self.options.lora, &mut locate)?;
+        let vectors = Loaded::open("vector", &self.options.vector, &mut locate)?;
+        let checkpoint =
+            self.fetcher.open(base.as_ref().unwrap_or(&self.name)).map_err(|error| match &base {
+                Some(_) => {
+                    Error::new(error.kind(), format!("the base model of the adapter {}: {error}", self.name))
+                }
+                None => error,
+            })?;
         let (decoder, tokenizer) = std::thread::scope(|scope| {
             let tokenizer = scope
                 .spawn(|| Tokenizer::load(&self.name, &checkpoint, self.options.chat_template.as_deref()));
@@ -230,7 +267,18 @@ impl EngineBuilder {
         let (decoder, tokenizer) = (decoder?, tokenizer.map_err(|payload| Error::from_panic(&*payload))??);
         self.fetcher.warn_of(&checkpoint, &tokenizer);
         let (digest, summary) = (decoder.digest(), decoder.summary().clone());
-        self.start(Box::new(decoder), digest, Some(summary), tokenizer)
+        let loaded = Loaded::read(&decoder, &checkpoint, adapters, vectors)?;
+        self.start(Box::new(decoder), digest, Some(summary), tokenizer, (loaded, adapter))
+    }
+
+    /// The base model's name, if this one is an adapter's. A chat template beside the adapter replaces the base's.
+    fn base_of_adapter(&mut self, want: Want) -> Result<Option<String>> {
+        let folder = self.fetcher.resolve(&self.name, want)?;
+        let base = Checkpoint::base_of_adapter(&folder)?;
+        let template =
+            Some(folder.join("chat_template.jinja")).filter(|file| base.is_some() && file.is_file());
+        self.options.chat_template = self.options.chat_template.take().or(template);
+        Ok(base)
     }
 
     /// Loads a model that makes vectors of texts, such as [`Embedder::DEFAULT`]. Of the options, `threads`, `isa`
@@ -250,13 +298,13 @@ impl EngineBuilder {
         self.load_encoder(ModelKind::Reranker).map(Reranker::new)
     }
 
-    fn load_encoder(mut self, kind: ModelKind) -> Result<Loaded> {
+    fn load_encoder(mut self, kind: ModelKind) -> Result<encoders::Loaded> {
         self.options.check()?;
         let headers = Checkpoint::open_headers(self.fetcher.resolve(&self.name, Want::Headers)?)?;
         let recipe = Recipe::read(&self.name, &headers, kind)?;
         let checkpoint = Checkpoint::open(self.fetcher.resolve(&self.name, Want::Everything)?)?;
         recipe.warning.iter().for_each(|warning| (self.fetcher.warn)(warning));
-        Loaded::new(
+        encoders::Loaded::new(
             self.name.clone(),
             &checkpoint,
             recipe,
@@ -275,7 +323,8 @@ impl EngineBuilder {
     /// # Errors
     /// If the model cannot be fetched, or its tokenizer is damaged or unsupported.
     pub fn load_tokenizer(mut self) -> Result<Tokenizer> {
-        let path = self.fetcher.resolve(&self.name, Want::Tokenizer)?;
+        let base = self.base_of_adapter(Want::Tokenizer)?;
+        let path = self.fetcher.resolve(base.as_ref().unwrap_or(&self.name), Want::Tokenizer)?;
         let checkpoint = Checkpoint::open_without_weights(path)?;
         let tokenizer = Tokenizer::load(&self.name, &checkpoint, self.options.chat_template.as_deref())?;
         if let Some(warning) = tokenizer.text().warning() {
@@ -289,7 +338,8 @@ impl EngineBuilder {
     /// # Errors
     /// If the model cannot be found or fetched, or its files are not a model's.
     pub fn show(mut self) -> Result<ModelInfo> {
-        self.fetcher.show(&self.name)
+        let base = self.base_of_adapter(Want::Headers)?;
+        self.fetcher.show(base.as_ref().unwrap_or(&self.name))
     }
 
     fn start(
@@ -298,8 +348,11 @@ impl EngineBuilder {
         digest: u128,
         summary: Option<Summary>,
         tokenizer: Tokenizer,
+        (loaded, adapter): (Loaded, Option<String>),
     ) -> Result<Engine> {
         let shape = model.shape().clone();
+        let steer = Some(self.options.steer.clone()).filter(|steer| !steer.is_empty());
+        let editing = Editing::new(EditFields { adapter, steer, edits: None }, &loaded, &shape)?;
         let defaults = ModelDefaults {
             context: self.context_within(&shape)?,
             // Rows past the tokenizer are padding, and tokens past the rows cannot be run.
@@ -307,19 +360,23 @@ impl EngineBuilder {
             server_bans: self.bans.len(),
             ..tokenizer.defaults()
         };
-        Ok(Engine::new(Shared {
-            runtime: Runtime::start(model, self.capacity(&shape)?, tokenizer.end_ids())?,
-            compiler: Compiler::new(Arc::clone(tokenizer.text()), tokenizer.end_ids()),
-            fingerprint: fingerprint(digest, &tokenizer),
-            server_bans: compile_bans(self.bans)?,
-            speculate: self.options.speculate.unwrap_or_default(),
-            recent_logits: Default::default(),
-            name: self.name,
-            tokenizer,
-            defaults,
-            shape,
-            summary,
-        }))
+        Ok(Engine::new(
+            Shared {
+                runtime: Runtime::start(model, self.capacity(&shape)?, tokenizer.end_ids())?,
+                compiler: Compiler::new(Arc::clone(tokenizer.text()), tokenizer.end_ids()),
+                fingerprint: fingerprint(digest, &tokenizer),
+                server_bans: compile_bans(self.bans)?,
+                speculate: self.options.speculate.unwrap_or_default(),
+                recent_logits: Default::default(),
+                name: self.name,
+                tokenizer,
+                defaults,
+                shape,
+                summary,
+                loaded,
+            },
+            editing,
+        ))
     }
 
     fn context_within(&self, shape: &Shape) -> Result<usize> {

@@ -1,17 +1,18 @@
 //! The handle that everything else starts from.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use pellucid_constraint::{BanList, Compiler};
-use pellucid_model::Shape;
+use pellucid_model::{Intervention, Shape};
 use pellucid_problem::Problem;
 
+use crate::editing::{Editing, Loaded};
 use crate::prompt::too_long;
 use crate::request::ModelDefaults;
-use crate::runtime::{Observation, Runtime, lock};
+use crate::runtime::{Observation, Runtime, Variant, lock};
 use crate::tokenizer::check_ids;
 use crate::{Error, Handle, Prompt, Request, Result, Speculate, Stats, Summary, Tokenizer};
 
@@ -26,6 +27,8 @@ pub struct Engine {
     pub(crate) shared: Arc<Shared>,
     /// Set once nobody waits for this handle's inspections.
     pub(crate) cancelled: Arc<AtomicBool>,
+    /// What this handle's inspections run under, and its requests unless they say otherwise.
+    pub(crate) editing: Arc<Editing>,
 }
 
 pub(crate) struct Shared {
@@ -36,6 +39,7 @@ pub(crate) struct Shared {
     pub defaults: ModelDefaults,
     pub shape: Shape,
     pub summary: Option<Summary>,
+    pub loaded: Loaded,
     pub compiler: Compiler,
     pub server_bans: Option<ServerBans>,
     pub speculate: Speculate,
@@ -49,31 +53,75 @@ pub(crate) struct ServerBans {
 }
 
 pub(crate) struct RecentLogits {
+    variant: Variant,
     tokens: Vec<u32>,
     logits: Arc<[f32]>,
 }
 
 impl Engine {
-    pub(crate) fn new(shared: Shared) -> Self {
-        Self { shared: Arc::new(shared), cancelled: Arc::default() }
+    pub(crate) fn new(shared: Shared, editing: Editing) -> Self {
+        Self { shared: Arc::new(shared), cancelled: Arc::default(), editing: Arc::new(editing) }
     }
 
     /// A clone whose inspections, which block, fail within one pass once the handle is dropped.
     pub fn cancellable(&self) -> (Self, Handle) {
         let cancelled = Arc::<AtomicBool>::default();
-        (Self { shared: Arc::clone(&self.shared), cancelled: Arc::clone(&cancelled) }, Handle(cancelled))
+        (Self { cancelled: Arc::clone(&cancelled), ..self.clone() }, Handle(cancelled))
+    }
+
+    /// A clone that runs under the `adapter`, `steer` and `edits` of `fields`: in [`score`](Self::score), sessions
+    /// and every inspection, and in requests that do not set their own. It shares the weights and the cache.
+    ///
+    /// # Errors
+    /// If a name is not loaded, or an edit does not fit the model.
+    pub fn edited(&self, fields: &Request) -> Result<Self> {
+        Ok(Self { editing: self.editing_for(fields)?, ..self.clone() })
+    }
+
+    pub(crate) fn editing_for(&self, request: &Request) -> Result<Arc<Editing>> {
+        match request.edit_fields().or(&self.editing.fields) {
+            fields if fields == self.editing.fields => Ok(Arc::clone(&self.editing)),
+            fields => Editing::new(fields, &self.shared.loaded, &self.shared.shape).map(Arc::new),
+        }
+    }
+
+    /// The names of the loaded LoRA adapters, in order.
+    pub fn adapters(&self) -> Vec<&str> {
+        self.shared.loaded.adapters.keys().map(String::as_str).collect()
+    }
+
+    /// The names of the loaded control vectors, in order.
+    pub fn vectors(&self) -> Vec<&str> {
+        self.shared.loaded.vectors.keys().map(String::as_str).collect()
+    }
+
+    /// The `adapter` of a request that gives none.
+    pub fn default_adapter(&self) -> Option<&str> {
+        self.editing.fields.adapter.as_deref()
+    }
+
+    /// The `steer` of a request that gives none.
+    pub fn default_steer(&self) -> BTreeMap<String, f64> {
+        self.editing.fields.steer.clone().unwrap_or_default()
+    }
+
+    pub(crate) fn intervention(&self) -> Option<Arc<Intervention>> {
+        self.editing.intervention.clone()
     }
 
     /// [`Self::logits_after`], kept for the last few prompts.
     pub(crate) fn recall_logits(&self, tokens: &[u32]) -> Result<Arc<[f32]>> {
-        let recent = &self.shared.recent_logits;
-        if let Some(known) = lock(recent).iter().find(|known| known.tokens == tokens) {
+        let (recent, variant) =
+            (&self.shared.recent_logits, Variant::of(self.editing.intervention.as_deref()));
+        if let Some(known) =
+            lock(recent).iter().find(|known| known.variant == variant && known.tokens == tokens)
+        {
             return Ok(Arc::clone(&known.logits));
         }
         let logits = self.logits_after(tokens)?;
         let mut recent = lock(recent);
         recent.truncate(RECENT_PROMPTS - 1);
-        recent.push_front(RecentLogits { tokens: tokens.to_vec(), logits: Arc::clone(&logits) });
+        recent.push_front(RecentLogits { variant, tokens: tokens.to_vec(), logits: Arc::clone(&logits) });
         Ok(logits)
     }
 
@@ -81,12 +129,17 @@ impl Engine {
     pub(crate) fn logits_after(&self, tokens: &[u32]) -> Result<Arc<[f32]>> {
         self.check_tokens(tokens)?;
         let vocab = self.shared.defaults.vocab;
-        let observation = Observation { tokens: tokens.to_vec(), logits_from: tokens.len() - 1, taps: None };
-        let (mut rows, _) = self
+        let observation = Observation {
+            tokens: tokens.to_vec(),
+            logits_from: tokens.len() - 1,
+            taps: None,
+            intervention: self.intervention(),
+        };
+        let mut seen = self
             .shared
             .runtime
             .observe(observation, &self.cancelled, move |_, row, _| Ok(row[..vocab].into()))?;
-        Ok(rows.swap_remove(0))
+        Ok(seen.rows.swap_remove(0))
     }
 
     /// Refuses tokens that cannot be run as they are.

@@ -8,7 +8,9 @@ mod admission;
 mod answer;
 mod bench;
 mod builder;
+mod causes;
 mod defaults;
+mod editing;
 mod encoders;
 mod engine;
 mod error;
@@ -35,13 +37,16 @@ pub use account::{Account, RequestMemory};
 pub use admission::{Admission, request_memory};
 pub use bench::{Speed, Workload};
 pub use builder::{AnyModel, EngineBuilder, Sharing, engine_around, kind_of, load_any};
+pub use causes::{ControlVector, Part, Patch, PatchQuery, Why, WhyQuery, Without};
+pub use editing::NamedFile;
 pub use encoders::{EmbedOptions, Embedder, Relevance, Reranker, Vectors};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use generate::{Delivery, event_bytes};
 pub use inspect::{
-    Attention, AttentionQuery, Corpus, EmbeddingQuery, Embeddings, Lens, LensLayer, LensQuery, Logits, Merge,
-    Neighbor, NeighborQuery, Neighbors, Prediction, Projection, Query, Term, word_vectors,
+    ActivationQuery, Activations, Attention, AttentionQuery, Corpus, EmbeddingQuery, Embeddings, Lens,
+    LensLayer, LensQuery, Logits, Merge, Neighbor, NeighborQuery, Neighbors, Prediction, Projection, Query,
+    Term, word_vectors,
 };
 pub use machine::MachineLimits;
 pub use models::{ModelInfo, ModelOnDisk, Progress, RemovedModels, models, pull, remove_model};
@@ -56,8 +61,8 @@ pub use reply::{
     Usage, Vote, Warning, WarningCode,
 };
 pub use request::{
-    ContextOverflow, Field, FieldGroup, FieldKind, Input, LabelCalibration, Message, OnLoop, Preset, Request,
-    ResponseFormat, Role, SamplerOrder, Settings, Tool, ToolChoice, with_warnings,
+    ContextOverflow, Edit, Field, FieldGroup, FieldKind, Input, LabelCalibration, Message, OnLoop, Preset,
+    Request, ResponseFormat, Role, SamplerOrder, Settings, Site, Tool, ToolChoice, with_warnings,
 };
 pub use runtime::Stats;
 pub use sampler::Sampler;

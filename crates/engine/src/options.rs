@@ -1,10 +1,11 @@
 //! The options that a model is loaded with. Each is described once, and front ends list them from here.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use pellucid_model::{Isa, KvType, Quantize};
 
-use crate::{Error, Result, Speculate};
+use crate::{Error, NamedFile, Result, Speculate};
 
 /// One field of [`EngineOptions`], as a front end shows it.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +41,14 @@ macro_rules! load_options {
         #[derive(Clone, Debug, Default)]
         pub struct EngineOptions {
             $(#[doc = $help] pub $name: Option<$type>,)*
+            /// LoRA adapters to load.
+            pub lora: Vec<NamedFile>,
+            /// Whether even a lone one applies only to the requests that name it.
+            pub lora_by_name: bool,
+            /// Control vectors to load.
+            pub vector: Vec<NamedFile>,
+            /// The `steer` of a request that gives none.
+            pub steer: BTreeMap<String, f64>,
         }
 
         impl EngineOptions {

@@ -41,7 +41,9 @@ impl Engine {
         // That is how a stored run replays, which must end where it did, and not at a control token in `stop`.
         let is_all_ids =
             matches!(request.input(), Some(Input::Tokens(_))) && request.field("stop_token_ids").is_some();
+        let editing = self.editing_for(&request)?;
         let Resolved { input, mut settings, stages, mut warnings } = request.resolve(&shared.defaults)?;
+        editing.note_in(&mut settings);
         if !is_all_ids {
             tokenizer.add_control_stops(&mut settings);
         }
@@ -82,6 +84,7 @@ impl Engine {
             kv_room: shared.runtime.longest(),
             prompt,
             settings,
+            intervention: editing.intervention.clone(),
             warnings,
             budget,
             sampler,

@@ -46,12 +46,19 @@ impl Engine {
         }
 
         let (following, vocab) = (tokens[1..].to_vec(), self.shared.defaults.vocab);
-        let observation =
-            Observation { tokens: tokens[..following.len()].to_vec(), logits_from: 0, taps: None };
-        let (figures, _) =
-            self.shared.runtime.observe(observation, &self.cancelled, move |position, logits, scratch| {
+        let observation = Observation {
+            tokens: tokens[..following.len()].to_vec(),
+            logits_from: 0,
+            taps: None,
+            intervention: self.intervention(),
+        };
+        let figures = self
+            .shared
+            .runtime
+            .observe(observation, &self.cancelled, move |position, logits, scratch| {
                 Ok(pellucid_sampler::score(&logits[..vocab], following[position], 0, scratch)?)
-            })?;
+            })?
+            .rows;
         for (token, figures) in score.tokens[1..].iter_mut().zip(&figures) {
             token.logprob = Some(figures.logprob);
             token.rank = Some(figures.rank);

@@ -8,7 +8,7 @@ use pellucid_engine::{Engine, Field, FieldKind, Input, Message, Request, Result,
 use pellucid_input::table::{Record, Table, loosely};
 use pellucid_problem::{Problem, listed};
 use pellucid_text::RowTemplate;
-use pellucid_wire::{Call, Endpoint};
+use pellucid_wire::{Call, Endpoint, read_model_as_adapter};
 use regex::Regex;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
@@ -163,15 +163,15 @@ impl Job {
     ///
     /// # Errors
     /// If the record is bad.
-    pub fn request(&self, record: &Record, tokenizer: &Tokenizer) -> Result<Request> {
-        self.variant(record, tokenizer, Map::new(), 0)
+    pub fn request(&self, record: &Record, engine: &Engine) -> Result<Request> {
+        self.variant(record, engine, Map::new(), 0)
     }
 
     /// The request with `overrides` over everything, and the seed of repeat number `repeat`.
     pub(crate) fn variant(
         &self,
         record: &Record,
-        tokenizer: &Tokenizer,
+        engine: &Engine,
         mut overrides: Map<String, Value>,
         repeat: u64,
     ) -> Result<Request> {
@@ -180,7 +180,7 @@ impl Job {
         }
         let own = match &self.template {
             Some(template) => Request::chat(template.render(record)?),
-            None => read_request(record, tokenizer)?,
+            None => read_request(record, engine)?,
         };
         match own.input() {
             None => return Err(invalid("the row has no `prompt` or `messages`")),
@@ -197,7 +197,7 @@ impl Job {
         };
 
         let request = self.under_defaults(own)?.with_json(overrides.into())?.seed(seed);
-        let is_raw = request.field("raw") == Some(true.into()) || !tokenizer.has_chat_template();
+        let is_raw = request.field("raw") == Some(true.into()) || !engine.tokenizer().has_chat_template();
         let input = match (&self.template, &self.system, request.input()) {
             (_, Some(_), _) if is_raw => {
                 return Err(refusal(
@@ -205,7 +205,7 @@ impl Job {
                     "put it in the prompt",
                 ));
             }
-            (Some(template), ..) if is_raw => Input::Tokens(template.fill(record, tokenizer)?),
+            (Some(template), ..) if is_raw => Input::Tokens(template.fill(record, engine.tokenizer())?),
             (_, Some(system), Some(Input::Text(text))) => {
                 Input::Messages(vec![Message::system(system), Message::user(text)])
             }
@@ -243,7 +243,7 @@ impl Job {
 }
 
 /// The request that a record spells out, in our form or in that of OpenAI's Batch API.
-fn read_request(record: &Record, tokenizer: &Tokenizer) -> Result<Request> {
+fn read_request(record: &Record, engine: &Engine) -> Result<Request> {
     if let (Some(url), Some(body)) = (record.fields.get("url"), record.fields.get("body")) {
         // Azure's files leave out `/v1`.
         let route = |path: &str| path.trim_matches('/').trim_start_matches("v1/").to_owned();
@@ -254,7 +254,11 @@ fn read_request(record: &Record, tokenizer: &Tokenizer) -> Result<Request> {
                 listed(Endpoint::ALL.map(Endpoint::path))
             ))
         };
-        let requests = Call::parse(endpoint.ok_or_else(unknown)?, body.clone(), tokenizer)?.requests;
+        let mut body = body.clone();
+        if let Value::Object(members) = &mut body {
+            read_model_as_adapter(members, engine);
+        }
+        let requests = Call::parse(endpoint.ok_or_else(unknown)?, body, engine.tokenizer())?.requests;
         let only = <[Request; 1]>::try_from(requests);
         return only
             .map(|[request]| request)
@@ -281,16 +285,21 @@ fn read_request(record: &Record, tokenizer: &Tokenizer) -> Result<Request> {
             }
             other => other.clone(),
         };
-        // Data sets give this name to a passage. As any other column that is no field, it gets a warning.
-        let name = if name == "context" && !(value.is_number() || value.is_null()) {
-            "context (text)"
-        } else {
-            name
+        // Data sets have columns of these names too. As any other that is no field, such a one gets a warning.
+        let is_data = match name {
+            "context" => !(value.is_number() || value.is_null()),
+            "adapter" => engine.adapters().is_empty() && !value.is_null() && value != "none",
+            "steer" | "edits" => !(value.is_object() || value.is_array() || value.is_null()),
+            _ => false,
         };
-        if fields.insert(name.to_owned(), value).is_some() {
+        let name = if is_data { format!("{name} (text)") } else { name.to_owned() };
+        if fields.insert(name.clone(), value).is_some() {
             return Err(refusal(format!("two columns both mean `{name}`"), "remove one"));
         }
     }
+    fields.extend(record.fields.get("model").map(|model| ("model".to_owned(), model.clone())));
+    read_model_as_adapter(&mut fields, engine);
+    fields.shift_remove("model");
     Request::from_json(fields.into())
 }
 

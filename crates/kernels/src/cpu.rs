@@ -22,6 +22,8 @@ pub struct Cpu {
     pub(crate) quantized: QuantizedRows,
     pub(crate) read_order: ReadOrder,
     pub(crate) attention: Workspace,
+    /// `A · x`, for a LoRA.
+    pub(crate) low_rank: Rows,
 }
 
 impl Cpu {
@@ -50,6 +52,7 @@ impl Cpu {
             quantized: QuantizedRows::default(),
             read_order: ReadOrder::default(),
             attention: Workspace::new(threads.get()),
+            low_rank: Rows::default(),
         })
     }
 

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 pub use pellucid_kernels::PAGE_TOKENS;
 
+use crate::intervention::{Intervention, Site};
+
 /// Names a KV page. The engine hands out small, dense ids; a page takes memory from its first write.
 pub type PageId = u32;
 
@@ -24,6 +26,8 @@ pub struct Shape {
     pub layers: usize,
     /// Query heads in a layer.
     pub heads: usize,
+    /// The width of a head in each layer; 0 in one that does not attend.
+    pub head_dims: Vec<usize>,
     /// The width of the residual stream.
     pub hidden: usize,
     /// The memory that one page takes, over all layers.
@@ -54,6 +58,8 @@ pub struct Span<'a> {
     pub logit_rows: usize,
     /// What to observe on the way.
     pub taps: Option<&'a Taps>,
+    /// What to change on the way. Earlier positions must have been computed under the same.
+    pub intervention: Option<&'a Intervention>,
 }
 
 /// The state that a span goes on from. The span starts at position 0, which clears the state, or anywhere
@@ -77,6 +83,8 @@ pub struct Taps {
     pub attention_heads: Vec<usize>,
     /// The depths at which the residual stream is wanted: 0 enters the first layer, `n` leaves the `n`th.
     pub hidden_depths: Vec<usize>,
+    /// The layers and sites whose activations are wanted, as they are after any edits.
+    pub sites: Vec<(usize, Site)>,
 }
 
 /// One observation.
@@ -87,6 +95,8 @@ pub enum Tapped {
     Attention { position: usize, layer: usize, head: usize, weights: Vec<f32> },
     /// The residual stream.
     Hidden { position: usize, depth: usize, vector: Vec<f32> },
+    /// A site's activations.
+    Activation { position: usize, layer: usize, site: Site, vector: Vec<f32> },
 }
 
 /// What a forward pass gives back. Reused between passes, so that its buffers are made once.

@@ -2,8 +2,9 @@
 
 use pellucid_kernels::{Activation, Cpu, KvCache, Rows, Run};
 
-use crate::boundary::{Cache, Forward, ForwardOutput, Inspect, PageId, Shape, Span, StateId};
+use crate::boundary::{Cache, Forward, ForwardOutput, Inspect, PageId, Shape, Span, StateId, Tapped};
 use crate::config::Config;
+use crate::intervention::{EditedRows, Site};
 use crate::load::Summary;
 use crate::mixers::{Context, StateRun, States};
 use crate::taps::TappedRows;
@@ -39,32 +40,51 @@ pub(crate) struct Scratch {
     logits: Rows,
 }
 
+/// Where a batch's spans reach into the pass: to change what is computed, and to copy it out.
+struct Hooks<'a> {
+    edits: EditedRows<'a>,
+    taps: TappedRows<'a>,
+    tapped: &'a mut Vec<(usize, Tapped)>,
+}
+
+impl<'a> Hooks<'a> {
+    fn new(batch: &[Span<'a>], runs: &[Run<'_>], tapped: &'a mut Vec<(usize, Tapped)>) -> Self {
+        Self { edits: EditedRows::new(batch, runs), taps: TappedRows::new(batch, runs), tapped }
+    }
+
+    /// Edits come first, so that a tap shows what the rest of the pass is given.
+    fn visit(&mut self, layer: usize, site: Site, rows: &mut Rows) {
+        self.edits.edit(layer, site, rows);
+        self.taps.activations(layer, site, rows, self.tapped);
+    }
+}
+
 impl Forward for Decoder {
     fn forward(&mut self, batch: &[Span<'_>], output: &mut ForwardOutput) {
         output.logits.clear();
         output.tapped.clear();
         let mut runs: Vec<_> =
             batch.iter().map(|span| Run { positions: positions(span), pages: span.pages }).collect();
-        let mut taps = TappedRows::new(batch, &runs);
+        let mut hooks = Hooks::new(batch, &runs, &mut output.tapped);
         let mut states = if self.shape.state_bytes > 0 { self.states.check_out(batch) } else { Vec::new() };
 
-        self.embed(batch);
+        self.embed(batch, &hooks.edits);
         let last_to_cache = self.weights.layers.iter().rposition(|layer| layer.mixer.body.writes_cache());
         let layers = self.config.layers.len();
         for layer in 0..layers {
-            taps.hidden(layer, &self.scratch.residual, &mut output.tapped);
-            self.extend_cache(layer, &runs, &mut states);
+            hooks.taps.hidden(layer, &self.scratch.residual, hooks.tapped);
+            self.extend_cache(layer, &runs, &mut states, &hooks.edits);
             if Some(layer) == last_to_cache {
                 // From here on a token affects no other, so only those that somebody reads go on.
                 self.keep_from(&mut runs, batch.iter().map(first_position_read));
-                taps = TappedRows::new(batch, &runs);
+                hooks = Hooks::new(batch, &runs, hooks.tapped);
             }
-            self.mix(layer, &runs, &taps, output);
-            self.feed_forward(layer);
-            self.finish_layer(layer);
+            self.mix(layer, &runs, &mut hooks);
+            self.feed_forward(layer, &mut hooks);
+            self.finish_layer(layer, &mut hooks);
         }
         self.states.check_in(states);
-        taps.hidden(layers, &self.scratch.residual, &mut output.tapped);
+        hooks.taps.hidden(layers, &self.scratch.residual, hooks.tapped);
 
         self.keep_from(&mut runs, batch.iter().map(|span| positions(span).end - span.logit_rows));
         self.score(&mut output.logits);
@@ -121,7 +141,7 @@ impl Inspect for Decoder {
 
 impl Decoder {
     /// Starts the residual stream from each token's embedding, and works out what its position does.
-    fn embed(&mut self, batch: &[Span<'_>]) {
+    fn embed(&mut self, batch: &[Span<'_>], edits: &EditedRows<'_>) {
         let Self { config, weights, scratch, .. } = self;
         let tokens: Vec<_> = batch.iter().flat_map(|span| span.tokens).copied().collect();
         let positions: Vec<_> = batch.iter().flat_map(positions).collect();
@@ -134,6 +154,7 @@ impl Decoder {
         if let Some(embeddings) = &weights.per_layer_embeddings {
             embeddings.embed(
                 &mut self.cpu,
+                edits,
                 &tokens,
                 &scratch.residual,
                 &mut scratch.update,
@@ -154,53 +175,65 @@ impl Decoder {
     }
 
     /// Caches what later tokens will need of each token in this layer.
-    fn extend_cache(&mut self, layer: usize, runs: &[Run<'_>], states: &mut [StateRun]) {
+    fn extend_cache(
+        &mut self,
+        layer: usize,
+        runs: &[Run<'_>],
+        states: &mut [StateRun],
+        edits: &EditedRows<'_>,
+    ) {
         let (cpu, block) = (&mut self.cpu, &self.weights.layers[layer].mixer);
         let Scratch { residual, normed, mixer: scratch, .. } = &mut self.scratch;
 
         cpu.normalize(&block.input_norm, residual, normed);
-        block.body.extend_cache(Context { cpu, cache: &mut self.cache, runs, states, scratch }, normed);
+        block
+            .body
+            .extend_cache(Context { cpu, cache: &mut self.cache, runs, states, edits, scratch }, normed);
     }
 
     /// Adds to each token what it gathers from those up to it.
-    fn mix(&mut self, layer: usize, runs: &[Run<'_>], taps: &TappedRows<'_>, output: &mut ForwardOutput) {
+    fn mix(&mut self, layer: usize, runs: &[Run<'_>], hooks: &mut Hooks<'_>) {
         let (cpu, block) = (&mut self.cpu, &self.weights.layers[layer].mixer);
         let Scratch { residual, update, mixer: scratch, .. } = &mut self.scratch;
 
-        taps.attention(layer, &mut output.tapped, |observer| {
-            block.body.mix(
-                Context { cpu, cache: &mut self.cache, runs, states: &mut [], scratch },
-                observer,
-                update,
-            );
-        });
+        let Hooks { edits, taps, tapped } = hooks;
+        let at_heads = |heads: &mut Rows| {
+            edits.edit(layer, Site::Heads, heads);
+            taps.activations(layer, Site::Heads, heads, tapped);
+        };
+        let context = Context { cpu, cache: &mut self.cache, runs, states: &mut [], edits, scratch };
+        let weights = taps.attention(layer, |observer| block.body.mix(context, observer, at_heads, update));
+        tapped.extend(weights);
         normalize_if_any(cpu, block.output_norm.as_ref(), update);
         cpu.scale(update, self.config.residual_scale);
+        hooks.visit(layer, Site::Mixer, update);
         cpu.add(residual, update);
     }
 
     /// Adds to each token what the layer makes of it alone.
-    fn feed_forward(&mut self, layer: usize) {
+    fn feed_forward(&mut self, layer: usize, hooks: &mut Hooks<'_>) {
         let (cpu, block) = (&mut self.cpu, &self.weights.layers[layer].feed_forward);
         let Scratch { residual, normed, update, feed_forward: scratch, .. } = &mut self.scratch;
 
         cpu.normalize(&block.input_norm, residual, normed);
-        block.body.apply(cpu, residual, normed, scratch, update);
+        block.body.apply(cpu, &hooks.edits, residual, normed, scratch, update);
         normalize_if_any(cpu, block.output_norm.as_ref(), update);
         cpu.scale(update, self.config.residual_scale);
+        hooks.visit(layer, Site::FeedForward, update);
         cpu.add(residual, update);
     }
 
     /// Adds the layer's own embedding of each token and scales the stream, in the families that do.
-    fn finish_layer(&mut self, index: usize) {
+    fn finish_layer(&mut self, index: usize, hooks: &mut Hooks<'_>) {
         let (cpu, layer) = (&mut self.cpu, &self.weights.layers[index]);
         let Scratch { residual, normed, update, per_layer, .. } = &mut self.scratch;
 
         if let Some(input) = &layer.per_layer_input {
-            input.apply(cpu, index, per_layer, residual, normed, update);
+            input.apply(cpu, &hooks.edits, index, per_layer, residual, [normed, update]);
             cpu.add(residual, update);
         }
         cpu.scale(residual, layer.output_scale);
+        hooks.visit(index, Site::Residual, residual);
     }
 
     /// Appends a logit for each token of the vocabulary, for each row of the residual stream.

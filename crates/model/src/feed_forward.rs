@@ -3,7 +3,8 @@
 use pellucid_kernels::{Activation, Cpu, Norm, Rows, exp_shifted, max};
 
 use crate::config::{ExpertsConfig, Scoring};
-use crate::weights::{Linear, project};
+use crate::intervention::EditedRows;
+use crate::weights::Linear;
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each layer")]
 pub(crate) enum FeedForward {
@@ -70,22 +71,30 @@ impl FeedForward {
     pub fn apply(
         &self,
         cpu: &mut Cpu,
+        edits: &EditedRows<'_>,
         residual: &Rows,
         input: &Rows,
         scratch: &mut Scratch,
         output: &mut Rows,
     ) {
         match self {
-            Self::Dense(mlp) => mlp.apply(cpu, input, &mut scratch.experts.inner, output),
-            Self::Experts(experts) => experts.apply(cpu, input, input, &mut scratch.experts, output),
+            Self::Dense(mlp) => mlp.apply(cpu, edits, input, &mut scratch.experts.inner, output),
+            Self::Experts(experts) => experts.apply(cpu, edits, input, input, &mut scratch.experts, output),
             Self::SideBySide(both) => {
-                both.mlp.apply(cpu, input, &mut scratch.experts.inner, output);
+                both.mlp.apply(cpu, edits, input, &mut scratch.experts.inner, output);
                 cpu.normalize_in_place(&both.mlp_output_norm, output);
 
                 let [router_input, experts_input, experts_output] = &mut scratch.beside;
                 cpu.normalize(&both.router_norm, residual, router_input);
                 cpu.normalize(&both.experts_input_norm, residual, experts_input);
-                both.experts.apply(cpu, router_input, experts_input, &mut scratch.experts, experts_output);
+                both.experts.apply(
+                    cpu,
+                    edits,
+                    router_input,
+                    experts_input,
+                    &mut scratch.experts,
+                    experts_output,
+                );
                 cpu.normalize_in_place(&both.experts_output_norm, experts_output);
                 cpu.add(output, experts_output);
             }
@@ -94,16 +103,23 @@ impl FeedForward {
 }
 
 impl Mlp {
-    fn apply(&self, cpu: &mut Cpu, input: &Rows, inner: &mut [Rows; 2], output: &mut Rows) {
+    fn apply(
+        &self,
+        cpu: &mut Cpu,
+        edits: &EditedRows<'_>,
+        input: &Rows,
+        inner: &mut [Rows; 2],
+        output: &mut Rows,
+    ) {
         let [activated, up] = inner;
         if let Some(gate) = &self.gate {
-            project(cpu, input, [(gate, activated), (&self.up, up)]);
+            edits.project(cpu, input, [(gate, activated), (&self.up, up)]);
             cpu.activate(self.activation, activated, Some(up));
         } else {
-            project(cpu, input, [(&self.up, activated)]);
+            edits.project(cpu, input, [(&self.up, activated)]);
             cpu.activate(self.activation, activated, None);
         }
-        project(cpu, activated, [(&self.down, output)]);
+        edits.project(cpu, activated, [(&self.down, output)]);
     }
 }
 
@@ -113,12 +129,13 @@ impl Experts {
     fn apply(
         &self,
         cpu: &mut Cpu,
+        edits: &EditedRows<'_>,
         router_input: &Rows,
         input: &Rows,
         scratch: &mut ExpertsScratch,
         output: &mut Rows,
     ) {
-        project(cpu, router_input, [(&self.router.logits, &mut scratch.logits)]);
+        edits.project(cpu, router_input, [(&self.router.logits, &mut scratch.logits)]);
         output.reshape(input.count(), input.width());
         let mut tokens_of = vec![Vec::new(); self.experts.len()];
         for token in 0..input.count() {
@@ -133,14 +150,21 @@ impl Experts {
             for (row, &(token, _)) in tokens.iter().enumerate() {
                 scratch.input.row_mut(row).copy_from_slice(input.row(token));
             }
-            expert.apply(cpu, &scratch.input, &mut scratch.inner, &mut scratch.output);
+            // These rows are not the batch's, and no adapter reaches a routed expert.
+            expert.apply(
+                cpu,
+                &EditedRows::default(),
+                &scratch.input,
+                &mut scratch.inner,
+                &mut scratch.output,
+            );
             for (row, &(token, weight)) in tokens.iter().enumerate() {
                 add_weighted(output.row_mut(token), weight, scratch.output.row(row));
             }
         }
         if let Some((expert, gate)) = &self.shared {
-            expert.apply(cpu, input, &mut scratch.inner, &mut scratch.output);
-            project(cpu, input, [(gate, &mut scratch.logits)]);
+            expert.apply(cpu, edits, input, &mut scratch.inner, &mut scratch.output);
+            edits.project(cpu, input, [(gate, &mut scratch.logits)]);
             for token in 0..input.count() {
                 add_weighted(
                     output.row_mut(token),

@@ -4,7 +4,8 @@
 
 use pellucid_kernels::{Activation, Cpu, Matrix, Norm, Rows};
 
-use crate::weights::{Linear, project};
+use crate::intervention::EditedRows;
+use crate::weights::Linear;
 
 pub(crate) struct PerLayerEmbeddings {
     /// `[vocab, layers · width]`
@@ -30,12 +31,13 @@ impl PerLayerEmbeddings {
     pub fn embed(
         &self,
         cpu: &mut Cpu,
+        edits: &EditedRows<'_>,
         tokens: &[u32],
         embeddings: &Rows,
         looked_up: &mut Rows,
         vectors: &mut Rows,
     ) {
-        project(cpu, embeddings, [(&self.projection, vectors)]);
+        edits.project(cpu, embeddings, [(&self.projection, vectors)]);
         cpu.scale(vectors, 1.0 / (embeddings.width() as f32).sqrt());
         cpu.normalize_in_place(&self.norm, vectors);
 
@@ -54,16 +56,16 @@ impl PerLayerInput {
     pub fn apply(
         &self,
         cpu: &mut Cpu,
+        edits: &EditedRows<'_>,
         layer: usize,
         vectors: &Rows,
         residual: &Rows,
-        gated: &mut Rows,
-        output: &mut Rows,
+        [gated, output]: [&mut Rows; 2],
     ) {
-        project(cpu, residual, [(&self.gate, gated)]);
+        edits.project(cpu, residual, [(&self.gate, gated)]);
         cpu.activate(self.activation, gated, None);
         cpu.multiply(gated, vectors, layer * gated.width());
-        project(cpu, gated, [(&self.projection, output)]);
+        edits.project(cpu, gated, [(&self.projection, output)]);
         cpu.normalize_in_place(&self.norm, output);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use pellucid_kernels::{Observer, Rows, Run};
 
 use crate::boundary::{Span, Tapped, Taps};
+use crate::intervention::Site;
 
 /// The tapped rows of a batch, as `runs` lays it out.
 pub(crate) struct TappedRows<'a> {
@@ -32,25 +33,37 @@ impl<'a> TappedRows<'a> {
         }
     }
 
+    pub fn activations(&self, layer: usize, site: Site, rows: &Rows, tapped: &mut Vec<(usize, Tapped)>) {
+        for (row, &(span, position, taps)) in self.rows.iter().enumerate() {
+            if taps.is_some_and(|taps| taps.sites.contains(&(layer, site))) {
+                tapped.push((
+                    span,
+                    Tapped::Activation { position, layer, site, vector: rows.row(row).to_vec() },
+                ));
+            }
+        }
+    }
+
     /// Runs `attend` with an observer if one is needed, and collects what that saw.
     pub fn attention(
         &self,
         layer: usize,
-        tapped: &mut Vec<(usize, Tapped)>,
         attend: impl FnOnce(Option<&dyn Observer>),
-    ) {
+    ) -> Vec<(usize, Tapped)> {
         if self.rows.is_empty() {
-            return attend(None);
+            attend(None);
+            return Vec::new();
         }
         let observer = LayerObserver { batch: self, layer, seen: Mutex::default() };
         attend(Some(&observer));
         let mut seen = observer.seen.into_inner().unwrap_or_else(PoisonError::into_inner);
         // Threads report in any order.
         seen.sort_by_key(|&(row, head, _)| (row, head));
-        tapped.extend(seen.into_iter().map(|(row, head, weights)| {
+        let seen = seen.into_iter().map(|(row, head, weights)| {
             let (span, position, _) = self.rows[row];
             (span, Tapped::Attention { position, layer, head, weights })
-        }));
+        });
+        seen.collect()
     }
 }
 

@@ -40,6 +40,8 @@ pub(crate) struct Block<T> {
 }
 
 pub(crate) struct Linear {
+    /// Its place in the order of loading, by which an adapter knows it. An encoder takes none, so its are 0.
+    pub id: usize,
     pub matrix: Matrix,
     pub bias: Option<Vec<f32>>,
 }

@@ -43,6 +43,10 @@
 
 #[doc(inline)]
 pub use pellucid_engine::{
+    ActivationQuery, Activations, ControlVector, Edit, Part, Patch, PatchQuery, Site, Why, WhyQuery, Without,
+};
+#[doc(inline)]
+pub use pellucid_engine::{
     Attention, AttentionQuery, Candidate, Candidates, Choice, Confidence, ContextOverflow, Delta, Echo,
     EmbeddingQuery, Embeddings, Engine, EngineBuilder, Error, ErrorKind, Event, FieldConfidence, FinalSpread,
     FinishReason, Handle, History, Input, Isa, KvType, LabelCalibration, Lens, LensLayer, Logprob, Merge,

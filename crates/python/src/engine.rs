@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, mpsc};
 
-use pellucid_engine::{EngineOptions, LensQuery, NeighborQuery, Result};
+use pellucid_engine::{EngineOptions, LensQuery, NamedFile, NeighborQuery, Result};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
 use serde_json::json;
@@ -31,6 +31,15 @@ fn load_options(given: &Bound<'_, PyDict>) -> PyResult<EngineOptions> {
         };
         options.set(option.name, &text).map_err(exception)?;
     }
+    for (option, files) in [("lora", &mut options.lora), ("vector", &mut options.vector)] {
+        let Some(given) = given.get_item(option)?.filter(|value| !value.is_none()) else { continue };
+        for (name, source) in given.extract::<Vec<(Option<String>, String)>>()? {
+            files.push(name.map_or_else(
+                || NamedFile::parse(&source),
+                |name| NamedFile { name, source: source.clone() },
+            ));
+        }
+    }
     Ok(options)
 }
 
@@ -38,7 +47,7 @@ fn load_options(given: &Bound<'_, PyDict>) -> PyResult<EngineOptions> {
 pub struct Engine(pub pellucid_engine::Engine);
 
 impl Engine {
-    fn ask<T: Send + 'static>(
+    pub fn ask<T: Send + 'static>(
         &self,
         py: Python<'_>,
         question: impl FnOnce(&pellucid_engine::Engine) -> Result<T> + Send + 'static,
@@ -79,6 +88,8 @@ impl Engine {
             "vocab_size": engine.vocab_size(),
             "layers": engine.layers(),
             "heads": engine.heads(),
+            "adapters": engine.adapters(),
+            "vectors": engine.vectors(),
             "end_ids": engine.tokenizer().end_ids(),
         });
         facts.to_string()

@@ -7,6 +7,7 @@
 //! GIL nor crash when Python exits. A Python stage is called by a Python thread, through `stages`, and a
 //! Python thread that waits for the engine does so in `wait`, without the GIL and with an eye on Ctrl-C.
 
+mod causes;
 mod convert;
 mod engine;
 mod models;
@@ -29,6 +30,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
+        causes::{activations, control_vector, edited, patch, why},
         engine::Engine,
         models::{list_models, remove_model, show_model},
         rows::Rows,

@@ -8,6 +8,7 @@ use pellucid_engine::{Account, Engine, request_memory};
 use pellucid_store::Recorder;
 use pellucid_wire::Memory;
 use serde::Serialize;
+use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 
 use crate::body::{Fields, JsonBody};
@@ -60,6 +61,15 @@ impl App {
             preparation: Lane::new(0),
             inspection,
         }
+    }
+
+    /// The model's name in the response to a request with these fields: its adapter's, if it chose one.
+    pub fn name_for(&self, fields: &Map<String, Value>) -> &str {
+        let chosen = fields
+            .get("adapter")
+            .and_then(Value::as_str)
+            .filter(|&name| Some(name) != self.engine.default_adapter());
+        self.engine.adapters().into_iter().find(|&name| Some(name) == chosen).unwrap_or(&self.name)
     }
 }
 

@@ -6,7 +6,7 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use futures_util::StreamExt;
-use pellucid_engine::{Account, Error, request_memory};
+use pellucid_engine::{Account, Engine, Error, request_memory};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -60,6 +60,11 @@ impl Fields {
         let value = self.0.shift_remove(name).unwrap_or_default();
         serde_json::from_value(value)
             .map_err(|error| Error::invalid(name, format!("`{name}` cannot be read: {error}")).into())
+    }
+
+    /// A `model` that names a loaded LoRA asks for it, unless `adapter` is given too.
+    pub fn read_model_as_adapter(&mut self, engine: &Engine) {
+        pellucid_wire::read_model_as_adapter(&mut self.0, engine);
     }
 
     /// A request whose `prompt` is plain text, unless `chat` is true or `raw` is false.

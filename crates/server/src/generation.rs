@@ -98,7 +98,7 @@ impl Generation {
         self.account.read(event_bytes(&event));
         if let Event::Done(reply) = &mut event {
             self.unfinished -= 1;
-            reply.model.clone_from(&self.app.name);
+            reply.model = self.app.name_for(&reply.settings).to_owned();
             if self.records[index].is_cached() {
                 tracing::info!(parent: &self.span, "answered from the store");
                 return event;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use pellucid_engine::{
-    Choice, Delta, Engine, Event, Input, Prepared, Reply, Request, Result, ToolCallDelta, Warning,
+    Choice, Delta, Engine, Event, Input, NamedFile, Prepared, Reply, Request, Result, ToolCallDelta, Warning,
     WarningCode,
 };
 use serde_json::{Map, Value};
@@ -108,11 +108,10 @@ fn is_unknown_field(warning: &Warning) -> bool {
 impl Recorder {
     /// Records the replies that the command `source` gets from `model`.
     pub fn new(store: Store, source: &'static str, mut model: Model) -> Self {
-        // A replay may be run from another folder.
-        if Path::new(&model.name).exists()
-            && let Some(path) = std::path::absolute(&model.name).ok().as_deref().and_then(Path::to_str)
-        {
-            model.name = path.to_owned();
+        model.name = absolute(model.name);
+        for text in model.lora.iter_mut().chain(&mut model.vector) {
+            let NamedFile { name, source } = NamedFile::parse(text);
+            *text = NamedFile { name, source: absolute(source) }.to_string();
         }
         Self { store, source, model }
     }
@@ -136,8 +135,19 @@ impl Recorder {
     /// # Errors
     /// If the store cannot be written.
     pub fn save(&self, entry: &Entry, reply: &Reply) -> Result<String> {
-        self.store.insert(entry, self.source, &self.model, reply)
+        // A replay should not need the files that only other requests used.
+        let (mut model, setting) =
+            (self.model.clone(), |name| reply.settings.get(name).unwrap_or(&Value::Null));
+        model.lora.retain(|file| *setting("adapter") == NamedFile::parse(file).name);
+        model.vector.retain(|file| setting("steer").get(NamedFile::parse(file).name).is_some());
+        self.store.insert(entry, self.source, &model, reply)
     }
+}
+
+/// A replay may be run from another folder. A hub name stays as it is.
+fn absolute(name: String) -> String {
+    let path = std::path::absolute(&name).ok().filter(|_| Path::new(&name).exists());
+    path.and_then(|path| path.into_os_string().into_string().ok()).unwrap_or(name)
 }
 
 /// A whole reply as a stream, so that a front end need not know where it came from.

@@ -2,7 +2,7 @@
 //!
 //! It starts from the stored ids and settings, so a changed chat template or default cannot come between.
 
-use pellucid_engine::{Choice, Engine, Event, Reply, Request, Result, Step};
+use pellucid_engine::{Choice, Engine, Event, Prepared, Reply, Request, Result, Step};
 use pellucid_problem::Problem;
 use serde::Serialize;
 use serde_json::Value;
@@ -53,6 +53,54 @@ impl Run {
         Request::tokens(self.prompt_ids.clone()).with_stored_settings(self.reply.settings.clone())
     }
 
+    /// The run's request with its prompt as it was given, for an engine that would answer it as it was answered.
+    ///
+    /// # Errors
+    /// If this engine's weights, adapter, vectors or chat template are not the run's.
+    pub fn request_in_words(&self, engine: &Engine) -> Result<Request> {
+        let mut request = self.request_for(engine)?;
+        if let Some(input) = Request::from_json(self.request.clone().into())?.input() {
+            request = request.with_input(input.clone());
+        }
+        let prepared = self.prepare_unchanged(engine, request.clone())?;
+        if prepared.prompt().token_ids != self.prompt_ids {
+            let problem = Problem::new(format!("run {}'s messages no longer give its prompt", self.id));
+            return Err(problem
+                .remedy("give the `chat_template` that it was made with")
+                .about("chat_template")
+                .into());
+        }
+        Ok(request)
+    }
+
+    /// Refuses an engine that has other weights, or other files under the run's names.
+    fn prepare_unchanged(&self, engine: &Engine, request: Request) -> Result<Prepared> {
+        let id = &self.id;
+        if self.reply.fingerprint != engine.fingerprint() {
+            let (before, after) = (&self.reply.fingerprint, engine.fingerprint());
+            let text = format!("run {id} has the fingerprint {before}, but this model's is {after}");
+            return Err(Problem::new(text)
+                .remedy("give the one that made it as `model`")
+                .about("model")
+                .into());
+        }
+        let prepared = engine.prepare(request)?;
+        if self.loaded_digest() != prepared.settings().loaded_digest.as_deref() {
+            let problem =
+                Problem::new(format!("the adapter or a control vector of run {id} has changed since"));
+            return Err(problem
+                .remedy("give the old file as `lora` or `vector`")
+                .about("lora")
+                .about("vector")
+                .into());
+        }
+        Ok(prepared)
+    }
+
+    fn loaded_digest(&self) -> Option<&str> {
+        self.reply.settings.get("loaded_digest")?.as_str()
+    }
+
     /// Generates the run again, and compares.
     ///
     /// # Errors
@@ -62,6 +110,7 @@ impl Run {
         let differences = differences(&self.reply, &again, engine);
         let causes = [
             Change::of("fingerprint", &self.reply.fingerprint, engine.fingerprint()),
+            Change::of("adapter and vectors", self.loaded_digest(), again.settings.get("loaded_digest")),
             Change::of("version", &self.version, env!("CARGO_PKG_VERSION")),
             Change::of("server bans", self.server_bans(), engine.server_bans()),
         ];
@@ -83,18 +132,11 @@ impl Run {
         if self.server_bans() > 0 {
             return refuse("was made under a server's bans, and a trace could show them");
         }
-        if self.reply.fingerprint != engine.fingerprint() {
-            let (before, after) = (&self.reply.fingerprint, engine.fingerprint());
-            let text = format!("run {id} has the fingerprint {before}, but this model's is {after}");
-            return Err(Problem::new(text)
-                .remedy("give the one that made it as `model`")
-                .about("model")
-                .into());
-        }
+        let traced = self.prepare_unchanged(engine, self.request_for(engine)?.trace(top))?;
         let differs =
             |how, at: usize| failed(format!("run {id} does not come out the same: it {how} step {}", at + 1));
         let (mut tokens, mut steps) = (stored.iter().enumerate(), Vec::new());
-        for event in engine.stream(self.request_for(engine)?.trace(top))? {
+        for event in traced.stream()? {
             let Event::Delta(delta) = event? else { continue };
             for (step, (at, &token)) in
                 delta.steps.into_iter().filter(|_| delta.choice == choice).zip(&mut tokens)

@@ -23,6 +23,12 @@ pub struct Model {
     pub quantize: Option<String>,
     /// The load option `kv`.
     pub kv: Option<String>,
+    /// The adapter that the run used, as `NAME=PATH`, unless the model itself is that adapter.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lora: Vec<String>,
+    /// The control vectors that it used, likewise.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub vector: Vec<String>,
 }
 
 /// One stored request and its reply.

@@ -1,6 +1,6 @@
 //! The body of a completions request: what OpenAI's API adds around the engine's request.
 
-use pellucid_engine::{Error, ErrorKind, Input, Request, Result, Tokenizer};
+use pellucid_engine::{Engine, Error, ErrorKind, Input, Request, Result, Tokenizer};
 use pellucid_problem::Problem;
 use serde_json::{Map, Value, json};
 
@@ -96,6 +96,16 @@ impl Call {
     pub fn choices_per_prompt(&self) -> usize {
         let n = self.requests.first().and_then(|request| count(request, "n"));
         n.map_or(1, |n| n.try_into().unwrap_or(usize::MAX))
+    }
+}
+
+/// Makes a body whose `model` names a loaded LoRA ask for it, unless it has an `adapter` of its own.
+pub fn read_model_as_adapter(body: &mut Map<String, Value>, engine: &Engine) {
+    if let Some(Value::String(model)) = body.get("model")
+        && engine.adapters().contains(&model.as_str())
+        && body.get("adapter").is_none_or(Value::is_null)
+    {
+        body.insert("adapter".to_owned(), model.as_str().into());
     }
 }
 

@@ -28,7 +28,7 @@ mod response;
 mod responses;
 mod turn;
 
-pub use call::{Call, Endpoint};
+pub use call::{Call, Endpoint, read_model_as_adapter};
 pub use chunk::{Chunk, Chunker};
 pub use error::ErrorResponse;
 pub use gather::Gatherer;

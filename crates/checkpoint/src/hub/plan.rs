@@ -48,6 +48,13 @@ impl Plan {
     ) -> Result<Self> {
         let snapshot = repository.snapshot(commit);
         let weights = folder::safetensors_entry(names);
+        if name.tag.is_none() && folder::is_adapter(names) {
+            // An adapter is small, and its files say that it is one.
+            let files =
+                [folder::ADAPTER_CONFIG, folder::ADAPTER_WEIGHTS, "chat_template.jinja"].map(String::from);
+            let files = files.into_iter().filter(|file| names.contains(file)).collect();
+            return Ok(Self { snapshot, files, form: Form::Folder });
+        }
         if name.tag.is_some() || (weights.is_none() && !folder::gguf_models(names, None).is_empty()) {
             let first = pick_gguf(&name.repository, names, name.tag.as_deref())?;
             let files = if want == Want::Tokenizer { vec![first] } else { SplitName::parts_of(&first) };

@@ -10,6 +10,7 @@ mod man;
 mod models;
 mod neighbors;
 mod next;
+mod patch;
 mod pull;
 mod run;
 mod runs;
@@ -17,6 +18,8 @@ mod score;
 mod serve;
 mod tokens;
 mod tune;
+mod vector;
+mod why;
 
 use crate::outcome::Outcome;
 
@@ -31,6 +34,9 @@ pub enum Command {
     Neighbors(neighbors::Args),
     Attention(attention::Args),
     Lens(lens::Args),
+    Why(why::Args),
+    Patch(patch::Args),
+    Vector(vector::Args),
     Batch(batch::Args),
     Tune(tune::Args),
     Runs(runs::Args),
@@ -54,6 +60,9 @@ impl Command {
             Self::Neighbors(args) => neighbors::run(args),
             Self::Attention(args) => attention::run(args),
             Self::Lens(args) => lens::run(args),
+            Self::Why(args) => why::run(args),
+            Self::Patch(args) => patch::run(args),
+            Self::Vector(args) => vector::run(args),
             Self::Batch(args) => batch::run(args),
             Self::Tune(args) => tune::run(args),
             Self::Runs(args) => runs::run(args),

@@ -46,8 +46,10 @@ struct OneStep;
 
 impl Offer for OneStep {
     fn offers(field: &Field) -> bool {
-        let shapes_draws =
-            matches!(field.group, FieldGroup::Sampling | FieldGroup::Constraints | FieldGroup::Bans);
+        let shapes_draws = matches!(
+            field.group,
+            FieldGroup::Sampling | FieldGroup::Constraints | FieldGroup::Bans | FieldGroup::Edits
+        );
         (shapes_draws && !matches!(field.name, "labels" | "label_calibration"))
             || matches!(
                 field.name,

@@ -1,11 +1,11 @@
 //! `pellucid run`.
 
 use anyhow::Result;
-use pellucid_engine::{Engine, Input, Message, Prepared, Preset, Reply, Request};
+use pellucid_engine::{Engine, Prepared, Preset, Reply, Request};
 use pellucid_store::{self as store, Entry, Stored};
 
 use crate::flags::{CorpusFlags, ModelFlags, PriceFlags, PromptFlags, RequestFlags, StoreFlag};
-use crate::outcome::{Outcome, Status, bad_input};
+use crate::outcome::{Outcome, Status};
 use crate::terminal::style::DIM;
 use crate::terminal::{Out, note, numbers, remark, styled, warn};
 use crate::views::{self, ColorBy, ReplyPrinter};
@@ -115,20 +115,7 @@ pub fn run(args: Args) -> Outcome {
 
 impl Args {
     fn request(&self) -> Result<Request> {
-        let request = self.prompt.complete(self.request.request()?)?;
-        let Some(system) = &self.system else { return Ok(request) };
-        let turns = match request.input() {
-            _ if request.field("raw").is_some_and(|raw| raw == true) => None,
-            Some(Input::Text(text)) => Some(vec![Message::user(text)]),
-            Some(Input::Messages(messages)) => Some(messages.clone()),
-            _ => None,
-        };
-        let turns = turns.ok_or_else(|| {
-            bad_input(
-                "--system is part of a conversation, but this prompt is raw\n  leave out one of the two",
-            )
-        })?;
-        Ok(request.with_input(Input::Messages([vec![Message::system(system)], turns].concat())))
+        crate::flags::with_system(self.prompt.complete(self.request.request()?)?, self.system.as_deref())
     }
 
     fn check_system(&self, engine: &Engine) -> Result<()> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use pellucid_engine::{Score, Tokenizer};
 
-use crate::flags::{ModelFlags, PromptFlags, read_input};
+use crate::flags::{EditsOnly, ModelFlags, PromptFlags, RequestFlags, read_input};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::numbers::{counted, grouped, percent};
 use crate::terminal::style::{ACCENT, BOLD, DIM};
@@ -24,13 +24,16 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     model: ModelFlags,
+    #[command(flatten)]
+    request: RequestFlags<EditsOnly>,
 }
 
 pub fn run(args: Args) -> Outcome {
     // A fault in the input is found before the model loads.
     let given = args.ids.as_deref().map(read_ids).transpose()?;
     let text = if given.is_none() { args.text.text()? } else { String::new() };
-    let engine = args.model.load()?;
+    let fields = args.request.request()?;
+    let engine = args.model.load()?.edited(&fields)?;
     let ids = match given {
         Some(ids) => ids,
         None if text.is_empty() => engine.tokenize(&text)?,

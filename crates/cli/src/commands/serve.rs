@@ -52,7 +52,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let mut builder = args.model.builder().max_queue(args.max_queue);
+    let mut builder = args.model.clone().with_adapters_by_name().builder().max_queue(args.max_queue);
     for path in &args.ban_file {
         builder = builder.ban(read_ban_file(path)?);
     }

@@ -33,7 +33,7 @@ const CALIBRATION_HOLDOUT: f64 = 0.3;
 pub struct Args {
     /// Rows as for batch, each with an `expected` value or a list of accepted ones
     set: PathBuf,
-    /// A request field, or model, quantize, kv, template_file or system, and the values to try, as in
+    /// A request field, or model, quantize, kv, adapter, template_file or system, and the values to try, as in
     /// temperature=0,0.7; the first combination is the baseline [repeatable]
     #[arg(long, value_name = "FIELD=VALUES")]
     grid: Vec<Axis>,
@@ -71,7 +71,8 @@ pub struct Args {
     prices: PriceFlags,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(mut args: Args) -> Outcome {
+    args.grid.iter_mut().for_each(|axis| axis.load_adapters(args.model.adapters_mut()));
     let job = args.job.job(&args.request)?;
     let grid = Grid::new(&args.grid, &job)?;
     let mut table = args.job.open_rows(&args.set, grid.jobs())?;

@@ -1,5 +1,6 @@
 //! The flags that several commands share. A command flattens the groups that apply to it.
 
+mod edits;
 mod job;
 mod model;
 mod price;
@@ -13,9 +14,9 @@ mod wording;
 pub use job::{JobFlags, share};
 pub use model::{DEFAULT_MODEL, ModelFlags, ModelName, builder, or_default_model, require_chat_template};
 pub use price::PriceFlags;
-pub use prompt::{PromptFlags, read_input};
+pub use prompt::{PromptFlags, read_input, with_system};
 pub use query::QueryFlags;
-pub use request::{Offer, RequestFlags, json_of_texts, read_ban_file, read_json};
+pub use request::{EditsOnly, Offer, RequestFlags, json_of_texts, read_ban_file, read_json};
 pub use store::{StoreFlag, recorder};
 pub use subject::{CorpusFlags, SubjectFlags};
 pub use wording::{as_flag, fields_as_flags, flag_name};

@@ -2,9 +2,10 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgMatches, Command};
-use pellucid_engine::{Engine, EngineBuilder, EngineOptions, LoadGroup, LoadOption};
+use pellucid_engine::{Engine, EngineBuilder, EngineOptions, LoadGroup, LoadOption, NamedFile};
 use pellucid_store::{Model, Run};
 
+use super::edits::LoadedFlags;
 use super::{count, flag_name};
 use crate::outcome::bad_input;
 use crate::terminal::{download_progress, warn};
@@ -56,6 +57,8 @@ pub struct ModelFlags {
     name: ModelName,
     #[command(flatten)]
     load: LoadFlags,
+    #[command(flatten)]
+    loaded: LoadedFlags,
 }
 
 /// A flag for each load option. Only `serve` has those of capacity, with defaults of its own.
@@ -117,7 +120,34 @@ impl ModelFlags {
 
     /// For a command with options of its own to add.
     pub fn builder(&self) -> EngineBuilder {
-        reporting(self.load.0.clone().builder(self.name()))
+        reporting(self.options().builder(self.name()))
+    }
+
+    fn options(&self) -> EngineOptions {
+        let mut options = self.load.0.clone();
+        self.loaded.add_to(&mut options);
+        options
+    }
+
+    /// These flags, where even a lone `--lora` applies only to the requests that name it.
+    pub fn with_adapters_by_name(mut self) -> Self {
+        self.load.0.lora_by_name = true;
+        self
+    }
+
+    /// The adapters to load.
+    pub fn adapters_mut(&mut self) -> &mut Vec<NamedFile> {
+        &mut self.loaded.lora
+    }
+
+    /// These flags, without the model's name if that is only the default, so that a stored run's can stand in.
+    pub fn unless_default(&self) -> Self {
+        let mut flags = self.clone();
+        let default = std::env::var("PELLUCID_MODEL").unwrap_or_else(|_| DEFAULT_MODEL.to_owned());
+        if flags.name.model == default {
+            flags.name.model.clear();
+        }
+        flags
     }
 
     /// These flags, with `model` or load options set by name. A `quantize` of `none` is the stored precision.
@@ -135,14 +165,15 @@ impl ModelFlags {
 
     /// What a store notes, so that the model can be loaded again.
     pub fn to_stored(&self) -> Model {
-        let EngineOptions { quantize, kv, .. } = self.load.0;
+        let EngineOptions { quantize, kv, lora, vector, .. } = self.options();
         let (quantize, kv) = (quantize.map(|it| it.to_string()), kv.map(|it| it.to_string()));
-        Model { name: self.name().to_owned(), quantize, kv }
+        let [lora, vector] = [lora, vector].map(|files| files.iter().map(NamedFile::to_string).collect());
+        Model { name: self.name().to_owned(), quantize, kv, lora, vector }
     }
 
     /// These flags, with a stored run's values for those that were not given. An empty name was not.
     pub fn or_stored(&self, run: &Run) -> anyhow::Result<Self> {
-        let (Model { name, quantize, kv }, mut flags) = (&run.model, self.clone());
+        let (Model { name, quantize, kv, lora, vector }, mut flags) = (&run.model, self.clone());
         if flags.name.model.is_empty() {
             flags.name.model.clone_from(name);
         }
@@ -150,6 +181,13 @@ impl ModelFlags {
         options.quantize = options.quantize.or(quantize.as_deref().map(str::parse).transpose()?);
         options.kv = options.kv.or(kv.as_deref().map(str::parse).transpose()?);
         options.context = options.context.or(run.context());
+        for (given, stored) in [(&mut flags.loaded.lora, lora), (&mut flags.loaded.vector, vector)] {
+            for file in stored.iter().map(|text| NamedFile::parse(text)) {
+                if given.iter().all(|own| own.name != file.name) {
+                    given.push(file);
+                }
+            }
+        }
         Ok(flags)
     }
 

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use pellucid_engine::{Input, Request};
+use pellucid_engine::{Input, Message, Request};
 use pellucid_input::text;
 
 use crate::outcome::bad_input;
@@ -85,6 +85,21 @@ impl PromptFlags {
             warn("standard input was not read, because a text was given; add -f - to join the two");
         }
     }
+}
+
+/// Puts the message of `--system` first.
+pub fn with_system(request: Request, system: Option<&str>) -> Result<Request> {
+    let Some(system) = system else { return Ok(request) };
+    let turns = match request.input() {
+        _ if request.field("raw").is_some_and(|raw| raw == true) => None,
+        Some(Input::Text(text)) => Some(vec![Message::user(text)]),
+        Some(Input::Messages(messages)) => Some(messages.clone()),
+        _ => None,
+    };
+    let turns = turns.ok_or_else(|| {
+        bad_input("--system is part of a conversation, but this prompt is raw\n  leave out one of the two")
+    })?;
+    Ok(request.with_input(Input::Messages([vec![Message::system(system)], turns].concat())))
 }
 
 /// Whether it is `owner/name`, perhaps after `hf.co/` and before a tag or a revision.

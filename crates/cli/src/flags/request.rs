@@ -10,11 +10,15 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use pellucid_engine::{Field, FieldGroup, FieldKind, Request};
 use serde_json::{Map, Value, json};
 
+use super::edits::{self, Steer};
 use super::{fields_as_flags, flag_name, read_input};
 use crate::outcome::bad_input;
 
 /// The fields that a command has flags for.
 pub trait Offer: Debug {
+    /// Whether it has the flags that read a schema, a grammar or bans from a file.
+    const TAKES_GUARANTEES: bool = true;
+
     fn offers(field: &Field) -> bool;
 }
 
@@ -24,6 +28,17 @@ pub struct EveryField;
 impl Offer for EveryField {
     fn offers(_: &Field) -> bool {
         true
+    }
+}
+
+#[derive(Debug)]
+pub struct EditsOnly;
+
+impl Offer for EditsOnly {
+    const TAKES_GUARANTEES: bool = false;
+
+    fn offers(field: &Field) -> bool {
+        field.group == FieldGroup::Edits
     }
 }
 
@@ -116,9 +131,9 @@ pub fn json_of_texts<'a>(field: &Field, texts: impl Iterator<Item = &'a str>) ->
     }
 }
 
-/// `--context` is among the model's flags.
+/// `--context` and `--steer` are among the model's flags.
 fn offered<O: Offer>() -> impl Iterator<Item = &'static Field> {
-    Field::all().iter().filter(|field| field.name != "context" && O::offers(field))
+    Field::all().iter().filter(|field| !matches!(field.name, "context" | "steer") && O::offers(field))
 }
 
 fn flag(field: &'static Field) -> Arg {
@@ -154,6 +169,7 @@ fn heading(group: FieldGroup) -> &'static str {
         FieldGroup::Bans => "Bans",
         FieldGroup::Tools => "Tools",
         FieldGroup::Prompt => "Prompt",
+        FieldGroup::Edits => edits::HEADING,
         _ => "Reporting",
     }
 }
@@ -175,9 +191,13 @@ impl<O: Offer> clap::Args for RequestFlags<O> {
         let constraint = |id, help| {
             file(id, help).help_heading(heading(FieldGroup::Constraints)).conflicts_with_all(rivals())
         };
-        command
+        let command = command
             .arg(file("settings", "Read request fields from a JSON file; flags override it"))
-            .args(offered::<O>().map(flag))
+            .args(offered::<O>().map(flag));
+        if !O::TAKES_GUARANTEES {
+            return command;
+        }
+        command
             .arg(constraint("schema_file", "Makes the reply valid under this JSON Schema"))
             .arg(
                 constraint("grammar_file", "Makes the reply follow this Lark or GBNF grammar")
@@ -201,13 +221,27 @@ impl<O: Offer> clap::FromArgMatches for RequestFlags<O> {
             let texts = matches.get_many::<String>(field.name)?.map(String::as_str);
             Some((field.name.to_owned(), json_of_texts(field, texts)))
         });
-        let path = |id| matches.get_one::<PathBuf>(id).cloned();
+        let path = |id| matches.try_get_one::<PathBuf>(id).ok().flatten().cloned();
+        // As a field too, so that it overrides a settings file.
+        let steer = matches
+            .try_get_many::<Steer>("steer")
+            .ok()
+            .flatten()
+            .filter(|_| Field::named("steer").is_some_and(O::offers));
+        let steer = steer.map(|all| ("steer".to_owned(), all.flat_map(|one| one.scales.clone()).collect()));
         Ok(Self {
-            fields: given.collect(),
+            fields: given.chain(steer).collect(),
             settings: path("settings"),
             schema_file: path("schema_file"),
             grammar_file: path("grammar_file"),
-            ban_file: matches.get_many("ban_file").into_iter().flatten().cloned().collect(),
+            ban_file: matches
+                .try_get_many("ban_file")
+                .ok()
+                .flatten()
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect(),
             offer: PhantomData,
         })
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use pellucid_engine::{Corpus, Engine, Field, Input, Request};
+use pellucid_engine::{Corpus, Engine, Field, FieldGroup, Input, Request};
 
 use super::{ModelFlags, Offer, PromptFlags, RequestFlags, read_input, require_chat_template};
 
@@ -25,7 +25,7 @@ struct TemplateOnly;
 
 impl Offer for TemplateOnly {
     fn offers(field: &Field) -> bool {
-        field.name == "chat_template_kwargs"
+        field.name == "chat_template_kwargs" || field.group == FieldGroup::Edits
     }
 }
 
@@ -36,7 +36,7 @@ impl SubjectFlags {
         if matches!(request.input(), Some(Input::Text(_))) {
             request = request.raw_prompt(!self.chat);
         }
-        let engine = self.model.load()?;
+        let engine = self.model.load()?.edited(&request)?;
         if self.chat {
             require_chat_template(&engine, "--chat")?;
         }

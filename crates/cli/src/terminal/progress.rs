@@ -52,6 +52,22 @@ pub fn spinner(message: &'static str) -> ProgressBar {
     spinner.with_finish(ProgressFinish::AndClear)
 }
 
+/// Turns on a terminal until the first report, and is a bar from then until it is dropped.
+pub fn work_progress(unit: &'static str) -> impl FnMut(usize, usize) + Send {
+    const LAYOUT: &str =
+        "{spinner:.cyan} {wide_bar:.cyan/dim} {human_pos} of {human_len} {msg}  {elapsed:.dim}";
+    let style = ProgressStyle::with_template(LAYOUT).expect("it is valid").progress_chars("━╸─");
+    let bar = spinner("running");
+    move |done, total| {
+        if bar.length().is_none() {
+            bar.set_style(style.clone());
+            bar.set_message(unit);
+        }
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    }
+}
+
 /// A job's progress and the time left: a bar on a terminal, and a line a minute in a log.
 pub struct RowProgress {
     bar: ProgressBar,

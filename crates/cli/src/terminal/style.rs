@@ -22,3 +22,5 @@ pub const fn marked(background: u8) -> Style {
 
 /// From unmarked, through yellow, to deep orange. Each step is darker than the last.
 pub const HEAT: [Style; 5] = [PLAIN, marked(230), marked(222), marked(215), marked(202)];
+/// The same steps in blue, for what works the other way.
+pub const AGAINST: [Style; 5] = [PLAIN, marked(195), marked(153), marked(117), marked(75)];

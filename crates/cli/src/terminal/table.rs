@@ -12,6 +12,7 @@ const GAP: u16 = 2;
 pub struct Table {
     alignments: Vec<CellAlignment>,
     rows: Vec<Vec<Styled>>,
+    gap: u16,
 }
 
 impl Table {
@@ -22,18 +23,23 @@ impl Table {
             None => (CellAlignment::Left, styled(DIM, heading)),
         };
         let (alignments, headings): (_, Vec<_>) = headings.into_iter().map(|it| read(it.as_ref())).unzip();
-        let mut table = Self { alignments, rows: Vec::new() };
+        let mut table = Self { alignments, rows: Vec::new(), gap: GAP };
         if headings.iter().any(|heading| !heading.is_empty()) {
             table.row(headings);
         }
         table
     }
 
+    /// With one space between columns, for a map.
+    pub fn close(self) -> Self {
+        Self { gap: 1, ..self }
+    }
+
     /// The column of the screen at which the cells of `column` start.
     pub fn offset(&self, column: usize) -> usize {
         let layout = self.layout();
         let widths = layout.column_iter().zip(layout.column_max_content_widths()).take(column);
-        widths.filter(|(column, _)| !column.is_hidden()).map(|(_, width)| usize::from(width + GAP)).sum()
+        widths.filter(|(column, _)| !column.is_hidden()).map(|(_, width)| usize::from(width + self.gap)).sum()
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item: Into<Styled>>) {
@@ -46,7 +52,7 @@ impl Table {
         layout.load_style(presets::NOTHING);
         layout.add_rows(self.rows.iter().map(|row| row.iter().map(|cell| cell.render(false, false))));
         for (column, &alignment) in layout.column_iter_mut().zip(&self.alignments) {
-            column.set_padding((0, GAP)).set_cell_alignment(alignment);
+            column.set_padding((0, self.gap)).set_cell_alignment(alignment);
             if self.rows.iter().filter_map(|row| row.get(column.index)).all(Styled::is_empty) {
                 column.set_constraint(ColumnConstraint::Hidden);
             }

@@ -1,5 +1,6 @@
 //! How replies and steps are drawn, for the commands that share them.
 
+mod causes;
 mod distribution;
 mod findings;
 mod heat;
@@ -8,6 +9,7 @@ mod reply;
 mod steps;
 mod summary;
 
+pub use causes::causes;
 pub use distribution::distribution;
 pub use findings::describe_findings;
 pub use heat::ColorBy;

@@ -84,7 +84,7 @@ fn why_shows_the_least_likely_steps() {
     let logprob = |index: &usize| steps[*index]["logprob"].as_f64().unwrap();
     let least = (0..steps.len()).min_by(|a, b| logprob(a).total_cmp(&logprob(b))).unwrap();
     let lines = replies("Hi\n/why 1\n");
-    assert_eq!(lines.len(), 3);
+    assert_has(&lines[3..].join("\n"), &["effect", "Nothing in the prompt matters"]);
     assert_eq!(lines[2].split_whitespace().next().unwrap(), least.to_string());
 }
 

@@ -1,6 +1,7 @@
 //! The real binary, run as a user would run it, on a tiny random model.
 
 mod bad_input;
+mod causes;
 mod chat;
 mod hub;
 mod inspect;

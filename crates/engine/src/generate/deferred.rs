@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pellucid_constraint::Guard;
+use pellucid_model::Intervention;
 
 use super::outlet::Outlet;
 use super::sequence::Sequence;
@@ -26,6 +27,10 @@ impl Task for Deferred {
             Some(sequence) => sequence.need(),
             None => self.recipe.need(self.recipe.start(), 0),
         }
+    }
+
+    fn intervention(&self) -> Option<&Intervention> {
+        self.recipe.intervention.as_deref()
     }
 
     fn start(&mut self) -> Result<()> {

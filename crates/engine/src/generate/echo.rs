@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use pellucid_model::Intervention;
+
 use super::Recipe;
 use super::outlet::Outlet;
 use crate::runtime::{Flow, Need, Pass, Task};
@@ -30,6 +32,10 @@ impl Task for EchoTask {
         let tokens = &ids[..(ids.len() - 1).max(1)];
         let logits_from = self.logprobs.as_ref().map_or(tokens.len(), |known| known.len() - 1);
         Need { tokens, drafted: 0, fresh_from: logits_from.min(tokens.len() - 1), logits_from, taps: None }
+    }
+
+    fn intervention(&self) -> Option<&Intervention> {
+        self.recipe.intervention.as_deref()
     }
 
     fn advance(&mut self, pass: Pass<'_>) -> Result<Flow> {

@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use pellucid_constraint::Verdict;
+use pellucid_model::Intervention;
 use pellucid_problem::{Problem, counted, excerpt, grouped};
 use pellucid_sampler::{DrawKey, History, Mask, MaskRule, Position, Sampler, Scratch, Wanted, score};
 
 use super::Recipe;
 use super::outlet::{Finished, Outlet};
-use super::outline::Script;
 use crate::runtime::{Flow, Need, Pass, Task, lock};
 use crate::{
     Choice, Confidence, Delta, Error, ErrorKind, Event, Logprob, Result, Settings, Step, StopCause, Token,
@@ -43,12 +43,9 @@ impl Labels {
 
     /// `None` if the request has no labels.
     pub fn new(recipe: &Recipe) -> Result<Option<Self>> {
-        let Recipe { settings, tokenizer, outline, .. } = recipe;
+        let Recipe { settings, tokenizer, .. } = recipe;
         let Some(labels) = &settings.labels else { return Ok(None) };
-        let closing = &outline.script(Script::CloseThought).tokens;
-        let lead_in = if outline.starts_in_thought() { closing.clone() } else { Vec::new() };
-        let opens_turn = !settings.raw && !settings.continue_final_message && lead_in.is_empty();
-        let spaced = opens_turn && tokenizer.text().adds_space_prefix();
+        let (lead_in, spaced) = (recipe.lead_in().to_vec(), recipe.answer_is_spaced());
         let ends = BTreeSet::from_iter(tokenizer.end_ids().iter().chain(&settings.stop_token_ids).copied());
         let ends = ends.into_iter().filter(|&id| (id as usize) < recipe.vocab).collect();
         let mut this = Self { lead_in, spaced, spellings: Vec::new(), ends };
@@ -68,8 +65,7 @@ impl Labels {
         let Recipe { settings, tokenizer, prompt, .. } = recipe;
         let about =
             |fault: &str| Problem::new(format!("`labels` has {:?}, which {fault}", excerpt(label, 60)));
-        let text = if self.spaced && !label.is_empty() { format!(" {label}") } else { label.to_owned() };
-        let tokens = tokenizer.text().encode_exact(text.as_bytes());
+        let (text, tokens) = recipe.spell_answer(label);
         let is_known = tokens.iter().all(|&id| (id as usize) < recipe.vocab);
         if !is_known || tokenizer.text().decode_bytes(&tokens) != text.as_bytes() {
             return Err(Error::invalid("labels", about("this model's vocabulary cannot spell")));
@@ -192,6 +188,10 @@ impl LabelTask {
 impl Task for LabelTask {
     fn need(&self) -> Need<'_> {
         Need { tokens: &self.tokens, drafted: 0, fresh_from: self.row, logits_from: self.row, taps: None }
+    }
+
+    fn intervention(&self) -> Option<&Intervention> {
+        self.shared.recipe.intervention.as_deref()
     }
 
     fn advance(&mut self, pass: Pass<'_>) -> Result<Flow> {

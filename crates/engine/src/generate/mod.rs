@@ -37,6 +37,7 @@ mod writer;
 use std::sync::Arc;
 
 use pellucid_constraint::Guard;
+use pellucid_model::Intervention;
 use pellucid_sampler::{Sampler, Scratch};
 use pellucid_text::StopStrings;
 
@@ -48,6 +49,7 @@ pub(crate) use self::healing::Healing;
 pub(crate) use self::labels::Labels;
 use self::outlet::{Outlet, Sink};
 pub(crate) use self::outline::Outline;
+use self::outline::Script;
 pub(crate) use self::vote::Ballot;
 use self::writer::Writer;
 use crate::account::Allowance;
@@ -81,6 +83,7 @@ pub(crate) struct Recipe {
     pub vocab: usize,
     pub prompt: Prompt,
     pub settings: Settings,
+    pub intervention: Option<Arc<Intervention>>,
     pub warnings: Vec<Warning>,
     pub budget: Budget,
     pub sampler: Sampler,
@@ -102,6 +105,29 @@ pub(crate) struct Recipe {
 }
 
 impl Recipe {
+    /// What must come between the prompt and an answer that is given: the end of any thinking that the template opened.
+    pub fn lead_in(&self) -> &[u32] {
+        if self.outline.starts_in_thought() { &self.outline.script(Script::CloseThought).tokens } else { &[] }
+    }
+
+    /// Whether an answer's first token has SentencePiece's space, which is not part of its text.
+    fn answer_is_spaced(&self) -> bool {
+        let opens_turn =
+            !self.settings.raw && !self.settings.continue_final_message && self.lead_in().is_empty();
+        opens_turn && self.tokenizer.text().adds_space_prefix()
+    }
+
+    /// An answer as the model would write it, and its tokens.
+    pub fn spell_answer(&self, answer: &str) -> (String, Vec<u32>) {
+        let text = if self.answer_is_spaced() && !answer.is_empty() {
+            format!(" {answer}")
+        } else {
+            answer.to_owned()
+        };
+        let tokens = self.tokenizer.text().encode_exact(text.as_bytes());
+        (text, tokens)
+    }
+
     /// The prompt, without a last token that is to be chosen again.
     fn start(&self) -> &[u32] {
         let ids = &self.prompt.token_ids;

@@ -4,6 +4,7 @@
 //! layers, heads and positions, and earlier positions come from the prefix cache, so a second look at a long
 //! text costs one token's pass.
 
+mod activations;
 mod attention;
 mod corpus;
 mod embeddings;
@@ -18,6 +19,7 @@ mod query;
 use pellucid_model::{Tapped, Taps};
 use pellucid_problem::{Problem, grouped};
 
+pub use activations::{ActivationQuery, Activations};
 pub use attention::{Attention, AttentionQuery};
 pub use corpus::Corpus;
 pub use embeddings::{EmbeddingQuery, Embeddings, word_vectors};
@@ -67,8 +69,13 @@ impl Engine {
     /// Runs the tokens as far as the last position that `taps` names.
     fn tap(&self, tokens: &[u32], taps: Taps) -> Result<Vec<Tapped>> {
         let tokens = tokens[..taps.positions.end].to_vec();
-        let observation = Observation { logits_from: tokens.len(), tokens, taps: Some(taps) };
-        Ok(self.shared.runtime.observe(observation, &self.cancelled, |_, _, _| Ok(()))?.1)
+        let observation = Observation {
+            logits_from: tokens.len(),
+            tokens,
+            taps: Some(taps),
+            intervention: self.intervention(),
+        };
+        Ok(self.shared.runtime.observe(observation, &self.cancelled, |_, _, _| Ok(()))?.tapped)
     }
 
     fn named(&self, ids: &[u32]) -> Vec<Token> {

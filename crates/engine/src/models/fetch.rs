@@ -50,7 +50,12 @@ impl<P: FnMut(Progress<'_>)> Fetcher<P> {
     pub fn pull(&mut self, name: &str) -> Result<PathBuf> {
         let hub = self.hub()?;
         let mut pull = |want| pellucid_checkpoint::pull(name, want, &hub, forward_to(&mut self.progress));
-        check_runs(name, &Checkpoint::open_headers(pull(Want::Headers)?)?)?;
+        let headers = pull(Want::Headers)?;
+        if let Some(base) = Checkpoint::base_of_adapter(&headers)? {
+            let adapter = pull(Want::Everything)?;
+            return self.open(&base).map(|_| adapter);
+        }
+        check_runs(name, &Checkpoint::open_headers(headers)?)?;
         Ok(pull(Want::Everything)?)
     }
 

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Request, ResponseFormat, Settings};
+use super::{EditFields, Request, ResponseFormat, Settings};
 use crate::error::Result;
 
 struct Correction {
@@ -43,6 +43,10 @@ impl Request {
         for Correction { field, .. } in CORRECTIONS {
             settings.entry(field).or_insert(true.into());
         }
+        // The engine may have an adapter or vectors of its own for requests that name none.
+        for (field, off) in EditFields::all_off() {
+            settings.entry(field).or_insert(off);
+        }
         self.with_json(settings.into())
     }
 }
@@ -58,6 +62,7 @@ impl Settings {
                 fields.shift_remove(field);
             }
         }
+        usual.extend(EditFields::all_off().map(|(field, off)| (field.to_owned(), off)));
         fields.retain(|name, value| usual.get(name) != Some(value));
         fields
     }

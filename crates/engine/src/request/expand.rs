@@ -16,6 +16,8 @@ macro_rules! fields {
             $($(#[doc = $help] pub $name: $type,)*)*
             /// How many strings the engine bans for every request. They are never listed.
             pub server_bans: usize,
+            /// A hash of the adapter and the control vectors that `adapter` and `steer` name.
+            pub loaded_digest: Option<String>,
         }
 
         const TABLE: &[Field] = &[$($(Field {
@@ -27,15 +29,16 @@ macro_rules! fields {
 
         impl Settings {
             pub(crate) fn defaults() -> Self {
-                Self { sampler: Default::default(), $($($name: $default,)*)* server_bans: 0 }
+                Self { sampler: Default::default(), $($($name: $default,)*)* server_bans: 0, loaded_digest: None }
             }
 
             /// The settings as request fields, which resolve to the same settings again.
             pub fn to_json(&self) -> Map<String, Value> {
                 let sampler = self.sampler.listed().map(|(name, value)| (name, json!(value)));
                 let server_bans = Some(self.server_bans).filter(|&count| count > 0).to_json();
-                let fields = [$($((stringify!($name), self.$name.to_json()),)*)* (SERVER_BANS, server_bans)];
-                let present = sampler.chain(fields).filter(|(_, value)| !value.is_null());
+                let fields = [$($((stringify!($name), self.$name.to_json()),)*)*];
+                let others = [(SERVER_BANS, server_bans), (LOADED_DIGEST, self.loaded_digest.to_json())];
+                let present = sampler.chain(fields).chain(others).filter(|(_, value)| !value.is_null());
                 present.map(|(name, value)| (name.to_owned(), value)).collect()
             }
         }

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 use pellucid_sampler::{Setting, parameters};
 use serde_json::{Map, Value, json};
 
+use super::edits::{Edit, scales};
 use super::expand::{fields, setter};
 use super::labels::LabelCalibration;
 use super::options::{ContextOverflow, OnLoop, Preset, ResponseFormat};
@@ -18,8 +19,9 @@ pub use super::value::FieldKind;
 use super::value::{FieldValue, Parsed, texts};
 use super::{Request, stages};
 
-/// The one key of the settings that is not a request field.
+/// The keys of the settings that are not request fields.
 pub(super) const SERVER_BANS: &str = "server_bans";
+pub(super) const LOADED_DIGEST: &str = "loaded_digest";
 
 /// Describes a request field, so that flags, keywords and schemas need not list the fields again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +57,8 @@ pub enum FieldGroup {
     Prompt,
     /// What is reported beside the text.
     Reporting,
+    /// What is changed in the forward pass.
+    Edits,
 }
 
 impl Field {
@@ -187,6 +191,14 @@ fields! {
         echo(bool): bool = false;
         /// Reports every step in full, with this many candidates; 0 is off.
         trace(usize): usize = 0;
+    }
+    Edits {
+        /// The name of a loaded LoRA to apply, or `none`.
+        adapter(impl Into<String> => Into::<String>::into): Option<String> = None;
+        /// A scale for each loaded control vector to add, as {"cheerful": 0.8}.
+        steer(impl IntoIterator<Item = (impl Into<String>, f64)> => scales): Option<BTreeMap<String, f64>> = None;
+        /// Changes to activations, as [{"site": "head", "layer": 9, "head": 6, "scale": 0}].
+        edits(impl IntoIterator<Item = Edit> => Vec::from_iter): Option<Vec<Edit>> = None;
     }
 }
 

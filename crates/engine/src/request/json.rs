@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pellucid_problem::Problem;
 use serde_json::{Map, Value};
 
-use super::fields::{Field, FieldGroup, Given, SERVER_BANS};
+use super::fields::{Field, FieldGroup, Given, LOADED_DIGEST, SERVER_BANS};
 use super::value::{FieldValue, Parsed, expected, shortened, shown, whole_number};
 use super::{Input, Message, Request, ResponseFormat};
 use crate::error::{Error, Result};
@@ -128,8 +128,8 @@ impl Reader {
                 self.set(key, "top_logprobs", value)?;
                 self.set(key, "logprobs", true.into())
             }
-            // The engine's own bans are in every `settings`, and no request changes them.
-            SERVER_BANS => Ok(()),
+            // These describe the engine in a reply's `settings`, and no request changes them.
+            SERVER_BANS | LOADED_DIGEST => Ok(()),
             _ => {
                 let alias = ALIASES.iter().find(|(alias, _)| *alias == key).map(|(_, name)| *name);
                 match alias.or_else(|| Field::named(key).map(|field| field.name)) {

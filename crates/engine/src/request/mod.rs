@@ -6,6 +6,7 @@
 
 mod check;
 mod corrections;
+mod edits;
 mod expand;
 mod fields;
 mod json;
@@ -23,6 +24,8 @@ use pellucid_sampler::{CustomStage, Stage};
 use serde_json::Value;
 
 pub(crate) use check::within;
+pub use edits::{Edit, Site};
+pub(crate) use edits::{EditFields, NO_ADAPTER};
 pub use fields::{Field, FieldGroup, FieldKind, Settings};
 pub(crate) use json::refusal;
 pub use json::with_warnings;

@@ -4,16 +4,24 @@ use pellucid_model::{Cache, PAGE_TOKENS, PageId};
 
 use super::pages::{PageOp, Pages, Table, common_prefix};
 use super::states::{State, StateOp, States};
-use super::{Need, Stats};
+use super::{Need, Stats, Variant};
 
 /// What one sequence holds.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Past {
     table: Table,
     pub state: Option<State>,
 }
 
 impl Past {
+    pub fn new(variant: Variant) -> Self {
+        Self { table: Table::new(variant), state: None }
+    }
+
+    pub fn variant(&self) -> Variant {
+        self.table.variant()
+    }
+
     /// How many positions are computed.
     pub fn len(&self) -> usize {
         self.table.len()
@@ -51,10 +59,10 @@ impl Memory {
     }
 
     /// How many of a newcomer's tokens need not be computed, and how much of the room it would take.
-    pub fn peek(&self, need: &Need<'_>) -> (usize, usize) {
-        let (cached, shared_pages) = self.pages.peek(need.reusable());
+    pub fn peek(&self, past: &Past, need: &Need<'_>) -> (usize, usize) {
+        let (cached, shared_pages) = self.pages.peek(past.variant(), need.reusable());
         let pages = need.required().div_ceil(PAGE_TOKENS);
-        let resumable = self.states.resumable(&need.reusable()[..cached]);
+        let resumable = self.states.resumable(past.variant(), &need.reusable()[..cached]);
         (resumable, self.pages.footprint().whole_pages(pages, shared_pages.min(resumable / PAGE_TOKENS)))
     }
 
@@ -84,12 +92,17 @@ impl Memory {
             return past.len() >= committed && self.reserve(past, need.required());
         }
         self.lose_state(past);
-        let (cached, _) = self.pages.peek(tokens);
-        let resumable = self.states.resumable(&tokens[..cached]);
+        let (cached, _) = self.pages.peek(past.variant(), tokens);
+        let resumable = self.states.resumable(past.variant(), &tokens[..cached]);
         self.pages.seek(&mut past.table, &tokens[..resumable]);
         if past.len() == resumable && self.reserve(past, need.required()) {
-            past.state =
-                self.states.start(&mut self.pages, resumable, cached, &need.tokens[..need.required()]);
+            past.state = self.states.start(
+                &mut self.pages,
+                past.variant(),
+                resumable,
+                cached,
+                &need.tokens[..need.required()],
+            );
         }
         past.state.is_some()
     }

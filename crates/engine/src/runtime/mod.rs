@@ -10,6 +10,7 @@ mod slot;
 mod states;
 mod stats;
 mod task;
+mod variant;
 mod worker;
 
 use std::sync::mpsc::{self, Sender};
@@ -24,6 +25,7 @@ pub(crate) use roster::MAX_RUNNING;
 pub(crate) use stats::QueueTicket;
 pub use stats::Stats;
 pub(crate) use task::{Flow, Need, Pass, Task};
+pub(crate) use variant::Variant;
 
 use self::memory::Memory;
 use self::pages::Footprint;

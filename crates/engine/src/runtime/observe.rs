@@ -1,10 +1,11 @@
 //! Passes over given tokens, for whatever looks at the model without generating.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 
-use pellucid_model::{MOST_UNCOMMITTED, Tapped, Taps};
+use pellucid_model::{Intervention, MOST_UNCOMMITTED, Tapped, Taps};
 use pellucid_sampler::Scratch;
 
 use super::{Flow, Need, Pass, QueueTicket, Runtime, Task, stopped};
@@ -17,9 +18,20 @@ pub(crate) struct Observation {
     /// The first position whose logits are wanted; `tokens.len()` for none.
     pub logits_from: usize,
     pub taps: Option<Taps>,
+    pub intervention: Option<Arc<Intervention>>,
 }
 
-type Seen<T> = (Vec<T>, Vec<Tapped>);
+/// What an observation came to.
+pub(crate) struct Seen<T> {
+    /// What was read of each wanted row of logits.
+    pub rows: Vec<T>,
+    pub tapped: Vec<Tapped>,
+    /// The positions that did not come from the cache.
+    pub computed: usize,
+}
+
+/// Enough to fill a pass, and few enough to leave room for other callers.
+const MOST_AT_ONCE: usize = 16;
 
 impl Runtime {
     /// Runs `observation` beside the requests and waits for it, or until `cancelled` is set. `read` gets each wanted
@@ -30,19 +42,53 @@ impl Runtime {
         cancelled: &Arc<AtomicBool>,
         read: impl FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send + 'static,
     ) -> Result<Seen<T>> {
-        let (sender, answer) = mpsc::channel();
-        let (ticket, cancelled) = (Some(self.enqueue()?), Arc::clone(cancelled));
+        let answer = self.start_observing(observation, Some(self.enqueue()?), cancelled, read)?;
+        answer.recv().map_err(|_| stopped())?
+    }
+
+    /// Runs many observations side by side, and gives `each` their results in order. They are one request to the queue.
+    pub fn observe_each<T: Send + 'static, F>(
+        &self,
+        mut observations: impl Iterator<Item = Result<(Observation, F)>>,
+        cancelled: &Arc<AtomicBool>,
+        mut each: impl FnMut(Seen<T>),
+    ) -> Result<()>
+    where
+        F: FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send + 'static,
+    {
+        let (mut ticket, mut running) = (Some(self.enqueue()?), VecDeque::new());
+        loop {
+            for observation in observations.by_ref().take(MOST_AT_ONCE - running.len()) {
+                let (observation, read) = observation?;
+                running.push_back(self.start_observing(observation, ticket.take(), cancelled, read)?);
+            }
+            let Some(oldest) = running.pop_front() else { return Ok(()) };
+            each(oldest.recv().map_err(|_| stopped())??);
+        }
+    }
+
+    fn start_observing<T: Send + 'static>(
+        &self,
+        observation: Observation,
+        ticket: Option<QueueTicket>,
+        cancelled: &Arc<AtomicBool>,
+        read: impl FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send + 'static,
+    ) -> Result<Receiver<Result<Seen<T>>>> {
+        if cancelled.load(Ordering::Relaxed) {
+            return Err(crate::Error::failed("the request was cancelled"));
+        }
+        let ((sender, answer), cancelled) = (mpsc::channel(), Arc::clone(cancelled));
         let task = ObservationTask {
             observation,
             read,
             done: 0,
-            seen: Default::default(),
+            seen: Seen { rows: Vec::new(), tapped: Vec::new(), computed: 0 },
             ticket,
             cancelled,
             sender,
         };
         self.submit(vec![Box::new(task)])?;
-        answer.recv().map_err(|_| stopped())?
+        Ok(answer)
     }
 }
 
@@ -59,7 +105,7 @@ struct ObservationTask<T, F> {
 
 impl<T: Send, F: FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send> Task for ObservationTask<T, F> {
     fn need(&self) -> Need<'_> {
-        let Observation { tokens, logits_from, taps } = &self.observation;
+        let Observation { tokens, logits_from, taps, .. } = &self.observation;
         let first_tap = taps.as_ref().map_or(usize::MAX, |taps| taps.positions.start);
         Need {
             tokens,
@@ -68,6 +114,10 @@ impl<T: Send, F: FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send> Task fo
             logits_from: *logits_from,
             taps: taps.as_ref(),
         }
+    }
+
+    fn intervention(&self) -> Option<&Intervention> {
+        self.observation.intervention.as_deref()
     }
 
     /// A session goes on from where its last observation ended, or from a little before.
@@ -79,10 +129,11 @@ impl<T: Send, F: FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send> Task fo
         self.ticket = None;
         self.done = self.done.max(pass.positions.end);
         for row in pass.logits {
-            self.seen.0.push((self.read)(self.observation.logits_from, row, pass.scratch)?);
+            self.seen.rows.push((self.read)(self.observation.logits_from, row, pass.scratch)?);
             self.observation.logits_from += 1;
         }
-        self.seen.1.extend(pass.tapped);
+        self.seen.computed += pass.positions.len();
+        self.seen.tapped.extend(pass.tapped);
         // A preempted task computes its past again, and must not report it twice.
         if let Some(taps) = &mut self.observation.taps {
             taps.positions.start = taps.positions.start.max(self.done).min(taps.positions.end);

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use super::memory::Memory;
-use super::no_room;
-use super::pages::common_prefix;
 use super::slot::{Slot, contain};
+use super::{Variant, no_room};
 
 /// Sequences that hold pages at one time; others wait their turn.
 pub(crate) const MAX_RUNNING: usize = 64;
@@ -103,8 +102,8 @@ impl Roster {
             let is_alone = self.places_taken() == 0;
             let Some(slot) = self.waiting.get_mut(&id).and_then(|queue| queue.get_mut(index)) else { return };
             let need = slot.task.need();
-            let (cached, pages) = memory.peek(&need);
-            if wait_for_prefix(&mut self.running, need.reusable(), cached) {
+            let (cached, pages) = memory.peek(&slot.past, &need);
+            if wait_for_prefix(&mut self.running, (slot.past.variant(), need.reusable()), cached) {
                 *passed.entry(id).or_default() += 1;
                 continue;
             }
@@ -168,12 +167,12 @@ impl Roster {
     }
 }
 
-/// Whether a running sequence is about to compute enough of `tokens` past `cached`. If so, it is asked to keep its
+/// Whether a running sequence is about to compute enough of a newcomer's tokens past `cached`. If so, it is asked to keep its
 /// state where the two part.
-fn wait_for_prefix(running: &mut [Slot], tokens: &[u32], cached: usize) -> bool {
+fn wait_for_prefix(running: &mut [Slot], newcomer: (Variant, &[u32]), cached: usize) -> bool {
     running.iter_mut().filter(|slot| slot.missing() > 1 && slot.account.may_run()).any(|slot| {
         let (need, done) = (slot.task.need(), slot.past.len());
-        let shared = common_prefix(&need.tokens[..need.required()], tokens);
+        let shared = Variant::shared((slot.past.variant(), &need.tokens[..need.required()]), newcomer);
         let is_worthwhile = shared >= cached + WORTH_WAITING_FOR;
         match &mut slot.past.state {
             Some(state) if is_worthwhile && shared > done => state.mark(shared, done, need.required()),

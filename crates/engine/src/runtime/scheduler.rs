@@ -87,6 +87,7 @@ impl Scheduler {
             state: slot.state_span(share.start + share.count),
             logit_rows: share.logit_rows,
             taps: need.taps,
+            intervention: slot.task.intervention(),
         }
     }
 

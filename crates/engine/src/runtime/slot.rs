@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use pellucid_model::StateSpan;
 
 use super::memory::Past;
-use super::{Flow, Pass, Task};
+use super::{Flow, Pass, Task, Variant};
 use crate::account::Account;
 use crate::{Error, Result};
 
@@ -30,7 +30,7 @@ pub(super) struct Slot {
 
 impl Slot {
     pub fn new(task: Box<dyn Task>, account: Account, served: u64) -> Self {
-        let (past, is_slow) = (Past::default(), task.may_stall());
+        let (past, is_slow) = (Past::new(Variant::of(task.intervention())), task.may_stall());
         Self { task, account, outcome: None, past, seniority: 0, served, alone_until: None, is_slow }
     }
 

@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 
 use pellucid_model::{MOST_UNCOMMITTED, StateId, StateSpan};
 
-use super::pages::{Pages, common_prefix};
+use super::Variant;
+use super::pages::Pages;
 
 /// A long last message is likely to be a document and a question, which starts within this many tokens of the end.
 const QUESTION_TOKENS: usize = 256;
@@ -26,6 +27,7 @@ pub(super) enum StateOp {
 #[derive(Debug)]
 pub(super) struct State {
     id: StateId,
+    variant: Variant,
     pub committed: usize,
     /// The positions ahead at which a snapshot is to be taken.
     marks: BTreeSet<usize>,
@@ -67,11 +69,18 @@ impl State {
 #[derive(Debug)]
 struct Snapshot {
     id: StateId,
+    variant: Variant,
     tokens: Vec<u32>,
     committed: usize,
     /// It is where a sequence ended, so one that continues it may take it over.
     is_end: bool,
     was_used: bool,
+}
+
+impl Snapshot {
+    fn shared(&self, variant: Variant, tokens: &[u32]) -> usize {
+        Variant::shared((self.variant, &self.tokens), (variant, tokens))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -110,14 +119,25 @@ impl States {
     }
 
     /// How many of `tokens`, which the pages hold, need not be computed again.
-    pub fn resumable(&self, tokens: &[u32]) -> usize {
-        if self.are_kept() { self.best(tokens).map_or(0, |(_, position)| position) } else { tokens.len() }
+    pub fn resumable(&self, variant: Variant, tokens: &[u32]) -> usize {
+        if self.are_kept() {
+            self.best(variant, tokens).map_or(0, |(_, position)| position)
+        } else {
+            tokens.len()
+        }
     }
 
     /// A state after `done`, which is [resumable](Self::resumable), if there is room for one. It is to compute
     /// `prompt`, which parts from what is cached at `parting`.
-    pub fn start(&mut self, pages: &mut Pages, done: usize, parting: usize, prompt: &[u32]) -> Option<State> {
-        let (id, committed) = match self.best(&prompt[..done]) {
+    pub fn start(
+        &mut self,
+        pages: &mut Pages,
+        variant: Variant,
+        done: usize,
+        parting: usize,
+        prompt: &[u32],
+    ) -> Option<State> {
+        let (id, committed) = match self.best(variant, &prompt[..done]) {
             None => (self.allocate(pages)?, 0),
             Some((index, _)) => {
                 let source = self.snapshots.remove(index);
@@ -131,7 +151,7 @@ impl States {
                 (copy.unwrap_or(from), committed)
             }
         };
-        let (mut state, end) = (State { id, committed, marks: BTreeSet::new() }, prompt.len());
+        let (mut state, end) = (State { id, variant, committed, marks: BTreeSet::new() }, prompt.len());
         if end >= done + MOST_UNCOMMITTED {
             let mut closed = (0..end).rev().filter(|&position| self.turn_ends.contains(&prompt[position]));
             let last_message = closed.nth(1).map_or(0, |position| position + 1);
@@ -146,12 +166,13 @@ impl States {
     /// Notes that a pass has brought `state` to the end of `tokens`, and takes a snapshot if one is due.
     pub fn record(&mut self, pages: &mut Pages, state: &mut State, committed: usize, tokens: &[u32]) {
         state.committed = committed;
-        if state.marks.remove(&tokens.len()) && !self.has(tokens, committed) {
+        if state.marks.remove(&tokens.len()) && !self.has(state.variant, tokens, committed) {
             self.make_way(pages);
             if let Some(id) = self.allocate(pages) {
                 self.ops.push(StateOp::Copy { from: state.id, to: id });
                 self.snapshots.push(Snapshot {
                     id,
+                    variant: state.variant,
                     tokens: tokens.to_vec(),
                     committed,
                     is_end: false,
@@ -162,13 +183,14 @@ impl States {
     }
 
     /// Keeps the state of a sequence that stops after `tokens`, as a snapshot.
-    pub fn keep(&mut self, pages: &mut Pages, State { id, committed, .. }: State, tokens: &[u32]) {
-        if tokens.len() < committed.max(1) || self.has(tokens, committed) {
+    pub fn keep(&mut self, pages: &mut Pages, State { id, variant, committed, .. }: State, tokens: &[u32]) {
+        if tokens.len() < committed.max(1) || self.has(variant, tokens, committed) {
             return self.release(pages, id);
         }
         self.make_way(pages);
         self.snapshots.push(Snapshot {
             id,
+            variant,
             tokens: tokens.to_vec(),
             committed,
             is_end: true,
@@ -195,17 +217,17 @@ impl States {
     }
 
     /// The snapshot that gets furthest into `tokens`, and how far.
-    fn best(&self, tokens: &[u32]) -> Option<(usize, usize)> {
-        let reach = |snapshot: &Snapshot| common_prefix(&snapshot.tokens, tokens);
+    fn best(&self, variant: Variant, tokens: &[u32]) -> Option<(usize, usize)> {
+        let reach = |snapshot: &Snapshot| snapshot.shared(variant, tokens);
         let all = self.snapshots.iter().map(reach).enumerate();
         all.filter(|&(index, reach)| reach >= self.snapshots[index].committed.max(1))
             .max_by_key(|&(_, reach)| reach)
     }
 
-    fn has(&self, tokens: &[u32], committed: usize) -> bool {
-        self.snapshots
-            .iter()
-            .any(|snapshot| snapshot.committed <= committed && snapshot.tokens.starts_with(tokens))
+    fn has(&self, variant: Variant, tokens: &[u32], committed: usize) -> bool {
+        self.snapshots.iter().any(|snapshot| {
+            snapshot.committed <= committed && snapshot.shared(variant, tokens) == tokens.len()
+        })
     }
 
     fn make_way(&mut self, pages: &mut Pages) {

@@ -6,7 +6,7 @@
 use std::slice::ChunksExact;
 use std::time::Instant;
 
-use pellucid_model::{Tapped, Taps};
+use pellucid_model::{Intervention, Tapped, Taps};
 use pellucid_sampler::Scratch;
 
 use crate::Result;
@@ -59,6 +59,9 @@ pub(crate) enum Flow {
 
 pub(crate) trait Task: Send {
     fn need(&self) -> Need<'_>;
+
+    /// Its adapter and edits, which never change.
+    fn intervention(&self) -> Option<&Intervention>;
 
     /// Called whenever it gets a place among the running tasks, so that it need hold nothing before. It may add
     /// a draft to its need, and change nothing else.

@@ -1,9 +1,11 @@
 //! The public API, against fake models, a tiny random one, and a few tokens of two real ones.
 
 mod bans;
+mod causes;
 mod constraints;
 mod context;
 mod dialects;
+mod edits;
 mod fairness;
 mod fake;
 mod hands_on;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::{bits, choice, run};
 
 const SMOL_NAME: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
-const GPT2_NAME: &str = "openai-community/gpt2";
+pub const GPT2_NAME: &str = "openai-community/gpt2";
 static SMOL: LazyLock<Engine> = LazyLock::new(|| Engine::builder(SMOL_NAME).load().unwrap());
 static GPT2: LazyLock<Engine> = LazyLock::new(|| Engine::builder(GPT2_NAME).load().unwrap());
 

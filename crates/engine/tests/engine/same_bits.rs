@@ -60,7 +60,7 @@ fn together(engine: &Engine, requests: &[Request]) -> Vec<Reply> {
 }
 
 /// Returns the plain replies, after checking them against every other way of running.
-fn check_every_way(
+pub fn check_every_way(
     requests: Vec<Request>,
     little_memory: u64,
     load: impl Fn(&dyn Fn(EngineBuilder) -> EngineBuilder) -> Engine,

@@ -67,7 +67,7 @@ pub fn rows(
 ) -> Result<Summary> {
     let task = |record: Record| Task {
         label: as_text(&record.id()),
-        request: job.request(&record, runner.engine.tokenizer()),
+        request: job.request(&record, runner.engine),
         tag: record,
     };
     let mut summary = Summary::default();
@@ -125,7 +125,7 @@ pub fn check(
 ) -> Result<()> {
     let Err(alone) = job.warnings(engine) else { return Ok(()) };
     for record in records {
-        if let Ok(request) = job.request(&record?, engine.tokenizer()) {
+        if let Ok(request) = job.request(&record?, engine) {
             return if engine.prepare(request).is_err_and(|error| error == alone) {
                 Err(alone)
             } else {
@@ -169,7 +169,7 @@ pub fn estimate(
     for record in records {
         let record = record?;
         total.rows += 1;
-        let request = job.request(&record, runner.engine.tokenizer());
+        let request = job.request(&record, runner.engine);
         let (prepared, entry) =
             match request.and_then(|request| Entry::prepare_row(runner.engine, request, String::new())) {
                 Ok(both) => both,

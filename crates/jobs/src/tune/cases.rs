@@ -2,7 +2,7 @@
 
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
-use pellucid_engine::{Error, Result, Tokenizer};
+use pellucid_engine::{Engine, Error, Result};
 use pellucid_input::table::Record;
 use pellucid_problem::Problem;
 use serde::Serialize;
@@ -98,13 +98,13 @@ fn is_undefined(value: &minijinja::Value, depth: usize) -> bool {
 pub(super) fn read(
     job: &Job,
     plan: &Plan,
-    tokenizer: &Tokenizer,
+    engine: &Engine,
     records: impl IntoIterator<Item = pellucid_input::Result<Record>>,
 ) -> Result<(Vec<Case>, Vec<BadRow>)> {
     let (mut cases, mut bad) = (Vec::new(), Vec::new());
     for record in records {
         let record = record?;
-        match Case::new(job, plan, tokenizer, &record) {
+        match Case::new(job, plan, engine, &record) {
             Ok(case) => cases.push(case),
             Err(error) => bad.push(BadRow::new(&record, &error)),
         }
@@ -123,11 +123,11 @@ pub(super) fn read(
 }
 
 impl Case {
-    fn new(job: &Job, plan: &Plan, tokenizer: &Tokenizer, record: &Record) -> Result<Self> {
+    fn new(job: &Job, plan: &Plan, engine: &Engine, record: &Record) -> Result<Self> {
         let mut record = record.clone();
         // No repeat has this number, so the split has nothing to do with any draw.
         let hash = |record: &Record| {
-            job.variant(record, tokenizer, Map::new(), u64::MAX).map(|request| request.field("seed"))
+            job.variant(record, engine, Map::new(), u64::MAX).map(|request| request.field("seed"))
         };
         if let Some(problem) = &record.problem {
             return Err(problem.clone().into());

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::str::FromStr;
 
-use pellucid_engine::{EngineOptions, Error, Field, Request, Result};
+use pellucid_engine::{EngineOptions, Error, Field, NamedFile, Request, Result};
 use serde_json::{Map, Value, json};
 
 use crate::error::{invalid, refusal};
@@ -61,6 +61,22 @@ impl FromStr for Axis {
             field,
             values: split(values).into_iter().map(str::trim).map(value).collect::<Result<_>>()?,
         })
+    }
+}
+
+impl Axis {
+    /// If it varies `adapter`: adds each value that is a path or a hub name to `loaded`, and goes by its name from then on.
+    pub fn load_adapters(&mut self, loaded: &mut Vec<NamedFile>) {
+        for value in self.values.iter_mut().filter(|_| self.field == "adapter") {
+            let Some(text) = value.as_str().filter(|&text| text != "none") else { continue };
+            let file = NamedFile::parse(text);
+            if loaded.iter().all(|known| known.name != text)
+                && (file.name != text || Path::new(text).exists())
+            {
+                *value = file.name.as_str().into();
+                loaded.extend(Some(file).filter(|file| !loaded.contains(file)));
+            }
+        }
     }
 }
 

@@ -112,7 +112,7 @@ pub fn run(
         return Err(invalid(problem.remedy("leave out `scorer`").about("calibrate").about("scorer")));
     }
     let first = load(&settings[0].load_options())?;
-    let (cases, bad_rows) = cases::read(&settings[0].job, plan, first.0.tokenizer(), records)?;
+    let (cases, bad_rows) = cases::read(&settings[0].job, plan, &first.0, records)?;
     let total = cases.len().saturating_mul(settings.len()).saturating_mul(plan.repeat);
     if !(1..=MAX_REPLIES).contains(&total) {
         return Err(invalid(format!(
@@ -144,8 +144,7 @@ pub fn run(
 /// Refuses a setting under which no row can run.
 fn check(engine: &Engine, plan: &Plan, setting: &Setting, cases: &[Case]) -> Result<()> {
     let attempt = |case: &Case| {
-        let request =
-            setting.job.variant(&case.record, engine.tokenizer(), request_fields(&setting.values), 0)?;
+        let request = setting.job.variant(&case.record, engine, request_fields(&setting.values), 0)?;
         if plan.calibrate && request.field("labels").is_none() {
             let problem = Problem::new("`calibrate` corrects the shares of `labels`, but there are none");
             return Err(invalid(problem.about("calibrate").about("labels")));
@@ -168,7 +167,7 @@ fn run_together(
         let (case, setting) = (index / plan.repeat / group.len(), group[index / plan.repeat % group.len()]);
         let (Setting { values, job }, record) = (&plan.grid.0[setting], &cases[case].record);
         let repeat = (index % plan.repeat) as u64;
-        let request = job.variant(record, runner.engine.tokenizer(), request_fields(values), repeat);
+        let request = job.variant(record, runner.engine, request_fields(values), repeat);
         Ok(Task { tag: (case, setting), label: as_text(&record.id()), request })
     };
     let started = Instant::now();

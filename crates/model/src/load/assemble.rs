@@ -23,6 +23,8 @@ pub(super) struct Assembler<'a> {
     /// The share of the layers that one token passes through.
     pub active: Size,
     pub head: Size,
+    /// Where each [`Linear`] was found, by its id.
+    pub linears: Vec<Slice>,
 }
 
 impl<'a> Assembler<'a> {
@@ -32,7 +34,18 @@ impl<'a> Assembler<'a> {
         let draft_layers = config.layers.len()..config.layers.len() + config.draft_layers;
         let spare = draft_layers.map(|index| format!("{root}{}.{index}.", layout.layers)).collect();
         let (active, head) = Default::default();
-        Self { tensors, config, quantize, layout, root, prefix: root.into(), spare, active, head }
+        Self {
+            tensors,
+            config,
+            quantize,
+            layout,
+            root,
+            prefix: root.into(),
+            spare,
+            active,
+            head,
+            linears: Vec::new(),
+        }
     }
 
     pub fn weights(&mut self) -> Result<Weights> {
@@ -57,7 +70,9 @@ impl<'a> Assembler<'a> {
         self.prefix = root.into();
         let final_norm = self.norm(layout.final_norm, config.hidden)?;
         let untied_head = (!tied).then(|| self.vocabulary_matrix(head, config.hidden)).transpose()?;
-        self.refuse_leftovers([&tokens_weight, &head_weight])?;
+        if !self.tensors.names_only {
+            self.refuse_leftovers([&tokens_weight, &head_weight])?;
+        }
         Ok(Weights {
             token_embeddings,
             position_embeddings,
@@ -174,7 +189,8 @@ impl<'a> Assembler<'a> {
         let matrix = self.tensors.matrix(slice, quantize)?;
         let has_bias = self.tensors.has(&self.tensors.bias_of(&slice.name));
         let bias = (needs_bias || has_bias).then(|| self.tensors.bias(slice)).transpose()?;
-        Ok(Linear { matrix, bias: bias.map(|bias| self.counted(bias)) })
+        self.linears.push(slice.clone());
+        Ok(Linear { id: self.linears.len() - 1, matrix, bias: bias.map(|bias| self.counted(bias)) })
     }
 
     pub fn vector(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {

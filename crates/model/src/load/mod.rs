@@ -15,9 +15,11 @@ mod tensors;
 use std::num::NonZero;
 
 use assemble::Assembler;
+pub(crate) use names::{is_spare, without_root};
 use pellucid_checkpoint::Checkpoint;
 use pellucid_kernels::{Cpu, Isa, KvCache, KvShape, KvType, PeakRates, Quantize, SharedThreads};
 use pellucid_problem::Problem;
+pub(crate) use slice::Slice;
 use tensors::Tensors;
 
 pub use self::free_memory::available_memory;
@@ -132,6 +134,11 @@ impl Decoder {
             context: config.context,
             layers,
             heads: config.attention().next().map_or(0, |attention| attention.heads),
+            head_dims: config
+                .layers
+                .iter()
+                .map(|layer| layer.attention().map_or(0, |it| it.head_dim))
+                .collect(),
             hidden: config.hidden,
             page_bytes,
             window_bytes: cache.window_bytes(),
@@ -155,6 +162,14 @@ impl Decoder {
     pub fn summary(&self) -> &Summary {
         &self.summary
     }
+}
+
+/// Where each of a model's linear maps would lie, by its id, if the model were stored as `adapter` is.
+pub(crate) fn linear_slices(config: &Config, adapter: &Checkpoint, cpu: &Cpu) -> Result<Vec<Slice>> {
+    let mut assembler = Assembler::new(Tensors::new(adapter, cpu, true), config, None);
+    assembler.tensors.names_only = true;
+    assembler.weights()?;
+    Ok(assembler.linears)
 }
 
 fn start_cpu(isa: Option<Isa>, threads: Option<usize>, shared: &SharedThreads) -> Result<Cpu> {

@@ -11,6 +11,11 @@ pub(super) fn root(checkpoint: &Checkpoint, final_norm: &str) -> &'static str {
     ROOTS.into_iter().find(has_final_norm).unwrap_or(if checkpoint.gguf().is_some() { "" } else { ROOTS[0] })
 }
 
+/// A name without what stands before all of them, which an adapter may spell otherwise than its model.
+pub(crate) fn without_root(name: &str) -> &str {
+    ROOTS.into_iter().filter_map(|root| name.strip_prefix(root)).min_by_key(|rest| rest.len()).unwrap_or(name)
+}
+
 pub(super) fn head(checkpoint: &Checkpoint) -> &'static str {
     HEADS.into_iter().find(|head| checkpoint.tensor(&format!("{head}.weight")).is_some()).unwrap_or(HEADS[0])
 }
@@ -35,7 +40,7 @@ const OTHER_PARTS: [&str; 8] = [
 
 /// Whether a tensor is none of the text model's weights: a buffer that follows from the configuration, or
 /// one of the other parts.
-pub(super) fn is_spare(name: &str) -> bool {
+pub(crate) fn is_spare(name: &str) -> bool {
     let name = name.strip_prefix("model.").unwrap_or(name);
     [".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq", ROPE_FACTORS]
         .iter()

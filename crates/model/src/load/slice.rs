@@ -9,7 +9,7 @@ use crate::error::Result;
 
 /// The rows of a stored tensor that make one matrix, and the entries of its bias.
 #[derive(Clone)]
-pub(super) struct Slice {
+pub(crate) struct Slice {
     /// Without `.weight` or `.bias`.
     pub name: String,
     /// The rows and the columns of the stored matrix.
@@ -25,7 +25,7 @@ pub(super) struct Slice {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Order {
+pub(crate) enum Order {
     Plain,
     /// In each head, the rows of the first half alternate with those of the second.
     Interleaved {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
 use pellucid_checkpoint::{Checkpoint, DType, TensorInfo};
-use pellucid_kernels::{Arena, Cpu, Format, Matrix, Quantize};
+use pellucid_kernels::{Arena, Cpu, Format, LANES, Matrix, Quantize};
 use pellucid_problem::Problem;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128_with_seed};
 
@@ -23,6 +23,8 @@ pub(super) struct Tensors<'a> {
     cpu: &'a Cpu,
     /// A survey checks and measures everything, but reads no matrix: those that it returns are empty.
     survey: bool,
+    /// The checkpoint is an adapter, which lends only its format's names. Nothing is looked up or read.
+    pub names_only: bool,
     arena: Arena,
     pub used: BTreeSet<&'a str>,
     pub size: Size,
@@ -32,11 +34,14 @@ pub(super) struct Tensors<'a> {
 impl<'a> Tensors<'a> {
     pub fn new(checkpoint: &'a Checkpoint, cpu: &'a Cpu, survey: bool) -> Self {
         let (arena, used, size) = (Arena::default(), BTreeSet::new(), Size::default());
-        Self { checkpoint, cpu, survey, arena, used, size, hash: Xxh3::new() }
+        Self { checkpoint, cpu, survey, names_only: false, arena, used, size, hash: Xxh3::new() }
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.checkpoint.tensor(name).is_some()
+        match self.names_only {
+            true => self.checkpoint.tensor(&format!("{name}.lora_a")).is_some(),
+            false => self.checkpoint.tensor(name).is_some(),
+        }
     }
 
     /// The name of a part's weights, which have no ending where they are a parameter and not a module.
@@ -50,11 +55,17 @@ impl<'a> Tensors<'a> {
 
     /// A small tensor's values.
     pub fn vector(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        if self.names_only {
+            return Ok(vec![0.0; shape.iter().product()]);
+        }
         let tensor = self.find(name, shape)?;
         self.widened(tensor, 0, shape.iter().product())
     }
 
     pub fn bias(&mut self, slice: &Slice) -> Result<Vec<f32>> {
+        if self.names_only {
+            return Ok(Vec::new());
+        }
         let tensor = self.find(&self.bias_of(&slice.name), &slice.stacked(&slice.shape[..1]))?;
         let first = slice.stack.map_or(0, |(index, _)| index * slice.shape[0]);
         let stored = self.widened(tensor, first, slice.shape[0])?;
@@ -81,6 +92,9 @@ impl<'a> Tensors<'a> {
     }
 
     pub fn matrix(&mut self, slice: &Slice, quantize: Option<Quantize>) -> Result<Matrix> {
+        if self.names_only {
+            return Matrix::pack(self.cpu, &mut self.arena, Format::F32, [0, LANES], |_, _| Ok(()));
+        }
         let (name, rows, columns) = (self.weight_of(&slice.name), slice.count, slice.shape[1]);
         let (source, stored_format) = self.source(slice)?;
         // gpt-oss is released with only its experts quantized, which leaves the rest worth doing.

@@ -4,7 +4,7 @@ use pellucid_kernels::{Activation, Norm, Observer, Rows, Run};
 
 use super::{Context, Scratch};
 use crate::config::{AttentionConfig, Sharpening};
-use crate::weights::{Linear, normalize_if_any, project};
+use crate::weights::{Linear, normalize_if_any};
 
 pub(crate) struct Attention {
     pub config: AttentionConfig,
@@ -32,20 +32,24 @@ pub(crate) struct KeysAndValues {
 
 impl Attention {
     /// Makes each token's query, key and value, and stores the last two for later tokens to attend to.
-    pub(super) fn project_qkv(&self, Context { cpu, cache, runs, scratch, .. }: Context<'_>, input: &Rows) {
+    pub(super) fn project_qkv(
+        &self,
+        Context { cpu, cache, runs, edits, scratch, .. }: Context<'_>,
+        input: &Rows,
+    ) {
         let Scratch { angles, carried: [queries, gates], spare: [keys, values, _], .. } = scratch;
         match &self.keys_and_values {
             Some(KeysAndValues { key, value: Some(value), .. }) => {
-                project(cpu, input, [(&self.query, queries), (key, keys), (value, values)]);
+                edits.project(cpu, input, [(&self.query, queries), (key, keys), (value, values)]);
             }
             Some(KeysAndValues { key, .. }) => {
-                project(cpu, input, [(&self.query, queries), (key, keys)]);
+                edits.project(cpu, input, [(&self.query, queries), (key, keys)]);
                 values.clone_from(keys);
             }
-            None => project(cpu, input, [(&self.query, queries)]),
+            None => edits.project(cpu, input, [(&self.query, queries)]),
         }
         if let Some(gate) = &self.gate {
-            project(cpu, input, [(gate, gates)]);
+            edits.project(cpu, input, [(gate, gates)]);
         }
 
         let normalize_and_rotate = |norm: &Option<Norm>, rows: &mut Rows| {
@@ -65,8 +69,14 @@ impl Attention {
         }
     }
 
-    pub(super) fn attend(&self, context: Context<'_>, observer: Option<&dyn Observer>, output: &mut Rows) {
-        let Context { cpu, cache, runs, scratch, .. } = context;
+    pub(super) fn attend(
+        &self,
+        context: Context<'_>,
+        observer: Option<&dyn Observer>,
+        at_heads: impl FnOnce(&mut Rows),
+        output: &mut Rows,
+    ) {
+        let Context { cpu, cache, runs, edits, scratch, .. } = context;
         let Scratch { carried: [queries, gates], spare: [attended, ..], .. } = scratch;
         let (AttentionConfig { heads, scale, window, .. }, sinks) = (self.config, self.sinks.as_deref());
         let attention = pellucid_kernels::Attention { layer: self.cache_layer, heads, scale, window, sinks };
@@ -75,7 +85,8 @@ impl Attention {
             cpu.activate(Activation::Sigmoid, gates, None);
             cpu.multiply(attended, gates, 0);
         }
-        project(cpu, attended, [(&self.output, output)]);
+        at_heads(attended);
+        edits.project(cpu, attended, [(&self.output, output)]);
     }
 }
 

@@ -4,7 +4,7 @@
 use pellucid_kernels::{Activation, DeltaRule, DeltaRun, Norm, Rows};
 
 use super::{Context, Scratch, state};
-use crate::weights::{Linear, project};
+use crate::weights::Linear;
 
 /// A decay below the exponential of this is zero. What it would leave cannot be seen, and subnormal numbers are slow.
 const LOWEST_LOG_DECAY: f32 = -30.0;
@@ -38,9 +38,9 @@ impl DeltaNet {
     }
 
     /// Runs the recurrence, which gives each token's result as it updates the state.
-    pub(super) fn recur(&self, Context { cpu, states, scratch, .. }: Context<'_>, input: &Rows) {
+    pub(super) fn recur(&self, Context { cpu, states, edits, scratch, .. }: Context<'_>, input: &Rows) {
         let Scratch { carried: [mixed, gate], spare: [qkv, rates, decays], window, .. } = scratch;
-        project(
+        edits.project(
             cpu,
             input,
             [(&self.qkv, qkv), (&self.gate, gate), (&self.rate, rates), (&self.decay, decays)],
@@ -65,11 +65,11 @@ impl DeltaNet {
         mixed.keep(&window.fresh);
     }
 
-    pub(super) fn gate(&self, Context { cpu, scratch, .. }: Context<'_>, output: &mut Rows) {
+    pub(super) fn gate(&self, Context { cpu, edits, scratch, .. }: Context<'_>, output: &mut Rows) {
         let [mixed, gate] = &mut scratch.carried;
         cpu.normalize_in_place(&self.norm, mixed);
         cpu.activate(Activation::Silu, gate, Some(mixed));
-        project(cpu, gate, [(&self.output, output)]);
+        edits.project(cpu, gate, [(&self.output, output)]);
     }
 
     fn to_decays(&self, values: &mut [f32]) {

@@ -15,6 +15,8 @@ pub(crate) use short_convolution::ShortConvolution;
 use state::Window;
 pub(crate) use state::{StateRun, States};
 
+use crate::intervention::EditedRows;
+
 #[expect(clippy::large_enum_variant, reason = "there is one for each layer")]
 pub(crate) enum Mixer {
     Attention(Attention),
@@ -41,6 +43,7 @@ pub(crate) struct Context<'a> {
     pub runs: &'a [Run<'a>],
     /// One for each run, if the model has recurrent layers.
     pub states: &'a mut [StateRun],
+    pub edits: &'a EditedRows<'a>,
     pub scratch: &'a mut Scratch,
 }
 
@@ -53,9 +56,16 @@ impl Mixer {
         }
     }
 
-    pub fn mix(&self, context: Context<'_>, observer: Option<&dyn Observer>, output: &mut Rows) {
+    /// `at_heads` is given the outputs of attention's heads, before they are projected.
+    pub fn mix(
+        &self,
+        context: Context<'_>,
+        observer: Option<&dyn Observer>,
+        at_heads: impl FnOnce(&mut Rows),
+        output: &mut Rows,
+    ) {
         match self {
-            Self::Attention(attention) => attention.attend(context, observer, output),
+            Self::Attention(attention) => attention.attend(context, observer, at_heads, output),
             Self::DeltaNet(delta_net) => delta_net.gate(context, output),
             Self::ShortConvolution(convolution) => convolution.gate(context, output),
         }

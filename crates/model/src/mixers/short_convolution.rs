@@ -3,7 +3,7 @@
 use pellucid_kernels::Rows;
 
 use super::{Context, Scratch, state};
-use crate::weights::{Linear, project};
+use crate::weights::Linear;
 
 pub(crate) struct ShortConvolution {
     /// Names its part of a state.
@@ -23,9 +23,9 @@ impl ShortConvolution {
         state::layer_bytes(self.convolution.count() - 1, self.convolution.width(), (0, 0))
     }
 
-    pub(super) fn convolve(&self, Context { cpu, states, scratch, .. }: Context<'_>, input: &Rows) {
+    pub(super) fn convolve(&self, Context { cpu, states, edits, scratch, .. }: Context<'_>, input: &Rows) {
         let Scratch { carried: [mixed, output_gate], spare: [input_gate, values, _], window, .. } = scratch;
-        project(
+        edits.project(
             cpu,
             input,
             [(&self.input_gate, input_gate), (&self.output_gate, output_gate), (&self.value, values)],
@@ -37,12 +37,12 @@ impl ShortConvolution {
         cpu.convolve(&self.convolution, &window.inputs, &rows, mixed);
     }
 
-    pub(super) fn gate(&self, Context { cpu, scratch, .. }: Context<'_>, output: &mut Rows) {
+    pub(super) fn gate(&self, Context { cpu, edits, scratch, .. }: Context<'_>, output: &mut Rows) {
         let [mixed, output_gate] = &mut scratch.carried;
         if let Some(bias) = &self.bias {
             cpu.add_bias(mixed, bias);
         }
         cpu.multiply(mixed, output_gate, 0);
-        project(cpu, mixed, [(&self.output, output)]);
+        edits.project(cpu, mixed, [(&self.output, output)]);
     }
 }

@@ -37,6 +37,7 @@ fn run(model: &mut Decoder, schedule: &Schedule) -> Vec<(usize, usize, Vec<u32>)
         attention_layers: vec![1],
         attention_heads: vec![0, 3],
         hidden_depths: vec![2],
+        ..Taps::default()
     };
     let (mut done, mut rows, mut output) = (vec![0; all_tokens.len()], Vec::new(), ForwardOutput::default());
     let mut commits = done.clone();
@@ -50,7 +51,15 @@ fn run(model: &mut Decoder, schedule: &Schedule) -> Vec<(usize, usize, Vec<u32>)
                 // Some chunks stay open, to be replayed by the next pass.
                 commits[index] = end.saturating_sub(turn * 7 % 17).max(commits[index]);
                 let state = StateSpan { id: index as u32, commit: commits[index] };
-                batch.push(Span { tokens, start, state, pages: &pages[index], logit_rows, taps });
+                batch.push(Span {
+                    tokens,
+                    start,
+                    state,
+                    pages: &pages[index],
+                    logit_rows,
+                    taps,
+                    intervention: None,
+                });
                 scored.extend((end - logit_rows..end).map(|position| (index, position)));
                 done[index] = end;
             }
@@ -133,6 +142,7 @@ fn a_state_and_its_copy_go_on_from_any_open_position_as_a_cold_one_would() {
                 state,
                 logit_rows: 60 - shared,
                 taps: None,
+                intervention: None,
             };
             model.forward(&[span], &mut output);
             assert_eq!(

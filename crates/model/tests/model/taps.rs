@@ -14,6 +14,7 @@ fn taps_give_the_asked_rows_of_the_real_pass() {
         attention_layers: vec![1],
         attention_heads: vec![2],
         hidden_depths: vec![0, 2],
+        ..Taps::default()
     };
     model.forward(
         &[Span {
@@ -32,6 +33,7 @@ fn taps_give_the_asked_rows_of_the_real_pass() {
     assert_eq!(output.tapped.len(), 6);
     for (_, tapped) in output.tapped {
         match tapped {
+            Tapped::Activation { .. } => panic!("no site was tapped"),
             Tapped::Hidden { position, depth: 0, vector } => {
                 let mut embedding = vec![0.0; vector.len()];
                 model.embedding(tokens[position], &mut embedding);
@@ -62,6 +64,7 @@ fn the_lens_on_the_last_layer_gives_the_logits_of_every_family() {
             attention_layers: all,
             attention_heads: vec![0],
             hidden_depths: vec![shape.layers],
+            ..Taps::default()
         };
         model.forward(
             &[Span { tokens: &tokens, pages: &pages, taps: Some(&taps), ..committing(40) }],

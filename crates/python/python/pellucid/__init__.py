@@ -10,6 +10,7 @@ a batch on a cluster.
 
 from . import types
 from ._async import AsyncStream
+from ._causes import ControlVector, Edits
 from ._errors import (
     ContextLengthError,
     DownloadError,
@@ -33,7 +34,9 @@ __version__ = _VERSION
 __all__ = [
     "AsyncStream",
     "ContextLengthError",
+    "ControlVector",
     "DownloadError",
+    "Edits",
     "Fields",
     "GenerationError",
     "InvalidRequestError",

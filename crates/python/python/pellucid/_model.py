@@ -5,12 +5,13 @@ import os
 import sys
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
 
 from . import _native
 from ._async import AsyncStream
+from ._causes import Causes, Edits
 from ._decode import decode
 from ._errors import InvalidRequestError, PellucidError, counts_checked
 from ._reply import Parsed, Reply
@@ -25,9 +26,12 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # Enough to keep every pass full while the oldest request is waited for, and few enough to bound the memory.
 _MAX_IN_FLIGHT = 512
 
+_Path: TypeAlias = str | os.PathLike[str]
+_Files: TypeAlias = _Path | Sequence[_Path] | Mapping[str, _Path]
+
 
 class ModelOptions(TypedDict, total=False):
-    """How a model is loaded. Only `quantize`, `kv`, `context` and `chat_template` can change a reply."""
+    """How a model is loaded. Those from `threads` on change no reply."""
 
     quantize: Literal["q8_0", "q4_0"] | None
     """Quantizes the weights as they load. By default they keep their stored precision."""
@@ -37,6 +41,10 @@ class ModelOptions(TypedDict, total=False):
     """The most tokens of prompt and reply together; by default, all that the model supports."""
     chat_template: str | os.PathLike[str] | None
     """A file of Jinja that replaces the model's chat template."""
+    lora: _Files | None
+    """LoRA adapters to load: a path, a list, or paths by name. A lone one applies to every request."""
+    vector: _Files | None
+    """Control vectors to load, likewise. A request names them in `steer`."""
     threads: int | None
     """How many threads compute a pass; by default, one a core."""
     kv_memory: int | None
@@ -51,7 +59,7 @@ class ModelOptions(TypedDict, total=False):
     """Whether to guess tokens ahead; lookup by default."""
 
 
-class Model:
+class Model(Causes):
     """A model, downloaded first if the cache lacks it.
 
     `name` is a hub name (`owner/name`, `owner/name@revision`, `owner/name:Q4_K_M`), a folder or a `.gguf`
@@ -73,6 +81,10 @@ class Model:
     """How many attention heads a layer has."""
     end_ids: list[int]
     """Every token that ends a reply."""
+    adapters: list[str]
+    """The names of the loaded LoRA adapters."""
+    vectors: list[str]
+    """The names of the loaded control vectors."""
 
     def __init__(self, name: str | os.PathLike[str] | None = None, **options: Unpack[ModelOptions]) -> None:
         self._gate = Gate()
@@ -236,10 +248,10 @@ class Model:
         with runner.waiting():
             return decode(Step, json.loads(self._engine.next(_plain_request(prompt, fields), runner.native)))
 
-    def score(self, prompt: Prompt) -> Score:
+    def score(self, prompt: Prompt, **fields: Unpack[Edits]) -> Score:
         """The log-probability, rank and entropy of each token of a text, and its perplexity."""
         with self._gate.waiting():
-            return decode(Score, json.loads(self._engine.score(self._ids(prompt))))
+            return decode(Score, json.loads(self.edited(**fields)._engine.score(self._ids(prompt))))
 
     def embeddings(
         self, prompt: Prompt, *, layer: int = 0, project: int | None = None, **more: Any
@@ -248,9 +260,10 @@ class Model:
 
         With `project`, the vectors are their coordinates on that many principal components.
         """
+        engine = self._under(more)
         query = object_json(layer=layer, project=project, **more)
         with self._gate.waiting():
-            described, vectors = self._engine.embeddings(self._ids(prompt), query)
+            described, vectors = engine.embeddings(self._ids(prompt), query)
         tokens = decode(list[Token], json.loads(described))
         return Embeddings(tokens, np.frombuffer(vectors, np.float32).reshape(len(tokens), -1))
 
@@ -282,24 +295,26 @@ class Model:
             skip_first: Zeroes the first token's weight, where heads park what they have no use for, and
                 scales the rest to sum to 1.
         """
+        engine = self._under(more)
         chosen = {"token": token, "layer": list(layers), "head": list(heads)}
         query = object_json(**chosen, mean=mean, skip_first=skip_first, **more)
         with self._gate.waiting():
-            described, weights = self._engine.attention(self._ids(prompt), query)
+            described, weights = engine.attention(self._ids(prompt), query)
         parts = json.loads(described)
         shape = (len(parts["layers"]), -1, len(parts["tokens"]))
         return decode(Attention, {**parts, "weights": np.frombuffer(weights, np.float32).reshape(shape)})
 
     def lens(self, prompt: Prompt, *, top: int = 5, **more: Any) -> list[LensLayer]:
         """What each layer would predict after a text: the logit lens."""
+        engine = self._under(more)
         with self._gate.waiting():
-            layers = self._engine.lens(self._ids(prompt), object_json(top=top, **more))
+            layers = engine.lens(self._ids(prompt), object_json(top=top, **more))
         return decode(list[LensLayer], json.loads(layers))
 
-    def session(self, prompt: Prompt) -> Session:
+    def session(self, prompt: Prompt, **fields: Unpack[Edits]) -> Session:
         """A session that starts with a plain text, with messages in the chat template, or with token ids."""
         with counts_checked():
-            return Session(self._engine.session(self._ids(prompt)), self._gate)
+            return Session(self.edited(**fields)._engine.session(self._ids(prompt)), self._gate)
 
     def sampler(
         self, prompt: Prompt | None = None, *, stages: Stages = (), **fields: Unpack[Fields]
@@ -334,7 +349,16 @@ def all_options(options: ModelOptions) -> dict[str, object]:
     for name, value in options.items():
         if isinstance(value, int) and not 0 < value < 2**63:
             raise InvalidRequestError(f"{name} is {value}, but must be at least 1 and under 2**63", name)
-    return {**dict.fromkeys(ModelOptions.__annotations__), **options}
+    files = {"lora": _named(options.get("lora")), "vector": _named(options.get("vector"))}
+    return {**dict.fromkeys(ModelOptions.__annotations__), **options, **files}
+
+
+def _named(files: _Files | None) -> list[tuple[str | None, str]]:
+    """Each file's path, after the name that it was given, if any."""
+    if isinstance(files, Mapping):
+        return [(name, os.fspath(path)) for name, path in files.items()]
+    paths = [files] if isinstance(files, str | os.PathLike) else files or []
+    return [(None, os.fspath(path)) for path in paths]
 
 
 def _plain_request(prompt: Prompt | None, fields: Fields) -> str:

@@ -93,10 +93,14 @@ class Fields(TypedDict, total=False):
     top_logprobs: int | None
     echo: bool | None
     trace: int | None
+    # Edits
+    adapter: str | None
+    steer: Mapping[str, float] | None
+    edits: Sequence[Mapping[str, Any]] | None
 
 
-# `server_bans` is in a reply's settings, which can be given back as fields.
-_KNOWN = frozenset(Fields.__annotations__) | {"server_bans"}
+# The last two are in a reply's settings, which can be given back as fields.
+_KNOWN = frozenset(Fields.__annotations__) | {"server_bans", "loaded_digest"}
 
 
 def request_json(

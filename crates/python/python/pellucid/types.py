@@ -283,3 +283,69 @@ class Embeddings:
 
     tokens: list[Token]
     vectors: NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Activations:
+    """What one site holds. `values` is indexed by layer, token and dimension."""
+
+    tokens: list[Token]
+    layers: list[int]
+    values: NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Patch:
+    """An answer's log-probability after a clean text and a corrupt one.
+
+    `restored` is indexed by layer and position: it is the corrupt text's figure, with the clean text's
+    activations put in at that one place.
+    """
+
+    tokens: list[Token]
+    corrupt_tokens: list[Token]
+    layers: list[int]
+    clean: float
+    corrupt: float
+    restored: NDArray[np.float64]
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """A sentence or line: the characters of a message from `start` to `end`.
+
+    `effect` is the log-probability that the span loses without it, or None if it was ruled out with its
+    neighbours.
+    """
+
+    message: int
+    start: int
+    end: int
+    text: str
+    effect: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Without:
+    """The reply under the same seed and settings, once the parts with these indexes are gone."""
+
+    parts: list[int]
+    reply: str
+
+
+@dataclass(frozen=True, slots=True)
+class Why:
+    """The effect of each part of a prompt on `span`, which is a reply or a part of one.
+
+    An effect matters from `threshold` on. `from_memory` says that none does, except perhaps the last part's,
+    which is usually the question.
+    """
+
+    reply: str
+    span: str
+    logprob: float
+    parts: list[Part]
+    without: Without | None
+    threshold: float
+    from_memory: bool
+    computed_tokens: int

@@ -22,7 +22,7 @@ use crate::sse::{self, EVENT_STREAM};
 pub(super) fn routes() -> Vec<Route> {
     let route = |endpoint: Endpoint| {
         let mut own = json!({
-            "model": {"type": "string", "description": "Any name: the one loaded model answers."},
+            "model": {"type": "string", "description": "A loaded LoRA's name, or any other for the model."},
             "stream": {"type": "boolean"},
             "stream_options": object(json!({"include_usage": {"type": "boolean"}})),
         });
@@ -47,9 +47,11 @@ pub(super) fn routes() -> Vec<Route> {
 
 async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResult<Response> {
     let (lane, tokenizer) = (app.preparation.clone(), app.engine.tokenizer().clone());
-    let start = move |fields: Fields, _account| {
+    let start = move |mut fields: Fields, _account| {
+        fields.read_model_as_adapter(&app.engine);
+        let name = app.name_for(&fields.0);
         let mut call = Call::parse(endpoint, fields.0.into(), app.engine.tokenizer())?;
-        let chunker = call.stream.then(|| Chunker::new(&call, &app.name, app.engine.fingerprint()));
+        let chunker = call.stream.then(|| Chunker::new(&call, name, app.engine.fingerprint()));
         let delivery = if call.stream { Delivery::Streamed } else { Delivery::Packed };
         let (requests, id) = (std::mem::take(&mut call.requests), call.id.clone());
         let gatherer = Gatherer::new(call, requests.len());

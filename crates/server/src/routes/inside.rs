@@ -1,7 +1,7 @@
 //! Attention, the lens, neighbours and embeddings: the values of the commands' `--json`.
 
 use pellucid_engine::{
-    Attention, AttentionQuery, EmbeddingQuery, Embeddings, Engine, Error, FieldGroup, Input, Lens, LensQuery,
+    Attention, AttentionQuery, EmbeddingQuery, Embeddings, Engine, Error, Input, Lens, LensQuery,
     NeighborQuery, Neighbors, Request,
 };
 use pellucid_problem::Problem;
@@ -10,18 +10,17 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::Route;
-use super::inspect::{inspection, prompt_body};
+use super::inspect::{inspection, text_body};
 use crate::error::ApiResult;
 use crate::openapi::object;
 
 pub(super) fn routes() -> Vec<Route> {
-    let text = || prompt_body(|group| group == FieldGroup::Prompt);
     let sum = object(json!({"prompt": {"type": "string", "description": "A word, or a sum of words."}}));
     vec![
-        inspection("/v1/inspect/attention", "Gives one token's attention weights", text(), attention),
-        inspection("/v1/inspect/lens", "Gives what each layer would predict", text(), lens),
+        inspection("/v1/inspect/attention", "Gives one token's attention weights", text_body(), attention),
+        inspection("/v1/inspect/lens", "Gives what each layer would predict", text_body(), lens),
         inspection("/v1/inspect/neighbors", "Gives the nearest tokens", sum, neighbors),
-        inspection("/v1/inspect/embeddings", "Gives each token's vector", text(), embeddings),
+        inspection("/v1/inspect/embeddings", "Gives each token's vector", text_body(), embeddings),
     ]
 }
 

@@ -18,7 +18,7 @@ use crate::error::ApiResult;
 use crate::openapi;
 
 pub(super) fn routes() -> Vec<Route> {
-    let (any, text) = (prompt_body(|_| true), prompt_body(|group| group == FieldGroup::Prompt));
+    let (any, text) = (prompt_body(|_| true), text_body());
     vec![
         inspection("/v1/inspect/next", "Gives one step's distribution, stage by stage", any, next),
         inspection("/v1/inspect/score", "Scores each token of a text", text, score),
@@ -44,7 +44,9 @@ pub(super) fn inspection<Q: Query + 'static, T: Serialize + Send + 'static>(
         // A hang-up drops this future, and the handle with it.
         let (engine, _while_connected) = app.engine.cancellable();
         let inspect = move |mut fields: Fields| {
+            fields.read_model_as_adapter(&engine);
             let (query, request) = (Q::take(&mut fields.0)?, fields.into_plain_request()?);
+            let engine = engine.edited(&request)?;
             Ok(Inspection { warnings: request.warnings().to_vec(), answer: work(&engine, query, request)? })
         };
         answer(app.inspection.clone(), body, inspect).await
@@ -64,6 +66,11 @@ struct Inspection<T> {
 pub(super) fn prompt_body(groups: impl Fn(FieldGroup) -> bool) -> Value {
     let chat = json!({"type": "boolean", "description": "Applies the template to `prompt`."});
     openapi::request(groups, json!({"chat": chat}))
+}
+
+/// The body of a route that runs a text, and generates nothing.
+pub(super) fn text_body() -> Value {
+    prompt_body(|group| matches!(group, FieldGroup::Prompt | FieldGroup::Edits))
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -1,5 +1,6 @@
 //! The table of routes. A file here lists its own in a function `routes`, which [`all`] gathers.
 
+mod causes;
 mod completions;
 mod explorer;
 mod inside;
@@ -34,6 +35,7 @@ pub(crate) fn all() -> Vec<Route> {
         tokenize::routes(),
         inspect::routes(),
         inside::routes(),
+        causes::routes(),
         pieces::routes(),
         explorer::routes(),
         status::routes(),

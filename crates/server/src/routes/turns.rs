@@ -22,7 +22,7 @@ use crate::sse::{self, EVENT_STREAM};
 /// These answers are built as JSON values, which are several times the size of a reply.
 const DELIVERY: Delivery = Delivery::Whole { copies: 8 };
 
-type Read<A> = fn(&App, Map<String, Value>) -> Result<Turn<A>>;
+type Read<A> = fn(&App, &str, Map<String, Value>) -> Result<Turn<A>>;
 
 pub(super) fn routes() -> Vec<Route> {
     let text_or_list = json!({"type": ["string", "array"]});
@@ -50,13 +50,13 @@ pub(super) fn routes() -> Vec<Route> {
             "/v1/responses",
             "Answers a conversation, in OpenAI's Responses API",
             responses,
-            |app, body| Turn::responses(body, &app.name, &app.responses),
+            |app, name, body| Turn::responses(body, name, &app.responses),
         ),
         route(
             ANTHROPIC_ROUTES,
             "Answers a conversation, in Anthropic's API",
             messages.clone(),
-            |app, body| Turn::messages(body, &app.name, app.engine.tokenizer()),
+            |app, name, body| Turn::messages(body, name, app.engine.tokenizer()),
         ),
         Route::post(
             "/v1/messages/count_tokens",
@@ -68,7 +68,8 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 fn body(mut own: Value) -> Value {
-    own["model"] = json!({"type": "string", "description": "Any name: the one loaded model answers."});
+    own["model"] =
+        json!({"type": "string", "description": "A loaded LoRA's name, or any other for the model."});
     own["stream"] = json!({"type": "boolean"});
     own["prompt"] = false.into();
     own["tools"] = list("object");
@@ -89,8 +90,9 @@ fn refusal<A: Answer>(error: Error) -> ApiError {
 
 async fn take_turn<A: Answer>(app: Arc<App>, body: JsonBody, read: Read<A>) -> ApiResult<Response> {
     let lane = app.preparation.clone();
-    let start = move |fields: Fields, _account| {
-        let turn = read(&app, fields.0).map_err(refusal::<A>)?;
+    let start = move |mut fields: Fields, _account| {
+        fields.read_model_as_adapter(&app.engine);
+        let turn = read(&app, app.name_for(&fields.0), fields.0).map_err(refusal::<A>)?;
         let generation =
             Generation::start(app, vec![turn.request], turn.answer.id(), DELIVERY).map_err(refusal::<A>)?;
         Ok((generation, turn.answer, turn.stream))

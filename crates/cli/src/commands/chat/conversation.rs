@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::Result;
-use pellucid_engine::{Engine, Input, Message, Prepared, Preset, Request, Role, Step, Warning, WarningCode};
+use pellucid_engine::{
+    Engine, Input, Message, Prepared, Preset, Request, Role, Step, Warning, WarningCode, WhyQuery,
+};
 use pellucid_problem::counted;
 use serde_json::{Map, Value};
 
@@ -12,7 +15,7 @@ use super::line::{COMMANDS, Line};
 use super::{Args, saved};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::style::ACCENT;
-use crate::terminal::{Out, Table, note, remark, styled, warn_all};
+use crate::terminal::{Out, Table, note, remark, styled, warn_all, work_progress};
 use crate::views::{self, ReplyPrinter};
 
 /// The candidates that each step keeps for `/why`.
@@ -26,6 +29,8 @@ pub struct Conversation<'a> {
     first_bans: Map<String, Value>,
     messages: Vec<Message>,
     last_steps: Vec<Step>,
+    /// The request that the last reply answered, and that reply's tokens.
+    last_answered: Option<(Request, WhyQuery)>,
     /// How often the last message has been answered again.
     retries: u64,
     /// The remarks on the settings that have been made, and would be the same at every turn.
@@ -45,11 +50,21 @@ impl<'a> Conversation<'a> {
         if let Some(Input::Messages(earlier)) = settings.input() {
             messages.extend_from_slice(earlier);
         }
-        let (last_steps, retries, advised) = Default::default();
+        let (last_steps, last_answered, retries, advised) = Default::default();
         let mut first_bans = settings.to_json();
         first_bans.retain(|name, _| ["ban", "ban_regex", "ban_token_ids"].contains(&name.as_str()));
-        let chat =
-            Self { engine, args, settings, first_bans, messages, last_steps, retries, advised, interrupt };
+        let chat = Self {
+            engine,
+            args,
+            settings,
+            first_bans,
+            messages,
+            last_steps,
+            last_answered,
+            retries,
+            advised,
+            interrupt,
+        };
         views::mention_fallback(&chat.settings, &chat.check(&chat.settings)?.settings().to_json());
         args.color_by.filter(|_| Out::stdout().has_color()).into_iter().for_each(|by| remark(by.legend()));
         Ok(chat)
@@ -74,7 +89,10 @@ impl<'a> Conversation<'a> {
                 note(format!("saved {}", counted(self.messages.len(), "message")));
             }
             Line::Load(path) => self.load(path)?,
-            Line::Why(count) => self.why(count)?,
+            Line::Why(count, span) => {
+                self.least_likely_steps(count)?;
+                self.causes(span)?;
+            }
             Line::Clear => {
                 self.messages.retain(|message| message.role == Role::System);
                 self.forget_last_reply();
@@ -104,7 +122,7 @@ impl<'a> Conversation<'a> {
         if let Some(seed) = request.field("seed").as_ref().and_then(Value::as_u64) {
             request = request.seed(seed.wrapping_add(retries));
         }
-        let prepared = self.prepare(request, messages.clone())?;
+        let prepared = self.prepare(request.clone(), messages.clone())?;
         if retries > 0 && prepared.settings().is_greedy() {
             note("greedy decoding has one answer; /set temperature 0.7 lets it vary");
         }
@@ -114,6 +132,8 @@ impl<'a> Conversation<'a> {
         let mut printer = ReplyPrinter::new(prepared.settings().n, color_by);
         let reply = printer.follow(prepared.stream()?, || self.interrupt.load(Ordering::Relaxed))?;
         let choice = reply.as_ref().map_or_else(|| printer.into_partial(), |reply| reply.choices[0].clone());
+        let request = request.with_input(Input::Messages(messages.clone())).fallback_preset(Preset::Chat);
+        self.last_answered = Some((request.seed(prepared.seed()), WhyQuery::default().choice(&choice)));
         self.messages = messages;
         self.messages.push(Message::from(&choice));
         (self.last_steps, self.retries) = (choice.trace.unwrap_or_default(), retries);
@@ -171,7 +191,7 @@ impl<'a> Conversation<'a> {
     }
 
     fn forget_last_reply(&mut self) {
-        (self.last_steps, self.retries) = Default::default();
+        (self.last_steps, self.last_answered, self.retries) = Default::default();
     }
 
     fn set(&mut self, name: &str, value: Value) -> Result<()> {
@@ -213,7 +233,7 @@ impl<'a> Conversation<'a> {
         Out::stdout().write(table)
     }
 
-    fn why(&self, count: usize) -> Result<()> {
+    fn least_likely_steps(&self, count: usize) -> Result<()> {
         if self.last_steps.is_empty() {
             return Err(bad_input("there is no reply to explain yet"));
         }
@@ -226,6 +246,38 @@ impl<'a> Conversation<'a> {
             steps.into_iter().map(|(index, _)| index),
             true,
         ))
+    }
+
+    fn causes(&self, span: Option<&str>) -> Result<()> {
+        /// How long Ctrl-C may go unnoticed.
+        const PATIENCE: Duration = Duration::from_millis(20);
+        let Some((request, mut query)) = self.last_answered.clone() else { return Ok(()) };
+        if let Some(span) = span {
+            query = query.span(span);
+        }
+        self.interrupt.store(false, Ordering::Relaxed);
+        let ((engine, handle), prompt) = (self.engine.cancellable(), request.input().cloned());
+        let work =
+            std::thread::spawn(move || engine.why_with_progress(request, &query, work_progress("tokens")));
+        while !work.is_finished() && !self.interrupt.load(Ordering::Relaxed) {
+            std::thread::sleep(PATIENCE);
+        }
+        drop(handle);
+        let mut out = Out::stdout();
+        match work.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+            Ok(why) => {
+                let causes = views::causes(&why, prompt.as_ref().filter(|_| out.has_color()), &out);
+                out.line("")?;
+                out.write(causes)?;
+            }
+            Err(_) if self.interrupt.load(Ordering::Relaxed) => note("stopped"),
+            // The steps have been shown, and a script that asked only for those must go on.
+            Err(error) if span.is_none() => {
+                note(format!("its causes cannot be measured: {}", error.problem()))
+            }
+            Err(error) => return Err(bad_input(error)),
+        }
+        Ok(())
     }
 }
 

@@ -16,7 +16,7 @@ pub const COMMANDS: [(&str, &str, &str); 11] = [
     ("/system", "[TEXT]", "replaces the system message, or shows it; /unset system removes it"),
     ("/undo", "", "takes back the last message and its reply"),
     ("/retry", "", "answers the last message again, with another seed"),
-    ("/why", "[N]", "shows the last reply's least certain steps"),
+    ("/why", "[N | TEXT]", "shows the last reply's least certain steps, and what caused it or a TEXT in it"),
     ("/save", "FILE", "writes the messages and the settings as JSON"),
     ("/load", "FILE", "goes on from a saved conversation, in place of this one"),
     ("/clear", "", "starts a new conversation, with the same settings"),
@@ -39,7 +39,8 @@ pub enum Line<'a> {
     Save(&'a str),
     Load(&'a str),
     Retry,
-    Why(usize),
+    /// How many steps to show, and the part of the reply to explain.
+    Why(usize, Option<&'a str>),
     Clear,
     Help,
     Quit,
@@ -63,10 +64,15 @@ impl<'a> Line<'a> {
             ("load", path) if !path.is_empty() => Self::Load(path),
             ("unset", name) if !name.is_empty() => Self::Set(field(name)?.name, Value::Null),
             ("retry", "") => Self::Retry,
-            ("why", "") => Self::Why(WHY_STEPS),
+            ("why", "") => Self::Why(WHY_STEPS, None),
             ("why", count) if count.parse::<usize>().is_ok_and(|count| count > 0) => {
-                Self::Why(count.parse()?)
+                Self::Why(count.parse()?, None)
             }
+            // Quotes tell a number in the reply from a count.
+            ("why", text) if text.parse::<i64>().is_err() => Self::Why(
+                WHY_STEPS,
+                Some(text.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(text)),
+            ),
             ("clear", "") => Self::Clear,
             ("help" | "?", _) => Self::Help,
             ("quit" | "exit" | "bye", "") => Self::Quit,

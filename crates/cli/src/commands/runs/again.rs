@@ -29,12 +29,17 @@ struct OwnModel {
 
 impl OwnModel {
     fn load(&self, run: &Run, bans: &[PathBuf]) -> Result<Engine> {
-        let mut builder = self.flags.or_stored(run)?.builder();
-        for path in bans {
-            builder = builder.ban(read_ban_file(path)?);
-        }
-        builder.load().with_context(|| format!("cannot load the model of run {}", run.id))
+        load_model_of(run, &self.flags, bans)
     }
+}
+
+/// Loads a run's model, with any `flags` in place of what it stored.
+pub fn load_model_of(run: &Run, flags: &ModelFlags, bans: &[PathBuf]) -> Result<Engine> {
+    let mut builder = flags.or_stored(run)?.builder();
+    for path in bans {
+        builder = builder.ban(read_ban_file(path)?);
+    }
+    builder.load().with_context(|| format!("cannot load the model of run {}", run.id))
 }
 
 #[derive(Debug, clap::Args)]
@@ -126,8 +131,10 @@ fn describe(run: &Run) -> Styled {
         rows => format!(", for the rows {}", listed(rows)),
     };
     let options = [("quantize", &model.quantize), ("kv", &model.kv)];
+    let options = options.iter().filter_map(|(flag, value)| Some(format!(" --{flag} {}", value.as_ref()?)));
+    let lora = model.lora.iter().map(|file| format!(" --lora {file}"));
     let options: String =
-        options.iter().filter_map(|(flag, value)| Some(format!(" --{flag} {}", value.as_ref()?))).collect();
+        options.chain(lora).chain(model.vector.iter().map(|file| format!(" --vector {file}"))).collect();
     let (usage, timings) = (reply.usage, reply.timings);
     let mut table = Table::new(["", ""]);
     for (name, value) in [

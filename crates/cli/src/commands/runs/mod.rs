@@ -10,6 +10,7 @@ use pellucid_problem::excerpt;
 use pellucid_store::{Filter, Run, Store, Timestamp};
 use serde_json::{Value, json};
 
+pub use self::again::load_model_of;
 use crate::flags::{self, StoreFlag};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::numbers::{counted, grouped};

@@ -3,6 +3,7 @@
 //! Every written page hangs in a tree under the page before it, so the path to a page spells the tokens
 //! that its keys and values depend on. Sequences share full pages by reference, and copy a page that
 //! matches only in part. A page that nobody holds stays in the tree, idle, until its room is needed.
+//! Pages with the same tokens match only as far as their [`Variant`]s do.
 
 mod windows;
 
@@ -12,6 +13,7 @@ use pellucid_model::{PAGE_TOKENS, PageId};
 
 pub(crate) use self::windows::Footprint;
 use self::windows::{Idle, Windows};
+use super::Variant;
 
 /// One sequence's pages, and the tokens whose keys and values they hold.
 #[derive(Debug, Default)]
@@ -20,9 +22,18 @@ pub(crate) struct Table {
     /// Those whose window parts it holds.
     window: Vec<PageId>,
     tokens: Vec<u32>,
+    variant: Variant,
 }
 
 impl Table {
+    pub fn new(variant: Variant) -> Self {
+        Self { variant, ..Self::default() }
+    }
+
+    pub fn variant(&self) -> Variant {
+        self.variant
+    }
+
     pub fn pages(&self) -> &[PageId] {
         &self.pages
     }
@@ -49,10 +60,18 @@ pub(crate) enum PageOp {
 struct Page {
     /// Empty while the page is outside the tree.
     tokens: Vec<u32>,
+    /// That of the sequence which last wrote it, seen from the page's start.
+    variant: Variant,
     parent: Option<PageId>,
     children: Vec<PageId>,
     holders: usize,
     idle_since: u64,
+}
+
+impl Page {
+    fn shared(&self, variant: Variant, tokens: &[u32]) -> usize {
+        Variant::shared((self.variant, &self.tokens), (variant, tokens))
+    }
 }
 
 /// The longest prefix of some tokens that the tree holds.
@@ -144,8 +163,8 @@ impl Pages {
     }
 
     /// How many of `tokens` are cached, and how many of those pages some sequence holds already.
-    pub fn peek(&self, tokens: &[u32]) -> (usize, usize) {
-        let found = self.find(tokens);
+    pub fn peek(&self, variant: Variant, tokens: &[u32]) -> (usize, usize) {
+        let found = self.find(variant, tokens);
         let cached = found.full.len() * PAGE_TOKENS + found.partial.map_or(0, |(_, count)| count);
         (cached, found.full.iter().filter(|&&id| self.page(id).holders > 0).count())
     }
@@ -204,6 +223,7 @@ impl Pages {
                 self.link(id, table.pages[..index].last().copied());
             }
             self.page_mut(id).tokens.extend(here);
+            self.page_mut(id).variant = table.variant.seen_from(index * PAGE_TOKENS);
             table.tokens.extend(here);
             // Equal tokens give equal bits, so a page that was computed twice need be kept only once.
             if offset + here.len() == PAGE_TOKENS
@@ -276,7 +296,7 @@ impl Pages {
     }
 
     fn extend_from_cache(&mut self, table: &mut Table, tokens: &[u32]) {
-        let found = self.find(tokens);
+        let found = self.find(table.variant, tokens);
         found.full.iter().for_each(|&id| self.hold(id));
         table.pages.extend(found.full);
         let mut length = table.pages.len() * PAGE_TOKENS;
@@ -309,19 +329,21 @@ impl Pages {
         self.ops.push(PageOp::Copy { from: source, to: copy });
         self.link(copy, self.page(source).parent);
         self.page_mut(copy).tokens = self.page(source).tokens[..count].to_vec();
+        self.page_mut(copy).variant = self.page(source).variant;
         table.pages[last] = copy;
         self.move_window(table, self.behind(&table.pages, last * PAGE_TOKENS + count).to_vec(), Idle::Last);
         self.let_go(source);
         true
     }
 
-    fn find(&self, tokens: &[u32]) -> Found {
+    fn find(&self, variant: Variant, tokens: &[u32]) -> Found {
         let (mut found, mut parent) = (Found::default(), None);
-        for chunk in tokens.chunks(PAGE_TOKENS) {
+        for (index, chunk) in tokens.chunks(PAGE_TOKENS).enumerate() {
+            let variant = variant.seen_from(index * PAGE_TOKENS);
             let matches = self.children(parent).iter().map(|&id| (id, self.page(id)));
             // Among equals, a page that can be taken over saves a copy.
             let best = matches
-                .map(|(id, page)| (id, page, common_prefix(&page.tokens, chunk)))
+                .map(|(id, page)| (id, page, page.shared(variant, chunk)))
                 .max_by_key(|&(_, page, count)| (count, page.holders == 0 && page.tokens.len() == count));
             match best {
                 Some((id, _, PAGE_TOKENS)) => {
@@ -348,7 +370,8 @@ impl Pages {
     fn covering_sibling(&self, id: PageId) -> Option<PageId> {
         let page = self.page(id);
         let mut siblings = self.children(page.parent).iter().copied();
-        siblings.find(|&other| other != id && self.page(other).tokens.starts_with(&page.tokens))
+        let covers = |other: &Page| other.shared(page.variant, &page.tokens) == page.tokens.len();
+        siblings.find(|&other| other != id && covers(self.page(other)))
     }
 
     fn release_from(&mut self, table: &mut Table, index: usize) {

@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use pellucid_model::{Edit, Intervention, Site};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -28,7 +29,7 @@ impl Memory {
             assert!(self.holds(table, pages.footprint));
             for position in start..end {
                 let (id, slot) = (table.pages[position / PAGE_TOKENS], position % PAGE_TOKENS);
-                self.pages.entry(id).or_default().insert(slot, tokens[..=position].to_vec());
+                self.pages.entry(id).or_default().insert(slot, computed(table, &tokens[..=position]));
                 self.windows.extend((slot == 0).then_some(id));
             }
             pages.record(table, &tokens[start..end]);
@@ -52,10 +53,31 @@ impl Memory {
     fn holds(&self, table: &Table, footprint: Footprint) -> bool {
         (0..table.len()).all(|position| {
             let id = table.pages[position / PAGE_TOKENS];
-            self.pages[&id][&(position % PAGE_TOKENS)] == table.tokens[..=position]
+            self.pages[&id][&(position % PAGE_TOKENS)] == computed(table, &table.tokens[..=position])
                 && (position + footprint.window <= table.len() || self.windows.contains(&id))
         })
     }
+}
+
+/// A variant that starts at `from`.
+fn variant(from: usize) -> Variant {
+    let edit = Edit {
+        layer: 0,
+        site: Site::Residual,
+        columns: 0..0,
+        positions: from..usize::MAX,
+        scale: 0.0,
+        add: None,
+    };
+    Variant::of(Some(&Intervention::new(None, vec![edit], from as u128 + 1)))
+}
+
+const STARTS: [usize; 3] = [0, 64, 100];
+
+/// What a prefix's last slot depends on: its tokens, and any variant that has started by then.
+fn computed(table: &Table, tokens: &[u32]) -> Vec<u32> {
+    let started = STARTS.into_iter().find(|&from| table.variant == variant(from) && from < tokens.len());
+    tokens.iter().copied().chain(started.map(|from| from as u32 + 10_000)).collect()
 }
 
 fn run(pages: &mut Pages, memory: &mut Memory, tokens: impl IntoIterator<Item = u32>) -> usize {
@@ -80,8 +102,8 @@ fn the_oldest_prefix_is_evicted_from_its_end() {
     run(&mut pages, &mut memory, 0..128);
     run(&mut pages, &mut memory, 1000..1128);
     run(&mut pages, &mut memory, 2000..2064);
-    assert_eq!(pages.peek(&Vec::from_iter(0..128)).0, 64);
-    assert_eq!(pages.peek(&Vec::from_iter(1000..1128)).0, 128);
+    assert_eq!(pages.peek(Variant::default(), &Vec::from_iter(0..128)).0, 64);
+    assert_eq!(pages.peek(Variant::default(), &Vec::from_iter(1000..1128)).0, 128);
 }
 
 #[test]
@@ -98,12 +120,12 @@ fn window_parts_that_have_been_passed_are_kept_while_there_is_room_and_are_the_f
     let footprint = Footprint { page: 10, window_part: 9, window: 64, ahead: 90 };
     let (mut pages, mut memory) = (Pages::new(8, 100, footprint), Memory::default());
     run(&mut pages, &mut memory, 0..400);
-    assert_eq!(pages.peek(&Vec::from_iter(0..100)).0, 100);
+    assert_eq!(pages.peek(Variant::default(), &Vec::from_iter(0..100)).0, 100);
 
     // This has more pages than would fit whole.
     assert_eq!(run(&mut pages, &mut memory, 1000..2000), 1000);
-    assert_eq!(pages.peek(&Vec::from_iter(0..100)).0, 0);
-    assert_eq!(pages.peek(&Vec::from_iter(0..400)).0, 400);
+    assert_eq!(pages.peek(Variant::default(), &Vec::from_iter(0..100)).0, 0);
+    assert_eq!(pages.peek(Variant::default(), &Vec::from_iter(0..400)).0, 400);
     assert_eq!(run(&mut pages, &mut memory, 1000..2010), 10);
 }
 
@@ -114,11 +136,12 @@ proptest! {
     fn tables_always_hold_their_own_prefix(
         capacity in 3..12usize,
         window in prop::option::weighted(0.7, (1..100usize, 1..=4usize)),
+        starts in prop::array::uniform3(prop::option::of(prop::sample::select(&STARTS[..]))),
         moves in prop::collection::vec((0..3usize, 0..3usize, 0..400usize, 0..2u32, 0..90usize, 0..4), 1..40),
     ) {
         let footprint = window.map_or(Footprint::default(), |(window, window_part)| Footprint { page: 4, window_part, window, ahead: 90 });
         let (mut pages, mut memory) = (Pages::new(capacity, 3, footprint), Memory::default());
-        let mut tables: [Table; 3] = Default::default();
+        let mut tables = starts.map(|from| Table::new(from.map(variant).unwrap_or_default()));
         for (which, like, keep, token, count, release) in moves {
             let mut tokens: Vec<u32> = tables[like].tokens.iter().copied().take(keep).collect();
             tokens.extend(std::iter::repeat_n(token, count));
