@@ -30,12 +30,12 @@ def output_of(*command: object) -> str:
     return done.stdout + done.stderr
 
 
-def theirs(model: Path, args: argparse.Namespace, scratch: Path) -> tuple[float, list[tuple[int, ...]]]:
+def theirs(model: Path, args: argparse.Namespace, scratch: Path, *flags: str) -> tuple[float, list[tuple[int, ...]]]:
     """llama.cpp's perplexity, and the token ids of each chunk, which head its file of logits."""
     logits = scratch / "logits"
     output = output_of(
         *(args.peer / "build/bin/llama-perplexity", "-m", model, "-f", args.text),
-        *("-c", CHUNK, "--chunks", args.chunks, "--save-all-logits", logits),
+        *("-c", CHUNK, "--chunks", args.chunks, "--save-all-logits", logits, *flags),
     )
     found = re.search(r"PPL = ([\d.]+)", output)
     if not found:
@@ -45,11 +45,11 @@ def theirs(model: Path, args: argparse.Namespace, scratch: Path) -> tuple[float,
         return float(found[1]), [struct.unpack(f"<{length}i", file.read(4 * length)) for _ in range(count)]
 
 
-def ours(model: Path, chunks: list[tuple[int, ...]], binary: Path, scratch: Path) -> float:
+def ours(model: Path, chunks: list[tuple[int, ...]], binary: Path, scratch: Path, *flags: str) -> float:
     logprobs: list[float] = []
     for chunk in chunks:
         (scratch / "ids").write_text(json.dumps(chunk))
-        score = json.loads(output_of(binary, "score", "-m", model, "--ids", scratch / "ids", "--json"))
+        score = json.loads(output_of(binary, "score", "-m", model, "--ids", scratch / "ids", "--json", *flags))
         logprobs += [token["logprob"] for token in score["tokens"][CHUNK // 2 + 1 :]]
     return math.exp(-math.fsum(logprobs) / len(logprobs))
 

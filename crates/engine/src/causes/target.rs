@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use pellucid_problem::{excerpt, grouped};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
@@ -12,7 +12,7 @@ use crate::request::refusal;
 use crate::{Result, Tokenizer};
 
 /// A part of a reply: its text, or its first character and the one after its last.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, expecting = "it must be a text, or [start, end]")]
 pub(super) enum Span {
     Text(String),

@@ -49,7 +49,7 @@ pub struct WhyQuery {
     answer: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, expecting = "it must be a text, or a list of token ids")]
 enum GivenReply {
     Text(String),

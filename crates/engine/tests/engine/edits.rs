@@ -44,7 +44,7 @@ fn each_site_is_read_and_edited_as_with_hooks_in_transformers() {
     let mut worst = [0.0f64; 2];
     for (family, cases) in EXPECTED["edits"].as_object().unwrap() {
         let engine = exact(&format!("models/{family}")).load().unwrap();
-        for case @ Value::Object(_) in cases.as_array().unwrap() {
+        for case in cases.as_array().unwrap() {
             let edit = &case["edit"];
             let query =
                 json!({"site": edit["site"], "layer": [edit["layer"]], "head": edit["head"], "token": 5});

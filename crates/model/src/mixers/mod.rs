@@ -17,7 +17,6 @@ pub(crate) use state::{StateRun, States};
 
 use crate::intervention::EditedRows;
 
-#[expect(clippy::large_enum_variant, reason = "there is one for each layer")]
 pub(crate) enum Mixer {
     Attention(Attention),
     DeltaNet(DeltaNet),

@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""Measures how often `why` names the sentence that holds an answer, and what ruling out in groups saves.
+
+    cargo build --release
+    scripts/why_evidence.py answers QA
+    scripts/why_evidence.py long
+
+QA is a folder with questions.jsonl and documents/. `answers` gives each question its whole document, and its
+known answer as the reply. `long` makes prompts of 100 sentences, and compares with `exhaustive`. Other flags
+go to `pellucid serve`.
+"""
+
+import argparse
+import json
+import random
+import sys
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT / "tests"))
+from harness import Server  # noqa: E402
+
+THINGS = ["boat", "lamp", "clock", "chair", "kite", "drum", "vase", "rug", "bell", "map", "cart"]
+OWNERS = ["Ann", "Ben", "Cleo", "Dan", "Eve", "Finn", "Gus", "Hana", "Ivo"]
+
+
+def why(server: Any, prompt: str, reply: str, **more: Any) -> Any:
+    body = {"prompt": prompt, "reply": reply, "temperature": 0, "max_tokens": 1, **more}
+    return server.http.post("/v1/inspect/why", json=body, timeout=None).raise_for_status().json()
+
+
+def strongest(answer: Any, end: int) -> Any:
+    """Among the parts that end by the character `end`."""
+    parts = [part for part in answer["parts"] if part["end"] <= end and part["effect"] is not None]
+    return max(parts, key=lambda part: part["effect"])
+
+
+def answers(server: Any, args: argparse.Namespace) -> None:
+    rows = [json.loads(line) for line in (args.qa / "questions.jsonl").read_text().splitlines()]
+    draw = random.Random(0)
+    documents = draw.sample(sorted({row["document"] for row in rows}), args.documents)
+    rows = [row for row in rows if row["answer"] and row["document"] in documents]
+    # One document's questions share its prefixes.
+    rows = sorted(draw.sample(rows, min(args.limit or 100, len(rows))), key=lambda row: row["document"])
+    has_text = has_place = 0
+    for number, row in enumerate(rows, 1):
+        text = (args.qa / "documents" / row["document"]).read_text().rstrip()
+        part = strongest(why(server, f"{text}\n\n{row['question']}", row["answer"]), len(text))
+        has_text += row["answer"] in part["text"]
+        has_place += part["start"] <= row["offset"] < part["end"]
+        print(f"{number} questions: {has_text} hold the answer, {has_place} at its marked place", flush=True)
+
+
+def long(server: Any, args: argparse.Namespace) -> None:
+    print("| asked about | tokens | share of rescoring | same strongest |\n|--:|--:|--:|---|")
+    count = args.limit or 10
+    for seed in range(count):
+        draw = random.Random(seed)
+        facts = [(owner, thing, draw.randrange(10, 100)) for owner in OWNERS for thing in THINGS]
+        draw.shuffle(facts)
+        asked = seed * (len(facts) - 1) // max(count - 1, 1)
+        owner, thing, price = facts[asked]
+        text = " ".join(f"{owner}'s {thing} costs {price}." for owner, thing, price in facts)
+        prompt = f"{text} What does {owner}'s {thing} cost?"
+        reply = {"reply": f"{owner}'s {thing} costs {price}.", "span": str(price)}
+        before = server.metric("computed_tokens_total")
+        quick = why(server, prompt, **reply)
+        computed = server.metric("computed_tokens_total") - before
+        rescoring = len(quick["parts"]) * server.post("/tokenize", prompt=prompt, chat=True)["count"]
+        whole = why(server, prompt, **reply, exhaustive=True)
+        same = strongest(quick, len(text)) == strongest(whole, len(text))
+        print(f"| {asked} | {computed:.0f} | {computed / rescoring:.1%} | {same} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("what", choices=["answers", "long"])
+    parser.add_argument("qa", type=Path, nargs="?")
+    parser.add_argument("--binary", type=Path, default=ROOT / "target/release/pellucid")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--limit", type=int, help="100 questions or 10 prompts by default")
+    parser.add_argument("--documents", type=int, default=24, help="draw the questions from this many")
+    args, flags = parser.parse_known_args()
+    with Server("--kv-memory", "1G", *flags, model=args.model, binary=args.binary) as server:
+        (answers if args.what == "answers" else long)(server, args)
+
+
+if __name__ == "__main__":
+    main()
