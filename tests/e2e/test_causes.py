@@ -1,7 +1,9 @@
 """Adapters, vectors and the routes of causes, over HTTP."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
-from harness import CHAT, HELLO, MESSAGES, RESPONSES, ROOT, Server
+from harness import CHAT, HELLO, MESSAGES, RESPONSES, ROOT, Server, wait_until
 
 ADAPTERS = ROOT / "fixtures/adapters"
 FIELDS = {"messages": HELLO, "seed": 1, "max_tokens": 8, "logprobs": True}
@@ -51,3 +53,29 @@ def test_patch_and_the_names_that_a_page_needs(server):
     assert patch["restored"][-1][-1] == patch["clean"] != patch["corrupt"]
     model = server.http.get("/v1/inspect/model").json()
     assert (model["adapters"], model["vectors"], model["adapter"]) == (["mine"], ["vector"], None)
+
+
+@pytest.mark.parametrize("route", ["why", "patch"])
+def test_a_hang_up_ends_an_experiment_and_frees_its_memory(tiny, route):
+    # Either would compute about a million tokens.
+    text = " ".join(f"No {number}." for number in range(400))
+    bodies = {
+        "why": {"prompt": text, "reply": "Yes", "exhaustive": True},
+        "patch": {"clean": f"1 {text}", "corrupt": f"2 {text}", "answer": "3"},
+    }
+    before = tiny.metric("computed_tokens_total")
+    with tiny.send(f"/v1/inspect/{route}", **bodies[route]):
+        wait_until(lambda: tiny.metric("sequences_running") > 1, "the trials begin")
+    tiny.wait_until_idle()
+    tiny.wait_for_metric("request_memory_used_bytes", 0)
+    assert tiny.metric("computed_tokens_total") - before < 100_000
+
+
+def test_more_experiments_than_the_memory_holds_take_turns():
+    with Server("--request-memory", "16M") as server, ThreadPoolExecutor(8) as pool:
+
+        def why(_):
+            return server.post("/v1/inspect/why", prompt="It rains. Why?", seed=1, max_tokens=600, stop=["e"])["parts"]
+
+        assert list(pool.map(why, range(16))) == [why(0)] * 16
+        server.wait_for_metric("request_memory_used_bytes", 0)

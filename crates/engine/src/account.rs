@@ -264,6 +264,35 @@ impl Allowance {
     }
 }
 
+/// Memory that an admitted account has for a piece of work, whose steps use it one after another.
+///
+/// A step with an account of its own could wait for memory that only the end of the work would free.
+#[derive(Debug)]
+pub(crate) struct Grant {
+    account: Account,
+    bytes: Mutex<usize>,
+}
+
+impl Grant {
+    pub fn new(account: Account, bytes: usize) -> Self {
+        Self { account, bytes: bytes.into() }
+    }
+
+    pub fn bytes(&self) -> usize {
+        *self.bytes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The account for a step that needs so much. It takes what the grant lacks, or fails without waiting.
+    pub fn cover(&self, needed: usize) -> Result<Account> {
+        let bytes = &mut *self.bytes.lock().unwrap_or_else(PoisonError::into_inner);
+        if needed > *bytes {
+            self.account.grow(needed - *bytes)?;
+            *bytes = needed;
+        }
+        Ok(self.account.clone())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

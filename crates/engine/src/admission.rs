@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, mpsc};
 
-use crate::account::{Account, Allowance, RequestMemory};
+use crate::account::{Account, Allowance, Grant, RequestMemory};
 use crate::generate::{self, Delivery, Demand, Recipe, Terms};
 use crate::{ContextOverflow, Engine, Event, Handle, Prepared, Reply, Result, Stream};
 
@@ -20,6 +20,11 @@ pub fn request_memory(engine: &Engine) -> &RequestMemory {
     engine.shared.runtime.request_memory()
 }
 
+/// A clone of `engine` for one piece of work, whose steps run on `account`. That is admitted, with `bytes` for them.
+pub fn on_account(engine: &Engine, account: Account, bytes: usize) -> Engine {
+    Engine { grant: Some(Arc::new(Grant::new(account, bytes))), ..engine.clone() }
+}
+
 impl Admission {
     /// For requests that differ only in their prompts. They run once there is room for all that they can come to hold.
     ///
@@ -27,8 +32,8 @@ impl Admission {
     /// If they could never fit, or would have to wait where there is no room to.
     pub fn new(engine: &Engine, requests: &[&Prepared], delivery: Delivery) -> Result<Self> {
         let recipes: Vec<&Recipe> = requests.iter().map(|request| &*request.recipe).collect();
-        let (memory, Demand { held, running, per_token }) =
-            (request_memory(engine), Demand::of(&recipes, delivery));
+        let Demand { held, running, per_token } = Demand::of(&recipes, delivery);
+        let largest = engine.grant.as_deref().map_or_else(|| request_memory(engine).largest(), Grant::bytes);
         let longest = recipes.iter().map(|recipe| recipe.longest_reply()).max().unwrap_or(0);
         let bytes = |tokens: usize| running.saturating_add(tokens.saturating_mul(per_token));
         let is_sure = |Recipe { settings, .. }: &Recipe| {
@@ -37,12 +42,9 @@ impl Admission {
                 && settings.context_overflow == ContextOverflow::Error
         };
         // A reply may well end in time, so it is not refused for what it might come to. It takes more as it grows.
-        let grows =
-            bytes(longest) > memory.largest().saturating_sub(held) && !recipes.iter().copied().any(is_sure);
-        let tokens =
-            if grows { longest.min(memory.largest() / FIRST_PART / per_token.max(1)) } else { longest };
-        let account = memory.open();
-        account.ask(held, bytes(tokens))?;
+        let grows = bytes(longest) > largest.saturating_sub(held) && !recipes.iter().copied().any(is_sure);
+        let tokens = if grows { longest.min(largest / FIRST_PART / per_token.max(1)) } else { longest };
+        let account = engine.reserve(held, bytes(tokens))?;
         let terms = Terms {
             speculate: engine.shared.speculate,
             keeps_details: matches!(delivery, Delivery::Whole { .. }),

@@ -9,6 +9,7 @@ use pellucid_constraint::{BanList, Compiler};
 use pellucid_model::{Intervention, Shape};
 use pellucid_problem::Problem;
 
+use crate::account::{Account, Grant};
 use crate::editing::{Editing, Loaded};
 use crate::prompt::too_long;
 use crate::request::ModelDefaults;
@@ -29,6 +30,8 @@ pub struct Engine {
     pub(crate) cancelled: Arc<AtomicBool>,
     /// What this handle's inspections run under, and its requests unless they say otherwise.
     pub(crate) editing: Arc<Editing>,
+    /// The memory that this handle's work has already, if its caller was admitted.
+    pub(crate) grant: Option<Arc<Grant>>,
 }
 
 pub(crate) struct Shared {
@@ -60,7 +63,7 @@ pub(crate) struct RecentLogits {
 
 impl Engine {
     pub(crate) fn new(shared: Shared, editing: Editing) -> Self {
-        Self { shared: Arc::new(shared), cancelled: Arc::default(), editing: Arc::new(editing) }
+        Self { shared: Arc::new(shared), cancelled: Arc::default(), editing: Arc::new(editing), grant: None }
     }
 
     /// A clone whose inspections, which block, fail within one pass once the handle is dropped.
@@ -107,6 +110,16 @@ impl Engine {
 
     pub(crate) fn intervention(&self) -> Option<Arc<Intervention>> {
         self.editing.intervention.clone()
+    }
+
+    /// The account for work that holds `held` bytes now, and `later` more once its tasks run.
+    pub(crate) fn reserve(&self, held: usize, later: usize) -> Result<Account> {
+        if let Some(grant) = &self.grant {
+            return grant.cover(held.saturating_add(later));
+        }
+        let account = self.shared.runtime.request_memory().open();
+        account.ask(held, later)?;
+        Ok(account)
     }
 
     /// [`Self::logits_after`], kept for the last few prompts.

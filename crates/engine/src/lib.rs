@@ -34,7 +34,7 @@ mod text_bans;
 mod tokenizer;
 
 pub use account::{Account, RequestMemory};
-pub use admission::{Admission, request_memory};
+pub use admission::{Admission, on_account, request_memory};
 pub use bench::{Speed, Workload};
 pub use builder::{AnyModel, EngineBuilder, Sharing, engine_around, kind_of, load_any};
 pub use causes::{ControlVector, Part, Patch, PatchQuery, Why, WhyQuery, Without};

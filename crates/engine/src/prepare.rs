@@ -79,7 +79,7 @@ impl Engine {
             ballot: Ballot::new(&settings)?,
             reports_confidence: settings.logprobs || settings.trace > 0 || outline.is_constrained(),
             has_custom_stages: !stages.is_empty(),
-            settings_bytes: settings_bytes(&settings),
+            settings_bytes: settings_bytes(&settings) + editing.bytes(),
             ban_bytes,
             kv_room: shared.runtime.longest(),
             prompt,

@@ -79,7 +79,7 @@ pub(crate) struct Lane {
     threads: Arc<Semaphore>,
     bulky: Arc<Semaphore>,
     /// What an answer may hold, however small the body that asked for it.
-    answer_bytes: usize,
+    pub answer_bytes: usize,
 }
 
 impl Lane {

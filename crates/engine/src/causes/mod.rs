@@ -18,6 +18,7 @@ use pellucid_sampler::Scratch;
 pub use self::patch::{Patch, PatchQuery};
 pub use self::vector::ControlVector;
 pub use self::why::{Part, Why, WhyQuery, Without};
+use crate::account::Account;
 use crate::runtime::Observation;
 use crate::{Engine, Result};
 
@@ -45,6 +46,7 @@ impl Engine {
     /// Runs trials side by side, and gives their outcomes in order. `each` hears of every one.
     fn score_trials(
         &self,
+        account: &Account,
         trials: impl IntoIterator<Item = Result<Trial>>,
         mut each: impl FnMut(Outcome),
     ) -> Result<Vec<f64>> {
@@ -62,11 +64,16 @@ impl Engine {
             Ok((Observation { tokens, logits_from, taps: None, intervention }, read))
         };
         let mut logprobs = Vec::new();
-        self.shared.runtime.observe_each(trials.into_iter().map(observe), &self.cancelled, |seen| {
-            let outcome = Outcome { logprob: seen.rows.iter().sum(), computed: seen.computed };
-            logprobs.push(outcome.logprob);
-            each(outcome);
-        })?;
+        self.shared.runtime.observe_each(
+            account,
+            trials.into_iter().map(observe),
+            &self.cancelled,
+            |seen| {
+                let outcome = Outcome { logprob: seen.rows.iter().sum(), computed: seen.computed };
+                logprobs.push(outcome.logprob);
+                each(outcome);
+            },
+        )?;
         Ok(logprobs)
     }
 }

@@ -6,8 +6,11 @@ use utoipa::ToSchema;
 
 use super::{Report, Trial};
 use crate::request::refusal;
-use crate::runtime::common_prefix;
+use crate::runtime::{common_prefix, observing_bytes};
 use crate::{ActivationQuery, Edit, Engine, Error, Request, Result, Site, Token};
+
+/// A layer and position: its row of activations without the numbers, its place in the list of runs, and its result.
+const PLACE_BYTES: usize = 64;
 
 /// Two texts of as many tokens, and an answer that follows only the first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
@@ -96,7 +99,12 @@ impl Engine {
         };
         let unpatched = [&clean, &corrupt].map(|text| Ok(trial(text, self.intervention())));
         let activations = self.activations(&clean, &reading)?;
-        let ends = self.score_trials(unpatched, |_| {})?;
+        let rows = || activations.values.iter().flatten().map(|row| size_of_val(&row[..]));
+        // A trial has the edits in force, and one more that holds a row.
+        let each = self.editing.bytes() + rows().max().unwrap_or(0);
+        let held = rows().map(|bytes| bytes + PLACE_BYTES).sum();
+        let account = self.reserve(held, observing_bytes(clean.len() + answer.len(), each))?;
+        let ends = self.score_trials(&account, unpatched, |_| {})?;
 
         // Before the texts part, their activations are the same, and a patch changes nothing.
         let (first, layers) = (common_prefix(&clean, &corrupt), activations.layers);
@@ -108,7 +116,7 @@ impl Engine {
             Ok(trial(&corrupt, self.editing.followed_by(&edit, &self.shared.shape)?))
         });
         let mut done = 0;
-        let logprobs = self.score_trials(patched, |_| {
+        let logprobs = self.score_trials(&account, patched, |_| {
             done += 1;
             report(done, places.len());
         })?;

@@ -7,7 +7,7 @@ use pellucid_sampler::Scratch;
 
 use super::Report;
 use crate::request::{refusal, within};
-use crate::runtime::Observation;
+use crate::runtime::{Observation, observing_bytes};
 use crate::{Engine, Error, Result};
 
 /// What to add to the residual stream to move a model from one kind of text towards another.
@@ -114,6 +114,11 @@ impl Engine {
         let mut means: BTreeMap<_, _> =
             layers.iter().map(|&layer| (layer, vec![0.0; self.hidden_size()])).collect();
         let (count, mut done) = (texts.len(), 0);
+        let lengths = || texts.iter().map(|(tokens, _)| tokens.len());
+        let longest = lengths().max().unwrap_or(0);
+        let tapped = longest * layers.len() * (self.hidden_size() * size_of::<f32>() + size_of::<Tapped>());
+        let account =
+            self.reserve(lengths().sum::<usize>() * size_of::<u32>(), observing_bytes(longest, tapped))?;
         let observe = |(tokens, first): (Vec<u32>, usize)| {
             let sites = layers.iter().map(|&layer| (layer, Site::Residual)).collect();
             let taps = Some(Taps { positions: first..tokens.len(), sites, ..Taps::default() });
@@ -121,18 +126,25 @@ impl Engine {
             let no_logits = |_: usize, _: &[f32], _: &mut Scratch| Ok(());
             Ok((Observation { logits_from: tokens.len(), tokens, taps, intervention }, no_logits))
         };
-        self.shared.runtime.observe_each(texts.into_iter().map(observe), &self.cancelled, |seen| {
-            let weight = 1.0 / (seen.tapped.len() / layers.len() * count) as f64;
-            for tapped in seen.tapped {
-                if let Tapped::Activation { layer, vector, .. } = tapped
-                    && let Some(mean) = means.get_mut(&layer)
-                {
-                    mean.iter_mut().zip(vector).for_each(|(mean, value)| *mean += weight * f64::from(value));
+        self.shared.runtime.observe_each(
+            &account,
+            texts.into_iter().map(observe),
+            &self.cancelled,
+            |seen| {
+                let weight = 1.0 / (seen.tapped.len() / layers.len() * count) as f64;
+                for tapped in seen.tapped {
+                    if let Tapped::Activation { layer, vector, .. } = tapped
+                        && let Some(mean) = means.get_mut(&layer)
+                    {
+                        mean.iter_mut()
+                            .zip(vector)
+                            .for_each(|(mean, value)| *mean += weight * f64::from(value));
+                    }
                 }
-            }
-            done += 1;
-            report(done, count);
-        })?;
+                done += 1;
+                report(done, count);
+            },
+        )?;
         Ok(means)
     }
 }

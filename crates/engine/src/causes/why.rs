@@ -14,6 +14,7 @@ use super::target::{Span, Target, Written};
 use super::{Report, Trial};
 use crate::generate::Recipe;
 use crate::request::refusal;
+use crate::runtime::observing_bytes;
 use crate::tokenizer::check_ids;
 use crate::{Choice, Engine, Error, ErrorKind, Event, Input, Prepared, Request, Result};
 
@@ -219,6 +220,13 @@ impl<'a> Experiment<'a> {
         &self.prepared.recipe
     }
 
+    /// Roughly what it holds: the prompt as asked, as resolved, with a part removed and in parts, and those parts.
+    fn bytes(&self) -> usize {
+        let text: usize = parts::texts(&self.input).iter().map(|text| text.len()).sum();
+        let part = size_of::<Place>() + size_of::<Part>() + 2 * size_of::<Removal>();
+        4 * text + self.places.len() * part + self.recipe().settings_bytes
+    }
+
     fn explain(&self, query: &WhyQuery, report: Report<'_>) -> Result<Why> {
         let written = self.written(query)?;
         let target = written.target(query.span.as_ref(), query.field.as_deref())?;
@@ -241,8 +249,10 @@ impl<'a> Experiment<'a> {
         };
         let (planned, mut computed_tokens) = (length + search.planned(), 0);
         report(0, planned);
+        let account = self.engine.reserve(self.bytes(), observing_bytes(length, 0))?;
         let mut score = |groups: &[Range<usize>]| {
             self.engine.score_trials(
+                &account,
                 groups.iter().map(|group| self.trial(group.clone(), &target)),
                 |outcome| {
                     computed_tokens += outcome.computed;
@@ -262,6 +272,8 @@ impl<'a> Experiment<'a> {
             let parts = 0..count - 1;
             removals.push(Removal { effect: measure(std::slice::from_ref(&parts))?[0], parts });
         }
+        // The second reply is admitted on its own, and must not wait for this.
+        drop(account);
         let left_out = strongest(&removals, count, search.threshold);
         Ok(Why {
             parts: self.parts(&removals),

@@ -82,6 +82,12 @@ impl Editing {
         Ok(intervention(own.and_then(Intervention::adapter).cloned(), edits))
     }
 
+    /// The memory of its compiled edits. An adapter's is the model's.
+    pub fn bytes(&self) -> usize {
+        let edits = self.intervention.iter().flat_map(|intervention| intervention.edits());
+        edits.map(|edit| size_of_val(edit) + edit.add.as_deref().map_or(0, size_of_val)).sum()
+    }
+
     /// Writes what is in force.
     pub fn note_in(&self, settings: &mut Settings) {
         EditFields { adapter: settings.adapter, steer: settings.steer, edits: settings.edits } =

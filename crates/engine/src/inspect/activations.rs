@@ -11,6 +11,9 @@ use super::{check_size, position, refusal};
 use crate::editing::{columns, model_site};
 use crate::{Engine, Result, Site, Token};
 
+/// What one token's values in one layer take besides their numbers, as they are tapped and then arranged.
+const ROW_BYTES: usize = 2 * size_of::<Tapped>() + size_of::<Vec<f32>>();
+
 /// Which activations to read. By default, the residual stream of every token after every layer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(default)]
@@ -68,7 +71,7 @@ impl Engine {
     ///
     /// # Errors
     /// If the tokens cannot be run, a position, layer or head does not exist, or the values number more
-    /// than 2²³.
+    /// than 2²³ or could never fit in the memory for requests.
     pub fn activations(&self, tokens: &[u32], query: &ActivationQuery) -> Result<Activations> {
         self.check_tokens(tokens)?;
         let only = query.token.map(|token| position(token, tokens.len())).transpose()?;
@@ -81,9 +84,16 @@ impl Engine {
             "shorten the text, or choose fewer layers or one token",
         )?;
 
+        // A tap copies all of a layer's heads, of which one may be kept.
+        let copied = if query.head.is_some() { width * (self.heads() + 1) } else { width };
+        let account =
+            self.reserve(0, positions.len() * (copied * size_of::<f32>() + layers.len() * ROW_BYTES))?;
+
         let sites = layers.iter().map(|&layer| (layer, model_site(query.site))).collect();
+        let all =
+            self.tap_for(&account, tokens, Taps { positions: positions.clone(), sites, ..Taps::default() })?;
         let mut values = vec![vec![Vec::new(); positions.len()]; layers.len()];
-        for tapped in self.tap(tokens, Taps { positions: positions.clone(), sites, ..Taps::default() })? {
+        for tapped in all {
             if let Tapped::Activation { position, layer, vector, .. } = tapped
                 && let Ok(index) = layers.binary_search(&layer)
             {

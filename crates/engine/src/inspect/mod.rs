@@ -31,6 +31,7 @@ pub use neighbors::{Neighbor, NeighborQuery, Neighbors};
 pub use pca::Projection;
 pub use query::Query;
 
+use crate::account::Account;
 use crate::request::{refusal, within};
 use crate::runtime::Observation;
 use crate::{Engine, Error, Result, Token};
@@ -68,6 +69,10 @@ impl Engine {
 
     /// Runs the tokens as far as the last position that `taps` names.
     fn tap(&self, tokens: &[u32], taps: Taps) -> Result<Vec<Tapped>> {
+        self.tap_for(&self.shared.runtime.request_memory().open_empty(), tokens, taps)
+    }
+
+    fn tap_for(&self, account: &Account, tokens: &[u32], taps: Taps) -> Result<Vec<Tapped>> {
         let tokens = tokens[..taps.positions.end].to_vec();
         let observation = Observation {
             logits_from: tokens.len(),
@@ -75,7 +80,7 @@ impl Engine {
             taps: Some(taps),
             intervention: self.intervention(),
         };
-        Ok(self.shared.runtime.observe(observation, &self.cancelled, |_, _, _| Ok(()))?.tapped)
+        Ok(self.shared.runtime.observe_for(account, observation, &self.cancelled, |_, _, _| Ok(()))?.tapped)
     }
 
     fn named(&self, ids: &[u32]) -> Vec<Token> {

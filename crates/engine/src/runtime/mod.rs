@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use pellucid_model::{Forward, Inspect, PAGE_TOKENS};
 use pellucid_problem::{Problem, grouped};
 
-pub(crate) use observe::Observation;
+pub(crate) use observe::{Observation, observing_bytes};
 pub(crate) use pages::{Pages, Table, common_prefix};
 pub(crate) use roster::MAX_RUNNING;
 pub(crate) use stats::QueueTicket;

@@ -10,6 +10,7 @@ use pellucid_sampler::Scratch;
 
 use super::{Flow, Need, Pass, QueueTicket, Runtime, Task, stopped};
 use crate::Result;
+use crate::account::Account;
 
 /// What to compute, and what to look at.
 pub(crate) struct Observation {
@@ -32,6 +33,13 @@ pub(crate) struct Seen<T> {
 
 /// Enough to fill a pass, and few enough to leave room for other callers.
 const MOST_AT_ONCE: usize = 16;
+/// A token of an observation: in its text, in its page table, and what is read of its logits.
+const TOKEN_BYTES: usize = 32;
+
+/// The most that [`Runtime::observe_each`] holds, if each observation has so many tokens and `more` bytes besides.
+pub(crate) fn observing_bytes(tokens: usize, more: usize) -> usize {
+    MOST_AT_ONCE * (tokens * TOKEN_BYTES + more)
+}
 
 impl Runtime {
     /// Runs `observation` beside the requests and waits for it, or until `cancelled` is set. `read` gets each wanted
@@ -42,13 +50,26 @@ impl Runtime {
         cancelled: &Arc<AtomicBool>,
         read: impl FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send + 'static,
     ) -> Result<Seen<T>> {
-        let answer = self.start_observing(observation, Some(self.enqueue()?), cancelled, read)?;
+        self.observe_for(&self.request_memory.open_empty(), observation, cancelled, read)
+    }
+
+    /// As [`observe`](Self::observe), once `account` is admitted.
+    pub fn observe_for<T: Send + 'static>(
+        &self,
+        account: &Account,
+        observation: Observation,
+        cancelled: &Arc<AtomicBool>,
+        read: impl FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send + 'static,
+    ) -> Result<Seen<T>> {
+        let answer = self.start_observing(account, observation, Some(self.enqueue()?), cancelled, read)?;
         answer.recv().map_err(|_| stopped())?
     }
 
-    /// Runs many observations side by side, and gives `each` their results in order. They are one request to the queue.
+    /// Runs many observations side by side, and gives `each` their results in order. They are one request to the queue
+    /// and the loop, and start once `account` is admitted.
     pub fn observe_each<T: Send + 'static, F>(
         &self,
+        account: &Account,
         mut observations: impl Iterator<Item = Result<(Observation, F)>>,
         cancelled: &Arc<AtomicBool>,
         mut each: impl FnMut(Seen<T>),
@@ -60,7 +81,13 @@ impl Runtime {
         loop {
             for observation in observations.by_ref().take(MOST_AT_ONCE - running.len()) {
                 let (observation, read) = observation?;
-                running.push_back(self.start_observing(observation, ticket.take(), cancelled, read)?);
+                running.push_back(self.start_observing(
+                    account,
+                    observation,
+                    ticket.take(),
+                    cancelled,
+                    read,
+                )?);
             }
             let Some(oldest) = running.pop_front() else { return Ok(()) };
             each(oldest.recv().map_err(|_| stopped())??);
@@ -69,6 +96,7 @@ impl Runtime {
 
     fn start_observing<T: Send + 'static>(
         &self,
+        account: &Account,
         observation: Observation,
         ticket: Option<QueueTicket>,
         cancelled: &Arc<AtomicBool>,
@@ -87,7 +115,7 @@ impl Runtime {
             cancelled,
             sender,
         };
-        self.submit(vec![Box::new(task)])?;
+        self.submit_for(account, vec![Box::new(task)])?;
         Ok(answer)
     }
 }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use pellucid::{Edit, Engine, Message, Request, Site, Why, WhyQuery};
+use pellucid::{ActivationQuery, Edit, Engine, ErrorKind, Message, PatchQuery, Request, Site, Why, WhyQuery};
+use pellucid_engine::{on_account, request_memory};
 use serde_json::json;
 
+use crate::fairness::wait_until;
 use crate::fake::{EOS, Fake, TEXT};
 use crate::real::tiny_chat;
 
@@ -120,4 +122,59 @@ fn cancelling_it_frees_the_engine_within_a_pass() {
     assert!(probe.passes.lock().unwrap().len() <= passes + 1);
     let stats = engine.stats();
     assert_eq!((stats.running, stats.waiting, stats.kv_pages_used), (0, 0, 0));
+}
+
+/// Each experiment's answer, as JSON.
+const EXPERIMENTS: [fn(&Engine) -> pellucid::Result<serde_json::Value>; 4] = [
+    |engine| {
+        Ok(json!(engine.why(ask("It rains. Why?").max_tokens(4), &WhyQuery::default().reply("No"))?.parts))
+    },
+    |engine| Ok(json!(engine.patch(&PatchQuery::new("1+2=", "1+5=", "3"))?)),
+    |engine| Ok(json!(engine.activations(&[7, 8, 9], &ActivationQuery::default())?)),
+    |engine| Ok(json!(engine.control_vector(&["good"], &["bad"], &[])?.directions)),
+];
+
+#[test]
+fn experiments_wait_for_memory_and_give_it_back() {
+    let engine = tiny_chat().request_memory(64 << 20).load().unwrap();
+    for experiment in EXPERIMENTS {
+        let all = [48 << 20].into_iter().chain([1 << 20; 8]).map(|bytes| {
+            let account = request_memory(&engine).open();
+            account.ask(0, bytes).map(|()| account).unwrap()
+        });
+        let (all, passes) = (Vec::from_iter(all), engine.stats().passes);
+        let waited = std::thread::scope(|scope| {
+            let work = scope.spawn(|| experiment(&engine));
+            wait_until(|| work.is_finished() || engine.stats().queued > 0);
+            assert_eq!((engine.stats().waiting_for_memory, engine.stats().passes), (1, passes));
+            drop(all);
+            work.join().unwrap().unwrap()
+        });
+        assert_eq!(waited, experiment(&engine).unwrap());
+        wait_until(|| engine.stats().request_bytes_used == 0);
+    }
+}
+
+#[test]
+fn an_experiment_that_could_never_fit_is_refused_before_any_pass() {
+    let engine = tiny_chat().request_memory(1 << 20).load().unwrap();
+    let text = "1 ".repeat(1500);
+    for refusal in [
+        engine.why(ask(&text), &WhyQuery::default().reply("No")).unwrap_err(),
+        engine.patch(&PatchQuery::new(format!("{text}2"), format!("{text}5"), "3")).unwrap_err(),
+        engine.activations(&[7; 3000], &ActivationQuery::default()).unwrap_err(),
+    ] {
+        assert!(refusal.kind() == ErrorKind::Invalid && refusal.options() == ["request_memory"], "{refusal}");
+    }
+    assert_eq!(engine.stats().passes, 0);
+}
+
+#[test]
+fn an_admitted_callers_replies_do_not_wait_behind_those_who_wait_for_it() {
+    let engine = reader().with(|builder| builder.request_memory(16 << 20));
+    let [own, behind] = [(); 2].map(|()| request_memory(&engine).open());
+    own.ask(0, 8 << 20).and(behind.ask(0, 8 << 20)).unwrap();
+    let why = on_account(&engine, own, 8 << 20).why(ask("It is 7. What?"), &WhyQuery::default()).unwrap();
+    assert_eq!((why.reply.as_str(), why.without.unwrap().reply.as_str()), ("7", "0"));
+    wait_until(|| behind.is_admitted());
 }

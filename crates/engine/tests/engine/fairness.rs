@@ -9,7 +9,7 @@ use crate::fake::{Fake, PAGE_BYTES};
 use crate::scheduling::{at_once, long, probed};
 use crate::{bits, run};
 
-fn wait_until(condition: impl Fn() -> bool) {
+pub fn wait_until(condition: impl Fn() -> bool) {
     while !condition() {
         std::thread::yield_now();
     }

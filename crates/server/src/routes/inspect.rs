@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use pellucid_engine::{
-    Corpus, Engine, Error, FieldGroup, Logits, Query, Request, Sampler, Score, Step, Warning,
+    Account, Corpus, Engine, Error, FieldGroup, Logits, Query, Request, Sampler, Score, Step, Warning,
+    on_account,
 };
 use pellucid_problem::Problem;
 use serde::{Deserialize, Serialize};
@@ -12,10 +13,10 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::{Audience, Route};
-use crate::app::{App, answer};
+use crate::app::App;
 use crate::body::Fields;
 use crate::error::ApiResult;
-use crate::openapi;
+use crate::{openapi, spool};
 
 pub(super) fn routes() -> Vec<Route> {
     let (any, text) = (prompt_body(|_| true), text_body());
@@ -43,13 +44,16 @@ pub(super) fn inspection<Q: Query + 'static, T: Serialize + Send + 'static>(
     let handler = move |State(app): State<Arc<App>>, body| async move {
         // A hang-up drops this future, and the handle with it.
         let (engine, _while_connected) = app.engine.cancellable();
-        let inspect = move |mut fields: Fields| {
+        let lane = app.inspection.clone();
+        let answer_bytes = lane.answer_bytes;
+        let inspect = move |mut fields: Fields, account: Account| {
             fields.read_model_as_adapter(&engine);
             let (query, request) = (Q::take(&mut fields.0)?, fields.into_plain_request()?);
-            let engine = engine.edited(&request)?;
-            Ok(Inspection { warnings: request.warnings().to_vec(), answer: work(&engine, query, request)? })
+            let engine = on_account(&engine, account.clone(), answer_bytes).edited(&request)?;
+            let warnings = request.warnings().to_vec();
+            spool::json(Inspection { warnings, answer: work(&engine, query, request)? }, account)
         };
-        answer(app.inspection.clone(), body, inspect).await
+        lane.read(body, inspect).await
     };
     Route::post(path, summary, schema, handler).audience(Audience::Inspector)
 }
