@@ -45,7 +45,7 @@ fn an_adapter_that_is_more_than_a_lora_is_refused_by_name() {
     with("init_lora_weights", json!("pissa_niter_4"), weights.clone()).fails(2, &["pissa"]);
     with("r", json!(2), weights[..weights.len() - 9].to_vec()).fails(2, &["cut off"]);
     let whole_model = fs::read(fixture("models/tiny-chat/model.safetensors")).unwrap();
-    with("modules_to_save", json!(["embed_tokens"]), whole_model).fails(2, &["saved module", "embed_tokens"]);
+    with("modules_to_save", json!(["lm_head"]), whole_model).fails(2, &["saved module", "lm_head"]);
 }
 
 #[test]
@@ -56,7 +56,9 @@ fn a_vector_is_made_from_lines_however_they_were_saved_and_steers_every_command(
         fs::read(command.exits(0).folder.path().join("v.gguf")).unwrap()
     });
     assert!(made.iter().all(|file| *file == made[0]));
-    for command in ["score one-two", "next one", "lens one", "run one --seed 1 --max-tokens 3 --logprobs"] {
+    for command in
+        ["score one-two", "next one --seed 1", "lens one", "run one --seed 1 --max-tokens 3 --logprobs"]
+    {
         let with = |flags: &str| {
             let answer =
                 pellucid(&format!("{command} --json {flags}")).file("v.gguf", &made[0]).exits(0).json();

@@ -161,7 +161,7 @@ fn an_experiment_that_could_never_fit_is_refused_before_any_pass() {
     let text = "1 ".repeat(1500);
     for refusal in [
         engine.why(ask(&text), &WhyQuery::default().reply("No")).unwrap_err(),
-        engine.patch(&PatchQuery::new(format!("{text}2"), format!("{text}5"), "3")).unwrap_err(),
+        engine.patch(&PatchQuery::new(format!("1+2={text}"), format!("1+5={text}"), "3")).unwrap_err(),
         engine.activations(&[7; 3000], &ActivationQuery::default()).unwrap_err(),
     ] {
         assert!(refusal.kind() == ErrorKind::Invalid && refusal.options() == ["request_memory"], "{refusal}");

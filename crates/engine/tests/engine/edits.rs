@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use pellucid::{ActivationQuery, Edit, Engine, EngineBuilder, KvType, PatchQuery, Quantize, Request, Site};
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 use crate::real::{GPT2_NAME, fixture, tiny_chat};
 use crate::same_bits::check_every_way;
@@ -20,6 +21,14 @@ fn exact(model: &str) -> EngineBuilder {
 
 fn adapter(name: &str) -> String {
     fixture(&format!("adapters/{name}"))
+}
+
+/// A control vector that fits this family's model.
+fn vector_for(family: &str) -> NamedTempFile {
+    let vector = exact(&format!("models/{family}")).load().unwrap().control_vector(&["good"], &["bad"], &[]);
+    let file = NamedTempFile::with_suffix(".gguf").unwrap();
+    std::fs::write(&file, vector.unwrap().to_gguf()).unwrap();
+    file
 }
 
 fn logprobs(engine: &Engine) -> Vec<f64> {
@@ -156,7 +165,7 @@ fn plain_edited_and_adapted_requests_with_one_prefix_keep_their_own_bits() {
     for (family, little_memory) in [("llama3", 9 * 16_384), ("qwen3.5", 295_000), ("lfm2", 66_000)] {
         let request = |index: usize| {
             let request = Request::raw("the red fox, ".repeat(12)).seed(index as u64 / 6).adapter("none");
-            let request = request.max_tokens(150).ignore_eos(true).logprobs(true);
+            let request = request.max_tokens(260).ignore_eos(true).logprobs(true);
             let halved = |from| [Edit::new(Site::Attention, 0).positions(from..).scale(0.5)];
             match index % 6 {
                 0 => request,
@@ -167,15 +176,17 @@ fn plain_edited_and_adapted_requests_with_one_prefix_keep_their_own_bits() {
                 _ => request.adapter("a").steer([("v", -1.0)]).edits(halved(70)),
             }
         };
-        let replies = check_every_way((0..12).map(request).collect(), little_memory, |options| {
+        let vector = vector_for(family);
+        let builder = || {
             let builder = Engine::builder(fixture(&format!("models/{family}")));
-            options(builder.lora("a", adapter(family)).vector("v", adapter("vector.gguf"))).load().unwrap()
-        });
+            builder.lora("a", adapter(family)).vector("v", vector.path().display().to_string())
+        };
+        let requests = (0..12).map(request).collect();
+        let replies = check_every_way(requests, little_memory, |options| options(builder()).load().unwrap());
         for (index, reply) in replies[..6].iter().enumerate() {
             assert!(replies[..index].iter().all(|other| other.choices != reply.choices), "{family} {index}");
             // Those replies shared an engine, and so a cache.
-            let builder = Engine::builder(fixture(&format!("models/{family}"))).lora("a", adapter(family));
-            let alone = builder.vector("v", adapter("vector.gguf")).load().unwrap();
+            let alone = builder().load().unwrap();
             assert!(bits(run(&alone, request(index))) == *reply, "{family} {index}");
         }
     }
@@ -216,7 +227,8 @@ fn the_key_follows_what_a_name_stands_for_and_stored_settings_replay() {
 
 #[test]
 fn what_does_not_fit_the_model_is_refused_by_name() {
-    let engine = exact("models/qwen3.5").vector("v", adapter("vector.gguf")).load().unwrap();
+    let vector = vector_for("qwen3.5");
+    let engine = exact("models/qwen3.5").vector("v", vector.path().display().to_string()).load().unwrap();
     let edit = |edit: Value| json!({"edits": [edit]});
     for (fields, cause) in [
         (json!({"adapter": "a"}), "load it with the model"),
@@ -226,7 +238,7 @@ fn what_does_not_fit_the_model_is_refused_by_name() {
         (edit(json!({"site": "residual", "layer": 99})), "layer 99"),
         (edit(json!({"site": "residual", "layer": 0, "head": 0})), "its site is not"),
         (edit(json!({"site": "head", "layer": 0})), "keeps a state"),
-        (edit(json!({"site": "residual", "layer": 0, "add": [1]})), "its site has 64"),
+        (edit(json!({"site": "residual", "layer": 0, "add": [1]})), "its site has 32"),
         (edit(json!({"site": "residual", "layer": 0, "positions": [2, 1]})), "end before"),
         (edit(json!({"site": "residual", "layer": 0, "scale": 1e39})), "32-bit"),
         (edit(json!({"site": "residual", "layer": 0, "sacle": 0})), "\"sacle\""),
@@ -243,6 +255,8 @@ fn what_does_not_fit_the_model_is_refused_by_name() {
         let error = exact(model).lora("a", adapter(file)).load().unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
+    let error = exact("models/qwen3.5").vector("v", adapter("vector.gguf")).load().unwrap_err();
+    assert!(error.to_string().contains("made for another model"), "{error}");
 }
 
 #[test]
