@@ -41,7 +41,9 @@ impl Engine {
         // That is how a stored run replays, which must end where it did, and not at a control token in `stop`.
         let is_all_ids =
             matches!(request.input(), Some(Input::Tokens(_))) && request.field("stop_token_ids").is_some();
+        let editing = self.editing_for(&request)?;
         let Resolved { input, mut settings, stages, mut warnings } = request.resolve(&shared.defaults)?;
+        editing.note_in(&mut settings);
         if !is_all_ids {
             tokenizer.add_control_stops(&mut settings);
         }
@@ -77,11 +79,12 @@ impl Engine {
             ballot: Ballot::new(&settings)?,
             reports_confidence: settings.logprobs || settings.trace > 0 || outline.is_constrained(),
             has_custom_stages: !stages.is_empty(),
-            settings_bytes: settings_bytes(&settings),
+            settings_bytes: settings_bytes(&settings) + editing.bytes(),
             ban_bytes,
             kv_room: shared.runtime.longest(),
             prompt,
             settings,
+            intervention: editing.intervention.clone(),
             warnings,
             budget,
             sampler,

@@ -10,6 +10,7 @@ mod slot;
 mod states;
 mod stats;
 mod task;
+mod variant;
 mod worker;
 
 use std::sync::mpsc::{self, Sender};
@@ -18,12 +19,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use pellucid_model::{Forward, Inspect, PAGE_TOKENS};
 use pellucid_problem::{Problem, grouped};
 
-pub(crate) use observe::Observation;
+pub(crate) use observe::{Observation, observing_bytes};
 pub(crate) use pages::{Pages, Table, common_prefix};
 pub(crate) use roster::MAX_RUNNING;
 pub(crate) use stats::QueueTicket;
 pub use stats::Stats;
 pub(crate) use task::{Flow, Need, Pass, Task};
+pub(crate) use variant::Variant;
 
 use self::memory::Memory;
 use self::pages::Footprint;
