@@ -22,6 +22,7 @@ Examples:
   pellucid run \"Why is the sky blue?\"
   pellucid next \"The capital of France is\" --top-p 0.9
   pellucid run -f email.txt --schema-file invoice.json
+  pellucid ask --docs notes \"When is the rent due?\"
   pellucid serve --open
 
 Exit status: 0 done; 1 failed while running; 2 bad usage or input; 3 finished, but needs attention.";

@@ -1,7 +1,7 @@
 //! Loading a model, and the options that hold for every request.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use pellucid_checkpoint::{Checkpoint, Want};
 use pellucid_constraint::{BanList, BanSpec, Compiler};
@@ -9,6 +9,7 @@ use pellucid_model::{Decoder, Forward, LoadOptions, ModelKind, PAGE_TOKENS, Shap
 use pellucid_problem::grouped;
 use sha2::{Digest, Sha256};
 
+use crate::account::RequestMemory;
 use crate::editing::{Editing, Loaded};
 use crate::encoders::{self, Embedder, Recipe, Reranker};
 use crate::engine::{Engine, ServerBans, Shared};
@@ -43,17 +44,24 @@ pub struct EngineBuilder {
     sharing: Sharing,
 }
 
-/// What the models of one program have in common: their threads, and one budget for keys and values.
+/// What the models of one program have in common: their threads, and the budgets of memory.
 #[derive(Clone, Debug, Default)]
 pub struct Sharing {
     threads: SharedThreads,
     generators: u64,
+    request_memory: Arc<OnceLock<RequestMemory>>,
 }
 
 impl Sharing {
-    /// For models of which so many generate. Each of those gets an equal part of the budget.
+    /// For models of which so many generate. Each of those gets an equal part of the memory for keys and values.
     pub fn new(generators: usize) -> Self {
-        Self { threads: SharedThreads::default(), generators: generators as u64 }
+        Self { generators: generators as u64, ..Self::default() }
+    }
+
+    /// The one budget for all of their requests. The first call sets its size: `bytes`, or a third of what is free.
+    pub fn request_memory(&self, bytes: Option<u64>) -> RequestMemory {
+        let size = || bytes.unwrap_or_else(|| free_memory() / 3).try_into().unwrap_or(usize::MAX);
+        self.request_memory.get_or_init(|| RequestMemory::new(size())).clone()
     }
 
     /// Makes a model one of them.
@@ -393,7 +401,6 @@ impl EngineBuilder {
     }
 
     fn capacity(&self, shape: &Shape) -> Result<Capacity> {
-        let free = pellucid_model::available_memory().unwrap_or(FALLBACK_FREE_MEMORY);
         let page_each = shape.page_bytes.max(1) as u64 * self.sharing.generators.max(1);
         let pages_in = |bytes: u64| (bytes / page_each).min(u32::MAX.into()) as usize;
         let (kv_pages, idle_pages) = match self.options.kv_memory {
@@ -403,14 +410,14 @@ impl EngineBuilder {
                 return Err(Error::invalid("kv_memory", message));
             }
             Some(bytes) => (pages_in(bytes), pages_in(bytes)),
-            None => (pages_in(free / 2).max(1), pages_in(IDLE_MEMORY).min(IDLE_PAGES)),
+            None => (pages_in(free_memory() / 2).max(1), pages_in(IDLE_MEMORY).min(IDLE_PAGES)),
         };
         Ok(Capacity {
             kv_pages,
             idle_pages,
             prefill_chunk: self.options.prefill_chunk.unwrap_or(PREFILL_CHUNK),
             max_queue: self.options.max_queue.unwrap_or(usize::MAX),
-            request_bytes: self.options.request_memory.unwrap_or(free / 3).try_into().unwrap_or(usize::MAX),
+            request_memory: self.sharing.request_memory(self.options.request_memory),
         })
     }
 }
@@ -419,6 +426,10 @@ impl fmt::Debug for EngineBuilder {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("EngineBuilder").field("name", &self.name).finish_non_exhaustive()
     }
+}
+
+fn free_memory() -> u64 {
+    pellucid_model::available_memory().unwrap_or(FALLBACK_FREE_MEMORY)
 }
 
 fn compile_bans(strings: Vec<String>) -> Result<Option<ServerBans>> {

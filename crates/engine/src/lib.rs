@@ -65,7 +65,7 @@ pub use request::{
     ContextOverflow, Edit, Field, FieldGroup, FieldKind, Input, LabelCalibration, Message, OnLoop, Preset,
     Request, ResponseFormat, Role, SamplerOrder, Settings, Site, Tool, ToolChoice, with_warnings,
 };
-pub use runtime::Stats;
+pub use runtime::{Stats, total_stats};
 pub use sampler::Sampler;
 pub use score::{Score, ScoredToken};
 pub use session::Session;

@@ -13,6 +13,7 @@ use regex::Regex;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::Sources;
 use crate::error::{invalid, refusal};
 
 /// Columns that mean something to a job, and nothing to the engine.
@@ -27,6 +28,8 @@ pub struct Job {
     pub template: Option<Template>,
     /// The system prompt of a row that has none.
     pub system: Option<String>,
+    /// Makes each prompt a question for an index.
+    pub sources: Option<Sources>,
 }
 
 /// A Jinja template over a record's columns.
@@ -205,7 +208,10 @@ impl Job {
                     "put it in the prompt",
                 ));
             }
-            (Some(template), ..) if is_raw => Input::Tokens(template.fill(record, engine.tokenizer())?),
+            // A question stays text, and is tokenized with its sources.
+            (Some(template), ..) if is_raw && self.sources.is_none() => {
+                Input::Tokens(template.fill(record, engine.tokenizer())?)
+            }
             (_, Some(system), Some(Input::Text(text))) => {
                 Input::Messages(vec![Message::system(system), Message::user(text)])
             }

@@ -17,7 +17,9 @@ mod error;
 pub mod file;
 mod job;
 mod runner;
+mod sources;
 pub mod tune;
 
 pub use job::{Job, Template};
 pub use runner::Runner;
+pub use sources::Sources;

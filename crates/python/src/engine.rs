@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, mpsc};
 
-use pellucid_engine::{EngineOptions, LensQuery, NamedFile, NeighborQuery, Result};
+use pellucid_engine::{EngineBuilder, EngineOptions, LensQuery, NamedFile, NeighborQuery, Result};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
 use serde_json::json;
@@ -18,7 +18,7 @@ use crate::wait::{finish, finish_while};
 type Described<'py> = (String, Bound<'py, PyByteArray>);
 
 /// Reads keyword arguments whose names the Python side has checked.
-fn load_options(given: &Bound<'_, PyDict>) -> PyResult<EngineOptions> {
+pub fn load_options(given: &Bound<'_, PyDict>) -> PyResult<EngineOptions> {
     let mut options = EngineOptions::default();
     for option in EngineOptions::ALL {
         let Some(value) = given.get_item(option.name)?.filter(|value| !value.is_none()) else { continue };
@@ -41,6 +41,26 @@ fn load_options(given: &Bound<'_, PyDict>) -> PyResult<EngineOptions> {
         }
     }
     Ok(options)
+}
+
+/// Loads a model in the way of `load`, and tells `progress` of its downloads.
+pub fn load<T: Send + 'static>(
+    py: Python<'_>,
+    name: String,
+    options: &Bound<'_, PyDict>,
+    progress: &Bound<'_, PyAny>,
+    load: fn(EngineBuilder) -> Result<T>,
+) -> PyResult<T> {
+    let (reporter, reports) = mpsc::channel::<(String, u64, u64)>();
+    let builder = load_options(options)?.builder(name);
+    let builder = builder.progress(move |at| drop(reporter.send((at.file.to_owned(), at.done, at.total))));
+    let relay = || {
+        // Of each file's reports only the latest is worth showing.
+        let reports = Vec::from_iter(reports.try_iter());
+        let mut latest = reports.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last);
+        latest.try_for_each(|report| progress.call1(report.clone()).map(drop))
+    };
+    finish_while(py, move || load(builder), relay)
 }
 
 #[pyclass(frozen)]
@@ -66,17 +86,7 @@ impl Engine {
         options: &Bound<'_, PyDict>,
         progress: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        let (reporter, reports) = mpsc::channel::<(String, u64, u64)>();
-        let builder = load_options(options)?.builder(name);
-        let builder =
-            builder.progress(move |at| drop(reporter.send((at.file.to_owned(), at.done, at.total))));
-        let relay = || {
-            // Of each file's reports only the latest is worth showing.
-            let reports = Vec::from_iter(reports.try_iter());
-            let mut latest = reports.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last);
-            latest.try_for_each(|report| progress.call1(report.clone()).map(drop))
-        };
-        finish_while(py, || builder.load(), relay).map(Self)
+        load(py, name, options, progress, EngineBuilder::load).map(Self)
     }
 
     fn describe(&self) -> String {

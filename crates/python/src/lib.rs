@@ -9,7 +9,9 @@
 
 mod causes;
 mod convert;
+mod encoders;
 mod engine;
+mod index;
 mod models;
 mod rows;
 mod session;
@@ -31,7 +33,9 @@ mod _native {
     #[pymodule_export]
     use crate::{
         causes::{activations, control_vector, edited, patch, why},
+        encoders::{Embedder, Reranker},
         engine::Engine,
+        index::{Index, Question},
         models::{list_models, remove_model, show_model},
         rows::Rows,
         session::{Sampler, Session},
@@ -42,6 +46,12 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    const DEFAULT_EMBEDDER: &str = pellucid_engine::Embedder::DEFAULT;
+
+    #[pymodule_export]
+    const DEFAULT_RERANKER: &str = pellucid_engine::Reranker::DEFAULT;
 
     /// The name of every request field.
     #[pyfunction]

@@ -28,7 +28,7 @@ impl Rows {
     ) -> PyResult<Self> {
         let read = || {
             let template = template.map(Template::new).transpose()?;
-            let job = Job { defaults: request(defaults)?, template, system };
+            let job = Job { defaults: request(defaults)?, template, system, sources: None };
             let below = below.iter().map(|threshold| threshold.parse()).collect::<Result<_>>()?;
             let review = Review { below, vote_below };
             review.check(&job)?;

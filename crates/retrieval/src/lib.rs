@@ -16,5 +16,5 @@ mod sentences;
 mod words;
 
 pub use ask::{Answer, AskOptions, Citation, Question};
-pub use index::{Index, IndexProgress, IndexUpdate, search_allowed};
+pub use index::{Index, IndexProgress, IndexUpdate, cancellable, search_allowed};
 pub use search::{Passage, SearchBy, SearchOptions};

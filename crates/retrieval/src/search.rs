@@ -117,7 +117,21 @@ pub struct Passage {
     pub page: Option<usize>,
 }
 
+pub(crate) fn place(document: &str, lines: Option<[usize; 2]>, page: Option<usize>) -> String {
+    match (lines, page) {
+        (Some([first, last]), _) if first == last => format!("{document}:{first}"),
+        (Some([first, last]), _) => format!("{document}:{first}-{last}"),
+        (None, Some(page)) => format!("{document}, page {page}"),
+        (None, None) => document.to_owned(),
+    }
+}
+
 impl Passage {
+    /// Where a person finds it: `notes.md:12-14`, `report.pdf, page 3`, or the document alone.
+    pub fn place(&self) -> String {
+        place(&self.document, self.lines, self.page)
+    }
+
     pub(crate) fn is_allowed(&self, bans: &TextBans) -> bool {
         [&self.document, &self.heading, &self.text].into_iter().all(|text| bans.allow(text))
     }

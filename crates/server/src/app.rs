@@ -1,33 +1,31 @@
 //! What all requests share.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use axum::response::Response;
-use pellucid_engine::{Account, Engine, request_memory};
-use pellucid_store::Recorder;
+use pellucid_engine::Account;
 use pellucid_wire::Memory;
 use serde::Serialize;
-use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 
 use crate::body::{Fields, JsonBody};
 use crate::error::{ApiError, ApiResult};
 use crate::metrics::Metrics;
-use crate::{Config, recording, spool};
+use crate::{Config, Models, recording, spool};
 
 const THREADS_PER_LANE: usize = 8;
 const BULKY_BYTES: usize = 256 << 10;
 /// An inspection has at most 2²³ numbers, which are tapped, arranged and then written.
 const INSPECTION_BYTES: usize = 96 << 20;
+/// The vectors of as many texts as one request may hold, or the passages of the longest search.
+const ENCODING_BYTES: usize = 40 << 20;
 /// How often a body that waits for memory looks whether it has it.
 const POLL: Duration = Duration::from_millis(5);
 
 /// The state of the router.
 pub(crate) struct App {
-    pub engine: Engine,
-    /// The model's name in responses.
-    pub name: String,
+    pub models: Models,
     /// Seconds from 1970 to the server's start.
     pub started: u64,
     /// Whether callers must send an API key.
@@ -35,7 +33,6 @@ pub(crate) struct App {
     pub idle_timeout: Duration,
     /// How the operator writes an option.
     pub spell: fn(&str) -> String,
-    pub recorder: Option<Arc<Recorder>>,
     /// What `previous_response_id` refers to.
     pub responses: Memory,
     pub metrics: Metrics,
@@ -43,33 +40,25 @@ pub(crate) struct App {
     pub preparation: Lane,
     /// For calls that wait on the model, so that they cannot take every thread from the others.
     pub inspection: Lane,
+    /// For calls that wait on an embedder or a reranker, likewise.
+    pub encoding: Lane,
 }
 
 impl App {
-    pub fn new(engine: Engine, config: &Config) -> Self {
-        let inspection = Lane::new(INSPECTION_BYTES.min(request_memory(&engine).largest() / 4));
+    pub fn new(models: Models, config: &Config) -> Self {
+        let lane = |answer_bytes: usize| Lane::new(answer_bytes.min(models.memory.largest() / 4));
         Self {
-            name: config.served_name.clone().unwrap_or_else(|| engine.name().to_owned()),
-            engine,
             started: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
             needs_key: config.api_key.is_some(),
             idle_timeout: config.idle_timeout,
             spell: config.spell,
-            recorder: config.recorder.clone(),
-            responses: recording::memory(config.recorder.clone()),
+            responses: recording::memory(models.generators.first().and_then(|it| it.recorder.clone())),
             metrics: Metrics::default(),
             preparation: Lane::new(0),
-            inspection,
+            inspection: lane(INSPECTION_BYTES),
+            encoding: lane(ENCODING_BYTES),
+            models,
         }
-    }
-
-    /// The model's name in the response to a request with these fields: its adapter's, if it chose one.
-    pub fn name_for(&self, fields: &Map<String, Value>) -> &str {
-        let chosen = fields
-            .get("adapter")
-            .and_then(Value::as_str)
-            .filter(|&name| Some(name) != self.engine.default_adapter());
-        self.engine.adapters().into_iter().find(|&name| Some(name) == chosen).unwrap_or(&self.name)
     }
 }
 
@@ -118,6 +107,23 @@ impl Lane {
             span.in_scope(work)
         });
         task.await.map_err(|_| ApiError::internal())?
+    }
+}
+
+/// Ties blocking work to a handler's future, which a hang-up drops.
+pub(crate) struct Caller(mpsc::Sender<Box<dyn Send>>);
+
+impl Caller {
+    /// The future must keep the second value.
+    pub fn new() -> (Self, impl Send) {
+        let (sender, handles) = mpsc::channel();
+        (Self(sender), handles)
+    }
+
+    /// Takes what a `cancellable` gives. Its handle goes when the caller does, or at once if they have left.
+    pub fn watch<T>(&self, (worker, handle): (T, impl Send + 'static)) -> T {
+        drop(self.0.send(Box::new(handle)));
+        worker
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) async fn refuse_inspection(
     request: Request,
     next: Next,
 ) -> ApiResult<Response> {
-    if app.engine.server_bans() > 0 {
+    if !app.models.bans.is_empty() {
         let option = (app.spell)("ban_file");
         let message =
             format!("the explorer and /v1/inspect are off on this server, which was started with {option}");

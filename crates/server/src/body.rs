@@ -6,7 +6,7 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use futures_util::StreamExt;
-use pellucid_engine::{Account, Engine, Error, request_memory};
+use pellucid_engine::{Account, Error};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -62,11 +62,6 @@ impl Fields {
             .map_err(|error| Error::invalid(name, format!("`{name}` cannot be read: {error}")).into())
     }
 
-    /// A `model` that names a loaded LoRA asks for it, unless `adapter` is given too.
-    pub fn read_model_as_adapter(&mut self, engine: &Engine) {
-        pellucid_wire::read_model_as_adapter(&mut self.0, engine);
-    }
-
     /// A request whose `prompt` is plain text, unless `chat` is true or `raw` is false.
     pub fn into_plain_request(mut self) -> ApiResult<pellucid_engine::Request> {
         let chat =
@@ -89,7 +84,7 @@ impl FromRequest<Arc<App>> for JsonBody {
 
 async fn read(body: Body, app: &App) -> ApiResult<JsonBody> {
     check_size(body.size_hint().lower())?;
-    let (mut bytes, account) = (Vec::new(), request_memory(&app.engine).open());
+    let (mut bytes, account) = (Vec::new(), app.models.memory.open());
     let mut pieces = body.into_data_stream();
     while let Some(piece) = pieces.next().await {
         let piece = piece.map_err(|error| {

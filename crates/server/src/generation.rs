@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use pellucid_engine::{Account, Admission, Delivery, Event, Handle, Request, event_bytes};
+use pellucid_engine::{Account, Admission, Delivery, Event, Handle, Reply, Request, event_bytes};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tracing::Span;
 
 use crate::app::App;
 use crate::error::{ApiError, ApiResult};
+use crate::models::Generator;
 use crate::recording::{self, Record};
 
 /// A store needs the whole reply, a copy of it, and its text.
@@ -16,6 +17,7 @@ const STORED_COPIES: usize = 3;
 pub(crate) struct Generation {
     pub account: Account,
     app: Arc<App>,
+    pub model: Arc<Generator>,
     events: UnboundedReceiver<(usize, pellucid_engine::Result<Event>)>,
     /// The length of all the prompts.
     pub prompt_tokens: usize,
@@ -33,19 +35,21 @@ impl Generation {
     /// A store will know the first request's run by `response_id` too.
     pub fn start(
         app: Arc<App>,
+        model: Arc<Generator>,
         requests: Vec<Request>,
         mut response_id: Option<String>,
         mut delivery: Delivery,
     ) -> pellucid_engine::Result<Self> {
-        let prepared = requests.into_iter().map(|request| Record::prepare(&app, request, response_id.take()));
+        let prepared =
+            requests.into_iter().map(|request| Record::prepare(&model, request, response_id.take()));
         let prepared = prepared.collect::<pellucid_engine::Result<Vec<_>>>()?;
         let prompt_tokens = prepared.iter().map(|(request, ..)| request.prompt().token_ids.len()).sum();
-        if app.recorder.is_some() {
+        if model.recorder.is_some() {
             let own = if let Delivery::Whole { copies } = delivery { copies } else { 1 };
             delivery = Delivery::Whole { copies: own + STORED_COPIES };
         }
         let admission =
-            Admission::new(&app.engine, &Vec::from_iter(prepared.iter().map(|it| &it.0)), delivery)?;
+            Admission::new(&model.engine, &Vec::from_iter(prepared.iter().map(|it| &it.0)), delivery)?;
 
         let (sender, events) = mpsc::unbounded_channel();
         let (mut handles, mut records) = (Vec::new(), Vec::new());
@@ -65,6 +69,7 @@ impl Generation {
         Ok(Self {
             account: admission.account().clone(),
             app,
+            model,
             events,
             prompt_tokens,
             unfinished: records.len(),
@@ -89,6 +94,15 @@ impl Generation {
         Some(Err(error))
     }
 
+    /// Skips the events of a lone request, and gives its reply.
+    pub async fn reply(&mut self) -> ApiResult<Reply> {
+        loop {
+            if let (_, Event::Done(reply)) = self.next().await.ok_or_else(ApiError::internal)?? {
+                return Ok(*reply);
+            }
+        }
+    }
+
     /// With a store: the response's `run_id` and `cached`, once every reply is whole.
     pub fn stamp(&self) -> Option<(String, bool)> {
         recording::stamp(&self.records)
@@ -98,7 +112,7 @@ impl Generation {
         self.account.read(event_bytes(&event));
         if let Event::Done(reply) = &mut event {
             self.unfinished -= 1;
-            reply.model = self.app.name_for(&reply.settings).to_owned();
+            reply.model = self.model.name_for(&reply.settings).to_owned();
             if self.records[index].is_cached() {
                 tracing::info!(parent: &self.span, "answered from the store");
                 return event;

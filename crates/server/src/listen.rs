@@ -12,7 +12,6 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
-use pellucid_engine::Engine;
 use pellucid_problem::Problem;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
@@ -20,7 +19,7 @@ use tokio::sync::{Semaphore, watch};
 use crate::access::Access;
 use crate::app::App;
 use crate::connection::Connection;
-use crate::{Config, ServeError, routes};
+use crate::{Config, Models, ServeError, routes};
 
 /// Further clients wait in the system's backlog.
 const MAX_CONNECTIONS: usize = 4096;
@@ -35,18 +34,18 @@ const RUNTIME_THREADS: usize = 2;
 ///
 /// # Errors
 /// If the configuration makes no sense, or its address cannot be listened on.
-pub fn serve(engine: Engine, config: &Config, ready: impl FnOnce(&str)) -> Result<(), ServeError> {
+pub fn serve(models: Models, config: &Config, ready: impl FnOnce(&str)) -> Result<(), ServeError> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(RUNTIME_THREADS)
         .thread_name("pellucid-http")
         .enable_all()
         .build()?;
-    let result = runtime.block_on(run(engine, config, ready));
+    let result = runtime.block_on(run(models, config, ready));
     runtime.shutdown_background();
     result
 }
 
-async fn run(engine: Engine, config: &Config, ready: impl FnOnce(&str)) -> Result<(), ServeError> {
+async fn run(models: Models, config: &Config, ready: impl FnOnce(&str)) -> Result<(), ServeError> {
     let listener =
         TcpListener::bind((config.host.trim_matches(['[', ']']), config.port)).await.map_err(|cause| {
             let problem = Problem::new(format!("cannot listen on {}:{}: {cause}", config.host, config.port));
@@ -57,10 +56,12 @@ async fn run(engine: Engine, config: &Config, ready: impl FnOnce(&str)) -> Resul
     if let Some(warning) = exposure(address, config) {
         tracing::warn!("{warning}");
     }
-    let app = Arc::new(App::new(engine, config));
+    let app = Arc::new(App::new(models, config));
     let mut signals = Signals::new()?;
     let url = url_of(address);
-    tracing::info!(model = app.name, fingerprint = app.engine.fingerprint(), "listening on {url}");
+    let listed = app.models.list();
+    let (model, fingerprint) = (listed.first().map(|it| it.name), listed.first().map(|it| it.fingerprint));
+    tracing::info!(model, fingerprint, "listening on {url}");
     ready(&url);
 
     let connections = GracefulShutdown::new();

@@ -55,6 +55,11 @@ pub(crate) fn object(properties: Value) -> Value {
     json!({"type": "object", "properties": properties})
 }
 
+/// The member that picks a model.
+pub(crate) fn model() -> Value {
+    json!({"type": "string", "description": "A name from /v1/models. Any other means the only model of the right kind."})
+}
+
 pub(crate) fn list(of: &str) -> Value {
     json!({"type": "array", "items": {"type": of}})
 }

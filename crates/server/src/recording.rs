@@ -8,7 +8,7 @@ use pellucid_engine::{Prepared, Reply, Request};
 use pellucid_store::{Entry, Recorder};
 use pellucid_wire::Memory;
 
-use crate::app::App;
+use crate::models::Generator;
 
 /// Where one request stands with the store.
 pub(crate) enum Record {
@@ -25,14 +25,14 @@ pub(crate) enum Record {
 impl Record {
     /// Prepares a request, and gives its reply too if the store has it. This blocks.
     pub fn prepare(
-        app: &App,
+        model: &Generator,
         request: Request,
         response_id: Option<String>,
     ) -> pellucid_engine::Result<(Prepared, Self, Option<Reply>)> {
-        let Some(recorder) = &app.recorder else {
-            return Ok((app.engine.prepare(request)?, Self::None, None));
+        let Some(recorder) = &model.recorder else {
+            return Ok((model.engine.prepare(request)?, Self::None, None));
         };
-        let (prepared, entry) = Entry::prepare(&app.engine, request)?;
+        let (prepared, entry) = Entry::prepare(&model.engine, request)?;
         Ok(match recorder.find(&entry).inspect_err(log).ok().flatten() {
             Some(stored) => {
                 add_response(recorder, &stored.id, response_id);

@@ -19,3 +19,13 @@ pub(crate) fn response(events: impl Stream<Item = Event> + Send + 'static) -> Re
 pub(crate) fn with_data(event: Event, data: &impl Serialize) -> Event {
     event.json_data(data).expect("the wire types have only strings for keys")
 }
+
+/// An event with no name, as OpenAI's completions have.
+pub(crate) fn data(data: &impl Serialize) -> Event {
+    with_data(Event::default(), data)
+}
+
+/// The last of those.
+pub(crate) fn done() -> Event {
+    Event::default().data("[DONE]")
+}

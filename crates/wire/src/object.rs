@@ -1,6 +1,6 @@
 //! Reading a body member by member, so that an error can name the place.
 
-use pellucid_engine::{Error, Result};
+use pellucid_engine::{Error, Result, Warning, WarningCode};
 use pellucid_problem::{Problem, excerpt};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -84,6 +84,16 @@ impl Object {
     pub fn rename(&mut self, source: &str, field: &str) -> Result<()> {
         self.members.shift_remove(source).map_or(Ok(()), |value| self.set(field, source, value))
     }
+}
+
+/// One warning for the members of a body that nothing read, but for `model` and `user`, which any client may send.
+pub fn unknown_fields(left: &Map<String, Value>) -> Vec<Warning> {
+    const SHOWN: usize = 8;
+    let unknown = left.iter().filter(|(name, value)| !value.is_null() && *name != "model" && *name != "user");
+    let names = Vec::from_iter(unknown.take(SHOWN).map(|(name, _)| quoted(name)));
+    let warning =
+        || Warning::new(WarningCode::UnknownField, format!("ignored as unknown: {}", names.join(", ")));
+    Vec::from_iter((!names.is_empty()).then(warning))
 }
 
 /// An error whose message starts with the place.

@@ -61,12 +61,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let job = args.job.job(&args.request)?;
+    let job = args.job.job(&args.request, &args.model)?;
     let review = Review { below: args.review_below.clone(), vote_below: args.review_vote_below };
     review.check(&job)?;
     let mut table = args.job.open_rows(&args.input, [&job])?;
     let store = args.job.store_path(args.output.as_deref().filter(|path| !file::is_stream(path)));
-    file::check_outputs(&args.input, args.output.iter().chain(&store).map(PathBuf::as_path))?;
+    for input in [args.input.as_path()].into_iter().chain(args.job.index()) {
+        file::check_outputs(input, args.output.iter().chain(&store).map(PathBuf::as_path))?;
+    }
     let path = args.output.as_deref().filter(|_| !args.dry_run);
     let output = path.map(|path| OutputFile::new(path, &table, &job)).transpose()?;
 

@@ -1,10 +1,13 @@
 //! The subcommands, in the order that `--help` lists them.
 
+mod ask;
 mod attention;
 mod batch;
 mod bench;
 mod chat;
 mod completions;
+mod embed;
+mod index;
 mod lens;
 mod man;
 mod models;
@@ -15,6 +18,7 @@ mod pull;
 mod run;
 mod runs;
 mod score;
+mod search;
 mod serve;
 mod tokens;
 mod tune;
@@ -28,6 +32,10 @@ pub enum Command {
     Run(run::Args),
     Chat(chat::Args),
     Serve(serve::Args),
+    Ask(ask::Args),
+    Index(index::Args),
+    Search(search::Args),
+    Embed(embed::Args),
     Tokens(tokens::Args),
     Next(next::Args),
     Score(score::Args),
@@ -54,6 +62,10 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Chat(args) => chat::run(args),
             Self::Serve(args) => serve::run(args),
+            Self::Ask(args) => ask::run(args),
+            Self::Index(args) => index::run(args),
+            Self::Search(args) => search::run(args),
+            Self::Embed(args) => embed::run(args),
             Self::Tokens(args) => tokens::run(args),
             Self::Next(args) => next::run(args),
             Self::Score(args) => score::run(args),

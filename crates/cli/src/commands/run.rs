@@ -1,14 +1,13 @@
 //! `pellucid run`.
 
 use anyhow::Result;
-use pellucid_engine::{Engine, Prepared, Preset, Reply, Request};
-use pellucid_store::{self as store, Entry, Stored};
+use pellucid_engine::{Engine, Preset, Request};
+use pellucid_store::Entry;
 
 use crate::flags::{CorpusFlags, ModelFlags, PriceFlags, PromptFlags, RequestFlags, StoreFlag};
 use crate::outcome::{Outcome, Status};
-use crate::terminal::style::DIM;
-use crate::terminal::{Out, note, numbers, remark, styled, warn};
-use crate::views::{self, ColorBy, ReplyPrinter};
+use crate::terminal::{Out, remark, warn};
+use crate::views::{self, ColorBy, Delivered};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -74,43 +73,20 @@ pub fn run(args: Args) -> Outcome {
     };
     views::mention_fallback(&request, &prepared.settings().to_json());
     if args.show_prompt {
-        show_prompt(&prepared);
+        views::show_prompt(&prepared);
     }
 
-    let stored = recorder.as_ref().map_or(Ok(None), |recorder| recorder.find(&entry))?;
-    let is_cached = stored.is_some();
-    let (reply, run_id) = match stored {
-        Some(Stored { id, reply }) => {
-            (if args.json { reply } else { print_stored(reply, color_by)? }, Ok(Some(id)))
-        }
-        None => {
-            let reply = if args.json { prepared.generate()? } else { stream(&prepared, color_by)? };
-            // If it cannot be stored, it is still printed before that is reported.
-            let saved = recorder.as_ref().map(|recorder| recorder.save(&entry, &reply)).transpose();
-            (reply, saved)
-        }
-    };
+    let delivered = Delivered::new(&prepared, &entry, recorder.as_ref(), args.json, color_by)?;
     if args.json {
-        let response = pellucid_wire::Response::new(&reply);
-        let response = run_id.iter().flatten().fold(response, |it, id| it.stored(id, is_cached));
-        Out::stdout().json(&response)?;
-        if let (Some(recorder), Ok(Some(id))) = (&recorder, &run_id) {
-            recorder.store().add_response(id, response.id())?;
-        }
+        delivered.print_response(|response| response)?;
     } else {
-        views::print_details(&reply, wants_trace)?;
+        views::print_details(&delivered.reply, wants_trace)?;
     }
     color_by.map(ColorBy::legend).into_iter().for_each(remark);
     args.prompt.warn_of_unread_input();
-    views::summarize(&reply, args.prices);
-    if let Some(id) = run_id? {
-        note(if is_cached {
-            format!("answered from the store, by run {id}")
-        } else {
-            format!("stored as run {id}")
-        });
-    }
-    Ok(Status::attention_if(views::needs_attention(&reply, args.strict)))
+    let needs_attention = views::needs_attention(&delivered.reply, args.strict);
+    delivered.summarize(args.prices)?;
+    Ok(Status::attention_if(needs_attention))
 }
 
 impl Args {
@@ -121,24 +97,4 @@ impl Args {
     fn check_system(&self, engine: &Engine) -> Result<()> {
         if self.system.is_some() { crate::flags::require_chat_template(engine, "--system") } else { Ok(()) }
     }
-}
-
-fn show_prompt(prepared: &Prepared) {
-    let prompt = prepared.prompt();
-    let text = views::marked_prompt(prompt, Out::stderr().has_color());
-    let end = if text.ends_with('\n') { "" } else { "\n" };
-    remark(styled(DIM, format!("── prompt, {} ──", numbers::counted(prompt.token_ids.len(), "token"))));
-    remark(text.with(DIM, format!("{end}── end of prompt ──")));
-}
-
-fn stream(prepared: &Prepared, color_by: Option<ColorBy>) -> Result<Reply> {
-    let mut printer = ReplyPrinter::new(prepared.settings().n, color_by);
-    let reply = printer.follow(prepared.stream()?, || false)?;
-    Ok(reply.expect("nothing interrupts it"))
-}
-
-fn print_stored(reply: Reply, color_by: Option<ColorBy>) -> Result<Reply> {
-    let mut printer = ReplyPrinter::new(reply.choices.len(), color_by);
-    store::events(reply.clone()).into_iter().try_for_each(|event| printer.print(event))?;
-    Ok(reply)
 }

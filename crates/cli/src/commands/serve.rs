@@ -4,11 +4,13 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use pellucid_server::{Config, ServeError};
+use pellucid_engine::{AnyModel, ModelKind, Sharing, TextBans, kind_of, load_any};
+use pellucid_retrieval::Index;
+use pellucid_server::{Config, Models, ServeError};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
-use crate::flags::{ModelFlags, StoreFlag, as_flag, read_ban_file};
+use crate::flags::{IndexModels, SeveralModels, StoreFlag, as_flag, read_ban_file};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::warn;
 
@@ -30,7 +32,7 @@ pub struct Args {
     /// Let pages from this origin call the API, or from any with * [repeatable]
     #[arg(long, value_name = "ORIGIN")]
     allow_origin: Vec<String>,
-    /// The model's name in responses [default: the value of --model]
+    /// The first model's name in responses [default: the value of --model]
     #[arg(long, value_name = "NAME")]
     served_name: Option<String>,
     /// Strings that no reply may hold, one a line; requests can neither lift nor list them [repeatable]
@@ -47,28 +49,21 @@ pub struct Args {
     max_queue: usize,
     #[command(flatten)]
     store: StoreFlag,
+    /// Answer /v1/search and /v1/ask from this index
+    #[arg(long, value_name = "FILE", help_heading = "Sources")]
+    index: Option<PathBuf>,
     #[command(flatten)]
-    model: ModelFlags,
+    index_models: IndexModels,
+    #[command(flatten)]
+    models: SeveralModels,
 }
 
 pub fn run(args: Args) -> Outcome {
-    let mut builder = args.model.clone().with_adapters_by_name().builder().max_queue(args.max_queue);
-    for path in &args.ban_file {
-        builder = builder.ban(read_ban_file(path)?);
-    }
-    if let Some(bytes) = args.kv_memory {
-        builder = builder.kv_memory(bytes);
-    }
-    if let Some(bytes) = args.request_memory {
-        builder = builder.request_memory(bytes);
-    }
     let config = Config {
-        host: args.host,
+        host: args.host.clone(),
         port: args.port,
-        api_key: args.api_key,
-        served_name: args.served_name,
-        allow_origins: args.allow_origin,
-        recorder: args.store.recorder("serve", &args.model)?.map(Into::into),
+        api_key: args.api_key.clone(),
+        allow_origins: args.allow_origin.clone(),
         spell,
         ..Config::default()
     };
@@ -78,11 +73,64 @@ pub fn run(args: Args) -> Outcome {
             open_browser(url);
         }
     };
-    match pellucid_server::serve(builder.load()?, &config, ready) {
+    match pellucid_server::serve(args.load()?, &config, ready) {
         Ok(()) => Ok(Status::Done),
         Err(ServeError::Config(problem)) => Err(bad_input(problem.spelled(spell))),
         Err(ServeError::Listen(problem)) => Err(anyhow::Error::msg(problem.spelled(spell))),
         Err(error) => Err(error.into()),
+    }
+}
+
+impl Args {
+    /// Loads every model, on one pool of threads and under one budget.
+    fn load(&self) -> anyhow::Result<Models> {
+        let bans =
+            self.ban_file.iter().map(|path| read_ban_file(path)).collect::<Result<Vec<_>, _>>()?.concat();
+        let index = self.index.as_ref().map(Index::open).transpose()?;
+        if index.is_none() && self.index_models != IndexModels::default() {
+            return Err(bad_input(
+                "--embedder and --reranker need --index\n  to serve such a model alone, name it with -m",
+            ));
+        }
+        let mut generators = 0;
+        for flags in &self.models.0 {
+            generators += usize::from(kind_of(&mut flags.builder())? == ModelKind::Generator);
+        }
+        let sharing = Sharing::new(generators);
+
+        let (mut loaded, mut has_generator) = (Vec::new(), false);
+        for flags in &self.models.0 {
+            let flags = if has_generator { flags.clone().without_files() } else { flags.clone() };
+            let flags = flags.with_adapters_by_name().with_sharing(&sharing);
+            let mut builder = flags.builder().max_queue(self.max_queue).ban(bans.clone());
+            if let Some(bytes) = self.kv_memory {
+                builder = builder.kv_memory(bytes);
+            }
+            if let Some(bytes) = self.request_memory {
+                builder = builder.request_memory(bytes);
+            }
+            let recorder = self.store.recorder("serve", &flags)?;
+            let model = load_any(builder)?;
+            has_generator |= matches!(model, AnyModel::Generator(_));
+            loaded.push((flags.name().to_owned(), model, recorder));
+        }
+
+        let mut models = Models::new(sharing.request_memory(self.request_memory), TextBans::new(bans)?);
+        let mut served_name = self.served_name.clone();
+        for (name, model, recorder) in loaded {
+            let name = served_name.take().unwrap_or(name);
+            match model {
+                AnyModel::Generator(engine) => models.add_generator(name, engine, recorder),
+                AnyModel::Embedder(embedder) => models.add_embedder(name, embedder),
+                AnyModel::Reranker(reranker) => models.add_reranker(name, reranker),
+            }
+        }
+        if let Some(index) = index {
+            let compute = self.models.0[0].clone().with_sharing(&sharing).compute();
+            models
+                .set_index(self.index_models.attach(index, compute)?, self.index_models.reranker.is_some())?;
+        }
+        Ok(models)
     }
 }
 

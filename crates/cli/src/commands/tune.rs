@@ -73,14 +73,16 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Outcome {
     args.grid.iter_mut().for_each(|axis| axis.load_adapters(args.model.adapters_mut()));
-    let job = args.job.job(&args.request)?;
+    let job = args.job.job(&args.request, &args.model)?;
     let grid = Grid::new(&args.grid, &job)?;
     let mut table = args.job.open_rows(&args.set, grid.jobs())?;
     let outputs = || args.report.iter().chain(&args.save).map(PathBuf::as_path);
     let set_name = args.set.file_name().map(Path::new);
     let here = set_name.filter(|_| !file::is_stream(&args.set));
     let store = args.job.store_path(outputs().find(|path| !file::is_stream(path)).or(here));
-    file::check_outputs(&args.set, outputs().chain(store.as_deref()))?;
+    for input in [args.set.as_path()].into_iter().chain(args.job.index()) {
+        file::check_outputs(input, outputs().chain(store.as_deref()))?;
+    }
 
     let plan = Plan {
         grid,

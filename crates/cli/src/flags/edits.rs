@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pellucid_engine::{EngineOptions, NamedFile};
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct LoadedFlags {
     /// A LoRA: a PEFT folder, a GGUF adapter or a hub name; outside serve, a lone one applies to every request
     /// [repeatable]

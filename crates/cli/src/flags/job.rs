@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use pellucid_input::table::{ReadOptions, Table};
 use pellucid_input::text::Encoding;
-use pellucid_jobs::{Job, Template};
+use pellucid_jobs::{Job, Sources, Template};
+use pellucid_retrieval::Index;
 
-use super::{RequestFlags, StoreFlag, read_input};
+use super::{AskFlags, ModelFlags, RequestFlags, StoreFlag, read_input};
 use crate::outcome::bad_input;
 use crate::terminal::warn_of;
 
@@ -36,10 +37,15 @@ pub struct JobFlags {
     /// Keep no store, so that nothing is resumed or replayed
     #[arg(long)]
     no_store: bool,
+    /// Take each row's prompt as a question, and answer it from this index as ask does
+    #[arg(long, value_name = "FILE", help_heading = "Sources")]
+    index: Option<PathBuf>,
+    #[command(flatten)]
+    ask: AskFlags,
 }
 
 impl JobFlags {
-    pub fn job(&self, fields: &RequestFlags) -> Result<Job> {
+    pub fn job(&self, fields: &RequestFlags, model: &ModelFlags) -> Result<Job> {
         let defaults = fields.request()?;
         if defaults.input().is_some() {
             return Err(bad_input("--settings has a prompt, but each row brings its own\n  remove it"));
@@ -48,7 +54,21 @@ impl JobFlags {
             Some(path) => Some(Template::from_file_text(path, &read_input(path)?)?),
             None => self.template.as_deref().map(Template::new).transpose()?,
         };
-        Ok(Job { defaults, template, system: self.system.clone() })
+        Ok(Job { defaults, template, system: self.system.clone(), sources: self.sources(model)? })
+    }
+
+    fn sources(&self, model: &ModelFlags) -> Result<Option<Sources>> {
+        let Some(path) = &self.index else {
+            let refusal = "--top, --by, --decline-below, --embedder and --reranker need --index";
+            return if self.ask == AskFlags::default() { Ok(None) } else { Err(bad_input(refusal)) };
+        };
+        let index = self.ask.models.attach(Index::open(path)?, model.compute())?;
+        Ok(Some(Sources::new(index, self.ask.options())?))
+    }
+
+    /// The index, which no output may replace.
+    pub fn index(&self) -> Option<&Path> {
+        self.index.as_deref()
     }
 
     /// Opens the input, and checks that it has the columns of every one of `jobs`.

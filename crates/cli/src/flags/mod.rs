@@ -7,16 +7,21 @@ mod price;
 mod prompt;
 mod query;
 mod request;
+mod sources;
 mod store;
 mod subject;
 mod wording;
 
 pub use job::{JobFlags, share};
-pub use model::{DEFAULT_MODEL, ModelFlags, ModelName, builder, or_default_model, require_chat_template};
+pub use model::{
+    ComputeFlags, DEFAULT_MODEL, ModelFlags, ModelName, SeveralModels, builder, or_default_model,
+    require_chat_template,
+};
 pub use price::PriceFlags;
 pub use prompt::{PromptFlags, read_input, with_system};
 pub use query::QueryFlags;
 pub use request::{EditsOnly, Offer, RequestFlags, json_of_texts, read_ban_file, read_json};
+pub use sources::{AskFlags, EmbedderFlags, IndexModels, search_by};
 pub use store::{StoreFlag, recorder};
 pub use subject::{CorpusFlags, SubjectFlags};
 pub use wording::{as_flag, fields_as_flags, flag_name};

@@ -1,8 +1,8 @@
 //! Which model to load, and how.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Arg, ArgMatches, Command};
-use pellucid_engine::{Engine, EngineBuilder, EngineOptions, LoadGroup, LoadOption, NamedFile};
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use pellucid_engine::{Engine, EngineBuilder, EngineOptions, LoadGroup, LoadOption, NamedFile, Sharing};
 use pellucid_store::{Model, Run};
 
 use super::edits::LoadedFlags;
@@ -59,15 +59,18 @@ pub struct ModelFlags {
     load: LoadFlags,
     #[command(flatten)]
     loaded: LoadedFlags,
+    #[arg(skip)]
+    sharing: Sharing,
 }
 
 /// A flag for each load option. Only `serve` has those of capacity, with defaults of its own.
 #[derive(Clone, Debug)]
-struct LoadFlags(EngineOptions);
+struct LoadFlags<const FOR_ENCODERS: bool = false>(EngineOptions);
 
-impl LoadFlags {
+impl<const FOR_ENCODERS: bool> LoadFlags<FOR_ENCODERS> {
     fn listed() -> impl Iterator<Item = (&'static LoadOption, &'static str)> {
         EngineOptions::ALL.iter().filter_map(|option| match option.group {
+            _ if FOR_ENCODERS && !["threads", "isa"].contains(&option.name) => None,
             LoadGroup::Model => Some((option, "Model")),
             LoadGroup::Speed => Some((option, "Speed (none of these changes a result)")),
             LoadGroup::Capacity => None,
@@ -75,7 +78,7 @@ impl LoadFlags {
     }
 }
 
-impl clap::Args for LoadFlags {
+impl<const FOR_ENCODERS: bool> clap::Args for LoadFlags<FOR_ENCODERS> {
     fn augment_args(command: Command) -> Command {
         command.args(Self::listed().map(|(option, heading)| {
             let flag = Arg::new(option.name).long(flag_name(option.name)).value_name(option.placeholder);
@@ -96,7 +99,7 @@ impl clap::Args for LoadFlags {
     }
 }
 
-impl clap::FromArgMatches for LoadFlags {
+impl<const FOR_ENCODERS: bool> clap::FromArgMatches for LoadFlags<FOR_ENCODERS> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut flags = Self(EngineOptions::default());
         flags.update_from_arg_matches(matches).map(|()| flags)
@@ -120,7 +123,25 @@ impl ModelFlags {
 
     /// For a command with options of its own to add.
     pub fn builder(&self) -> EngineBuilder {
-        reporting(self.options().builder(self.name()))
+        self.sharing.apply(reporting(self.options().builder(self.name())))
+    }
+
+    /// For the encoders that run beside this model, on its threads.
+    pub fn compute(&self) -> ComputeFlags {
+        let EngineOptions { threads, isa, .. } = self.load.0;
+        let load = LoadFlags(EngineOptions { threads, isa, ..EngineOptions::default() });
+        ComputeFlags { load, sharing: self.sharing.clone() }
+    }
+
+    /// These flags, for one of several models.
+    pub fn with_sharing(self, sharing: &Sharing) -> Self {
+        Self { sharing: sharing.clone(), ..self }
+    }
+
+    /// These flags, without the files that were made for one model: its template, adapters and vectors.
+    pub fn without_files(mut self) -> Self {
+        (self.load.0.chat_template, self.loaded) = Default::default();
+        self
     }
 
     fn options(&self) -> EngineOptions {
@@ -193,5 +214,53 @@ impl ModelFlags {
 
     pub fn load(&self) -> pellucid_engine::Result<Engine> {
         self.builder().load()
+    }
+}
+
+/// How embedders and rerankers compute. Those of one command share their threads.
+#[derive(Clone, Debug, clap::Args)]
+pub struct ComputeFlags {
+    #[command(flatten)]
+    load: LoadFlags<true>,
+    #[arg(skip)]
+    sharing: Sharing,
+}
+
+impl ComputeFlags {
+    pub fn builder(&self, name: &str) -> EngineBuilder {
+        self.sharing.apply(reporting(self.load.0.clone().builder(name)))
+    }
+}
+
+/// [`ModelFlags`] in which `--model` may repeat: the flags of each different name, in order.
+#[derive(Clone, Debug)]
+pub struct SeveralModels(pub Vec<ModelFlags>);
+
+impl clap::Args for SeveralModels {
+    fn augment_args(command: Command) -> Command {
+        ModelFlags::augment_args(command).mut_arg("model", |flag| {
+            let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
+            flag.action(ArgAction::Append).help(help + "; embedders and rerankers too [repeatable]")
+        })
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for SeveralModels {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let (flags, mut each) = (ModelFlags::from_arg_matches(matches)?, Vec::<ModelFlags>::new());
+        for model in matches.get_many::<String>("model").into_iter().flatten() {
+            if each.iter().all(|earlier| earlier.name.model != *model) {
+                each.push(ModelFlags { name: ModelName { model: model.clone() }, ..flags.clone() });
+            }
+        }
+        Ok(Self(each))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
     }
 }

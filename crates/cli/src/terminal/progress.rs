@@ -68,6 +68,30 @@ pub fn work_progress(unit: &'static str) -> impl FnMut(usize, usize) + Send {
     }
 }
 
+/// Progress through some files, by their bytes: a bar on a terminal, and a line a minute in a log.
+pub struct FileProgress {
+    bar: ProgressBar,
+    lines: u64,
+}
+
+impl FileProgress {
+    pub fn new() -> Self {
+        const LAYOUT: &str = "{spinner:.cyan} {wide_bar:.cyan/dim} {percent:>3}%  {eta} left  {msg:30!.dim}";
+        let style = ProgressStyle::with_template(LAYOUT).expect("it is valid").progress_chars("━╸─");
+        Self { bar: new_bar(Some(1)).with_style(style).with_finish(ProgressFinish::AndClear), lines: 0 }
+    }
+
+    pub fn show(&mut self, file: &str, done: u64, total: u64) {
+        let minutes = self.bar.elapsed().as_secs() / 60;
+        if self.bar.is_hidden() && std::mem::replace(&mut self.lines, minutes) < minutes {
+            note(format!("read {} of {}", numbers::bytes(done), numbers::bytes(total)));
+        }
+        self.bar.set_length(total);
+        self.bar.set_position(done);
+        self.bar.set_message(Styled::from(file).on_one_line().render(true, false));
+    }
+}
+
 /// A job's progress and the time left: a bar on a terminal, and a line a minute in a log.
 pub struct RowProgress {
     bar: ProgressBar,

@@ -52,7 +52,7 @@ impl Styled {
     }
 
     /// The same, with nothing in it that moves the cursor.
-    pub(super) fn on_one_line(self) -> Self {
+    pub fn on_one_line(self) -> Self {
         Self(self.0.into_iter().map(|(style, text)| (style, escaped(&text, acts_on_terminal))).collect())
     }
 

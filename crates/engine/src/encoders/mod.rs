@@ -35,6 +35,8 @@ pub(crate) struct Loaded {
     recipe: Recipe,
     tokenizer: EncoderTokenizer,
     encoder: Mutex<Encoder>,
+    /// Held by the caller who is next. Without it, one who ends a pass would start another before any waiter woke.
+    next_in_line: Mutex<()>,
     pass_tokens: usize,
 }
 
@@ -71,6 +73,7 @@ impl Loaded {
             tokenizer,
             pass_tokens: PASS_TOKENS_PER_THREAD * encoder.threads(),
             encoder: Mutex::new(encoder),
+            next_in_line: Mutex::default(),
         })
     }
 
@@ -137,8 +140,10 @@ impl Loaded {
     }
 
     fn with_encoder<T>(&self, work: impl FnOnce(&mut Encoder) -> T) -> Result<T> {
-        catch_unwind(AssertUnwindSafe(|| work(&mut lock(&self.encoder))))
-            .map_err(|payload| Error::from_panic(&*payload))
+        let place = lock(&self.next_in_line);
+        let mut encoder = lock(&self.encoder);
+        drop(place);
+        catch_unwind(AssertUnwindSafe(|| work(&mut encoder))).map_err(|payload| Error::from_panic(&*payload))
     }
 
     fn check(&self, index: usize, text: &Encoded) -> Result<()> {

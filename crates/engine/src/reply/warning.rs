@@ -65,4 +65,6 @@ pub enum WarningCode {
     NewTurn,
     /// A text was longer than an embedder or a reranker reads, and lost its end.
     InputCut,
+    /// Token ids were sent to be embedded. They were taken for OpenAI's, and turned back into text.
+    InputDecoded,
 }

@@ -23,7 +23,7 @@ pub(crate) use observe::{Observation, observing_bytes};
 pub(crate) use pages::{Pages, Table, common_prefix};
 pub(crate) use roster::MAX_RUNNING;
 pub(crate) use stats::QueueTicket;
-pub use stats::Stats;
+pub use stats::{Stats, total_stats};
 pub(crate) use task::{Flow, Need, Pass, Task};
 pub(crate) use variant::Variant;
 
@@ -36,13 +36,13 @@ use crate::account::{Account, RequestMemory};
 use crate::{Error, ErrorKind, Result};
 
 /// The sizes that the loop keeps to. None of them changes a result.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Capacity {
     pub kv_pages: usize,
     pub idle_pages: usize,
     pub prefill_chunk: usize,
     pub max_queue: usize,
-    pub request_bytes: usize,
+    pub request_memory: RequestMemory,
 }
 
 /// The way into the loop, which ends once this is dropped and its last task is over.
@@ -50,7 +50,6 @@ pub(crate) struct Runtime {
     commands: Sender<Command>,
     stats: Arc<Mutex<Stats>>,
     capacity: Capacity,
-    request_memory: RequestMemory,
     /// The most pages that a sequence can have, with all the memory to itself.
     most_pages: usize,
 }
@@ -71,17 +70,16 @@ impl Runtime {
             .name("pellucid-engine".into())
             .spawn(move || worker.serve(&inbox))
             .map_err(|error| Error::failed(format!("cannot start the engine's thread: {error}")))?;
-        let request_memory = RequestMemory::new(capacity.request_bytes);
-        Ok(Self { commands, stats, capacity, request_memory, most_pages })
+        Ok(Self { commands, stats, capacity, most_pages })
     }
 
     pub fn stats(&self) -> Stats {
-        let (request_bytes_used, request_bytes_total, waiting_for_memory) = self.request_memory.report();
-        Stats { request_bytes_used, request_bytes_total, waiting_for_memory, ..*lock(&self.stats) }
+        let stats = *lock(&self.stats);
+        stats.with_budget(self.request_memory())
     }
 
     pub fn request_memory(&self) -> &RequestMemory {
-        &self.request_memory
+        &self.capacity.request_memory
     }
 
     /// The most tokens that a sequence can have, with all the KV memory to itself.
@@ -104,7 +102,7 @@ impl Runtime {
 
     /// Hands over tasks, which arrive together.
     pub fn submit(&self, tasks: Vec<Box<dyn Task>>) -> Result<()> {
-        self.submit_for(&self.request_memory.open_empty(), tasks)
+        self.submit_for(&self.request_memory().open_empty(), tasks)
     }
 
     /// Hands over tasks that run once their account is admitted, and that take their turns with its others.

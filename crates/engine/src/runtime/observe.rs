@@ -50,7 +50,7 @@ impl Runtime {
         cancelled: &Arc<AtomicBool>,
         read: impl FnMut(usize, &[f32], &mut Scratch) -> Result<T> + Send + 'static,
     ) -> Result<Seen<T>> {
-        self.observe_for(&self.request_memory.open_empty(), observation, cancelled, read)
+        self.observe_for(&self.request_memory().open_empty(), observation, cancelled, read)
     }
 
     /// As [`observe`](Self::observe), once `account` is admitted.

@@ -6,6 +6,7 @@ use pellucid_problem::{Problem, grouped};
 use serde::Serialize;
 
 use super::lock;
+use crate::account::RequestMemory;
 use crate::{Error, ErrorKind, Result};
 
 /// What the engine is doing now, and has done since it was loaded. A request's pages are already back
@@ -43,6 +44,33 @@ pub struct Stats {
     pub request_bytes_total: usize,
     /// Requests that wait for room in that budget.
     pub waiting_for_memory: usize,
+}
+
+impl Stats {
+    pub(super) fn with_budget(self, memory: &RequestMemory) -> Self {
+        let (request_bytes_used, request_bytes_total, waiting_for_memory) = memory.report();
+        Self { request_bytes_used, request_bytes_total, waiting_for_memory, ..self }
+    }
+}
+
+/// The sum of the counters of engines that share one budget for requests.
+pub fn total_stats(each: impl Iterator<Item = Stats>, memory: &RequestMemory) -> Stats {
+    let add = |sum: Stats, next: Stats| Stats {
+        queued: sum.queued + next.queued,
+        waiting: sum.waiting + next.waiting,
+        running: sum.running + next.running,
+        kv_pages_used: sum.kv_pages_used + next.kv_pages_used,
+        kv_pages_cached: sum.kv_pages_cached + next.kv_pages_cached,
+        kv_pages_total: sum.kv_pages_total + next.kv_pages_total,
+        passes: sum.passes + next.passes,
+        computed_tokens: sum.computed_tokens + next.computed_tokens,
+        drafted_tokens: sum.drafted_tokens + next.drafted_tokens,
+        preemptions: sum.preemptions + next.preemptions,
+        snapshots: sum.snapshots + next.snapshots,
+        evicted_snapshots: sum.evicted_snapshots + next.evicted_snapshots,
+        ..sum
+    };
+    each.fold(Stats::default(), add).with_budget(memory)
 }
 
 /// A place in the queue, given up when dropped.

@@ -1,4 +1,4 @@
-//! A spreadsheet's columns: the input's, the status, the output's fields, the labels' shares and the run's id.
+//! A spreadsheet's columns: the input's, the status, the output's fields, the labels' shares, the citations and the run's id.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::row::is_within;
-use super::{Row, fields, pointer_to};
+use super::{Cited, Row, fields, pointer_to};
 use crate::Job;
 use crate::job::as_text;
 
@@ -35,6 +35,7 @@ pub(super) struct Columns {
     labels: Vec<String>,
     /// Whether some row's output does not fit `fields`.
     has_whole_output: bool,
+    has_citations: bool,
     has_run_id: bool,
     is_workbook: bool,
 }
@@ -49,6 +50,8 @@ pub(super) struct SpooledRow {
     /// Each reason for review, with the JSON Pointer that it is about, if it is about one.
     doubts: Vec<(Option<String>, String)>,
     labels: Map<String, Value>,
+    /// The support and the citations.
+    cited: [Cell; 2],
     run_id: Option<String>,
 }
 
@@ -65,6 +68,7 @@ impl Columns {
             fields,
             labels: Vec::new(),
             has_whole_output: false,
+            has_citations: job.sources.is_some(),
             has_run_id: false,
             is_workbook,
         }
@@ -101,7 +105,16 @@ impl Columns {
         self.has_run_id |= self.is_workbook && row.run_id.is_some();
         let doubts = row.reasons.into_iter().map(|reason| reason.field).zip(messages);
         let doubts = doubts.filter(|_| row.status == super::Status::Review).collect();
-        SpooledRow { cells, output: row.output, is_whole, doubts, labels: row.labels, run_id: row.run_id }
+        let cited = row.cited.map(cells_of_citations).unwrap_or_default();
+        SpooledRow {
+            cells,
+            output: row.output,
+            is_whole,
+            doubts,
+            labels: row.labels,
+            cited,
+            run_id: row.run_id,
+        }
     }
 
     /// Whether the columns show all of `value`, which is at `pointer`.
@@ -129,6 +142,7 @@ impl Columns {
         let ours = ours
             .chain(self.fields.iter().map(dotted))
             .chain(self.labels.iter().map(|label| format!("p_{label}")))
+            .chain(["support", "citations"].into_iter().filter(|_| self.has_citations).map(String::from))
             .chain(self.has_run_id.then(|| "run_id".to_owned()));
         for mut name in ours {
             while !taken.insert(name.to_lowercase()) {
@@ -140,7 +154,7 @@ impl Columns {
     }
 
     pub fn cells(&self, row: SpooledRow) -> Vec<Cell> {
-        let SpooledRow { mut cells, output, is_whole, doubts, labels, run_id } = row;
+        let SpooledRow { mut cells, output, is_whole, doubts, labels, cited, run_id } = row;
         let cell_at = |pointer: &str| {
             let is_about = |field: &Option<String>| match field {
                 Some(field) => is_within(field, pointer) || is_within(pointer, field),
@@ -152,9 +166,17 @@ impl Columns {
         cells.extend(self.has_output().then(|| if is_whole { cell_at("") } else { Cell::default() }));
         cells.extend(self.fields.iter().map(|pointer| cell_at(pointer)));
         cells.extend(self.labels.iter().map(|label| Cell::of(labels.get(label))));
+        cells.extend(cited.into_iter().filter(|_| self.has_citations));
         cells.extend(self.has_run_id.then(|| Cell::text(run_id.unwrap_or_default())));
         cells
     }
+}
+
+fn cells_of_citations(Cited { citations, support }: Cited) -> [Cell; 2] {
+    let lines = citations
+        .iter()
+        .map(|citation| format!("{}: {}", citation.place(), citation.quote.replace('\n', " ")));
+    [Cell::of(Some(&json!(support))), Cell::text(Vec::from_iter(lines).join("\n"))]
 }
 
 /// The pointers of the properties that `schemas` declare at `outer`, with objects opened `depth` levels down.

@@ -19,10 +19,11 @@ pub use output::OutputFile;
 pub(crate) use review::pointer_to;
 pub use review::{Review, Threshold};
 pub(crate) use row::Verdict;
-pub use row::{Reason, Row, Status};
+pub use row::{Cited, Reason, Row, Status};
 
 use crate::job::as_text;
 use crate::runner::Task;
+use crate::sources::{ground, is_declined};
 use crate::{Job, Runner};
 
 const WARNINGS_KEPT: usize = 5;
@@ -65,21 +66,25 @@ pub fn rows(
     records: impl IntoIterator<Item = pellucid_input::Result<Record>>,
     mut deliver: impl FnMut(&Record, Row) -> Result<()>,
 ) -> Result<Summary> {
-    let task = |record: Record| Task {
-        label: as_text(&record.id()),
-        request: job.request(&record, runner.engine),
-        tag: record,
+    let task = |record: Record| {
+        let (request, question) = ground(job, runner.engine, job.request(&record, runner.engine));
+        Task { label: as_text(&record.id()), request, tag: (record, question) }
     };
     let mut summary = Summary::default();
-    runner.run(records.into_iter().map(|record| Ok(task(record?))), |record, answer| {
+    runner.run(records.into_iter().map(|record| Ok(task(record?))), |(record, question), answer| {
         let row = match answer {
+            _ if is_declined(question.as_ref()) => Row::declined(&record),
             Ok(answer) => {
                 *(if answer.cached { &mut summary.cached } else { &mut summary.generated }) += 1;
                 summary.usage += answer.reply.usage;
                 summary.keep_warnings(&answer.reply.warnings);
                 let verdict = Verdict::of(&answer.reply);
                 summary.incomplete += usize::from(verdict.is_incomplete());
-                Row::answered(&record, &answer, review.reasons(&verdict), verdict.output)
+                let row = Row::answered(&record, &answer, review.reasons(&verdict), verdict.output);
+                match &question {
+                    Some(question) => row.with_citations(question.answer_of(Some(&answer.reply))),
+                    None => row,
+                }
             }
             Err(error) => Row::failed(&record, &error),
         };
@@ -166,7 +171,11 @@ pub fn estimate(
     for record in records {
         let record = record?;
         total.rows += 1;
-        let request = job.request(&record, runner.engine);
+        let (request, question) = ground(job, runner.engine, job.request(&record, runner.engine));
+        if is_declined(question.as_ref()) {
+            report(Row::declined(&record));
+            continue;
+        }
         let (prepared, entry) =
             match request.and_then(|request| Entry::prepare_row(runner.engine, request, String::new())) {
                 Ok(both) => both,

@@ -2,11 +2,14 @@
 
 use pellucid_engine::{Choice, Error, FinishReason, Reply, StopCause};
 use pellucid_input::table::Record;
+use pellucid_retrieval::Citation;
 use pellucid_wire::{ErrorResponse, Response};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::error::invalid;
 use crate::runner::Answer;
+use crate::sources::DECLINED;
 
 /// One record's result.
 #[derive(Clone, Debug, Serialize)]
@@ -21,6 +24,9 @@ pub struct Row {
     pub reasons: Vec<Reason>,
     /// What the server would have answered.
     pub response: Option<Response>,
+    /// What backs the output, in a job with an index.
+    #[serde(flatten)]
+    pub cited: Option<Cited>,
     /// Each label's share, under `labels`. The response has them too.
     #[serde(skip)]
     pub labels: Map<String, Value>,
@@ -30,6 +36,15 @@ pub struct Row {
     /// Whether its reply was generated just now, which is what takes time.
     #[serde(skip)]
     pub is_generated: bool,
+}
+
+/// What backs an answer from an index.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Cited {
+    /// Sentences of the documents, best first.
+    pub citations: Vec<Citation>,
+    /// From 0 to 1.
+    pub support: f64,
 }
 
 /// Whether a row's output can be used unread.
@@ -68,10 +83,29 @@ impl Row {
             output,
             reasons,
             response: Some(response),
+            cited: None,
             labels: Map::new(),
             run_id: answer.run_id.clone(),
             is_generated: !answer.cached,
         }
+    }
+
+    pub(super) fn with_citations(mut self, answer: pellucid_retrieval::Answer) -> Self {
+        if answer.weak {
+            let message = format!(
+                "the sources give the answer a support of only {:.2}",
+                (answer.support * 100.0).floor() / 100.0
+            );
+            self.reasons.push(Reason { code: "weak_support", field: None, message });
+            self.status = Status::Review;
+        }
+        Self { cited: Some(Cited { citations: answer.citations, support: answer.support }), ..self }
+    }
+
+    pub(super) fn declined(record: &Record) -> Self {
+        let reasons = vec![Reason { code: "declined", field: None, message: DECLINED.to_owned() }];
+        let unanswered = Self::failed(record, &invalid(DECLINED));
+        Self { status: Status::Review, reasons, cited: Some(Cited::default()), ..unanswered }
     }
 
     pub(super) fn failed(record: &Record, error: &Error) -> Self {
@@ -86,6 +120,7 @@ impl Row {
             output: Value::Null,
             reasons: vec![reason],
             response: None,
+            cited: None,
             labels: Map::new(),
             run_id: None,
             is_generated: false,

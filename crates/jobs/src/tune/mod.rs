@@ -39,6 +39,7 @@ use crate::batch::Verdict;
 use crate::error::invalid;
 use crate::job::as_text;
 use crate::runner::{Answer, Task};
+use crate::sources::{ground, is_declined};
 
 /// Every reply's output is kept until the end, so their number is bounded.
 const MAX_REPLIES: usize = 5_000_000;
@@ -168,18 +169,30 @@ fn run_together(
         let (Setting { values, job }, record) = (&plan.grid.0[setting], &cases[case].record);
         let repeat = (index % plan.repeat) as u64;
         let request = job.variant(record, runner.engine, request_fields(values), repeat);
-        Ok(Task { tag: (case, setting), label: as_text(&record.id()), request })
+        let (request, question) = ground(job, runner.engine, request);
+        Ok(Task {
+            tag: (case, setting, is_declined(question.as_ref())),
+            label: as_text(&record.id()),
+            request,
+        })
     };
     let started = Instant::now();
-    runner.run((0..cases.len() * group.len() * plan.repeat).map(task), |(case, setting), answer| {
-        let trial = match answer {
-            Ok(answer) => Trial::marked(&answer, &plan.scorer, &cases[case].accepted),
-            Err(error) => Trial { error: Some(BadRow::new(&cases[case].record, &error)), ..Trial::default() },
-        };
-        progress(!trial.is_cached);
-        runs[setting].trials.push(Trial { case, ..trial });
-        Ok(())
-    })?;
+    runner.run(
+        (0..cases.len() * group.len() * plan.repeat).map(task),
+        |(case, setting, is_declined), answer| {
+            let trial = match answer {
+                // It has no output and scores 0, but nothing failed.
+                _ if is_declined => Trial { is_cached: true, ..Trial::default() },
+                Ok(answer) => Trial::marked(&answer, &plan.scorer, &cases[case].accepted),
+                Err(error) => {
+                    Trial { error: Some(BadRow::new(&cases[case].record, &error)), ..Trial::default() }
+                }
+            };
+            progress(!trial.is_cached);
+            runs[setting].trials.push(Trial { case, ..trial });
+            Ok(())
+        },
+    )?;
     for &setting in group {
         let run = &mut runs[setting];
         (run.model, run.fingerprint) =

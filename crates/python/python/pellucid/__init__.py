@@ -4,13 +4,14 @@
     reply = model.generate("Why is the sky blue?", temperature=0.7, seed=7)
     print(reply.text)
 
-Everything starts from a `Model`. The parts of its results are in `pellucid.types`, and `pellucid.ray` runs
-a batch on a cluster.
+Text comes from a `Model`, and answers from your own documents from an `Index`. The parts of their results are
+in `pellucid.types`, and `pellucid.ray` runs a batch on a cluster.
 """
 
 from . import types
 from ._async import AsyncStream
 from ._causes import ControlVector, Edits
+from ._encoders import Embedder, EncoderOptions, Reranker
 from ._errors import (
     ContextLengthError,
     DownloadError,
@@ -20,6 +21,7 @@ from ._errors import (
     PellucidError,
     StageError,
 )
+from ._index import Answer, Index, Question
 from ._model import Model, ModelOptions
 from ._models import ModelInfo, ModelOnDisk, RemovedModels, models, remove_model, show_model
 from ._native import VERSION as _VERSION
@@ -32,13 +34,17 @@ from ._stream import Stream
 __version__ = _VERSION
 
 __all__ = [
+    "Answer",
     "AsyncStream",
     "ContextLengthError",
     "ControlVector",
     "DownloadError",
     "Edits",
+    "Embedder",
+    "EncoderOptions",
     "Fields",
     "GenerationError",
+    "Index",
     "InvalidRequestError",
     "Model",
     "ModelError",
@@ -47,8 +53,10 @@ __all__ = [
     "ModelOptions",
     "PellucidError",
     "Prompt",
+    "Question",
     "RemovedModels",
     "Reply",
+    "Reranker",
     "Sampler",
     "Session",
     "Stage",

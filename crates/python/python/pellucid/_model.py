@@ -88,7 +88,7 @@ class Model(Causes):
 
     def __init__(self, name: str | os.PathLike[str] | None = None, **options: Unpack[ModelOptions]) -> None:
         self._gate = Gate()
-        self._engine = _native.Engine(model_name(name), all_options(options), _show_download)
+        self._engine = _native.Engine(model_name(name), all_options(options), show_download)
         vars(self).update(json.loads(self._engine.describe()))
 
     def __repr__(self) -> str:
@@ -366,7 +366,7 @@ def _plain_request(prompt: Prompt | None, fields: Fields) -> str:
     return request_json(prompt, {**fields, "raw": True} if is_plain else fields)
 
 
-def _show_download(file: str, done: int, total: int) -> None:
+def show_download(file: str, done: int, total: int) -> None:
     if total >= 1e6 and sys.stderr:
         # The escapes keep a file's name from steering the terminal.
         line = f"\rdownloading {file!a}: {done / total:.0%} of {total / 1e6:,.1f} MB"

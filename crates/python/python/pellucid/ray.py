@@ -1,4 +1,4 @@
-"""`pellucid batch` as a stage of Ray Data. It needs the `ray` extra.
+"""`pellucid batch` and `pellucid embed` as stages of Ray Data. It needs the `ray` extra.
 
     rows = pellucid.ray.batch(dataset, "HuggingFaceTB/SmolLM2-360M-Instruct", workers=8, cpus=4)
     rows.write_parquet("replies")
@@ -20,11 +20,12 @@ except ImportError as error:
     raise ImportError("pellucid.ray needs Ray: install pellucid[ray]") from error
 
 from . import _native
+from ._encoders import Embedder, EncoderOptions, encoder_options
 from ._errors import InvalidRequestError
 from ._model import Model, ModelOptions, all_options, model_name
 from ._request import Fields, request_json
 
-__all__ = ["batch", "parse_row"]
+__all__ = ["batch", "embed", "parse_row"]
 
 # A table's column has one type, and these differ in shape from row to row.
 _JSON_COLUMNS = ("output", "reasons", "response")
@@ -68,9 +69,7 @@ def batch(
         A row for each record, in no fixed order: `id`, `status`, and then `output`, `reasons` and `response`
         as JSON text, which `parse_row` reads.
     """
-    for name, count in [("workers", workers), ("cpus", cpus), ("batch_size", batch_size)]:
-        if count < 1:
-            raise InvalidRequestError(f"{name} is {count}, but must be at least 1", name)
+    pool = _pool(workers, cpus, batch_size)
     if review_vote_below is not None and not 0 <= review_vote_below <= 1:
         message = f"review_vote_below is {review_vote_below}, but must be from 0 to 1"
         raise InvalidRequestError(message, "review_vote_below")
@@ -81,14 +80,49 @@ def batch(
     # A bad job or option is refused here, before any worker starts.
     _native.Rows(*job)
     all_options(loading)
-    return dataset.map_batches(
-        _Answer,
-        fn_constructor_args=(model_name(model), loading, job, cells),
-        compute=ray.data.ActorPoolStrategy(size=workers),
-        num_cpus=cpus,
-        batch_size=batch_size,
-        batch_format="pyarrow",
-    )
+    return dataset.map_batches(_Answer, fn_constructor_args=(model_name(model), loading, job, cells), **pool)
+
+
+def embed(
+    dataset: "ray.data.Dataset",
+    model: str | os.PathLike[str] | None = None,
+    *,
+    workers: int,
+    cpus: int = 1,
+    batch_size: int = 256,
+    options: EncoderOptions | None = None,
+    column: str = "text",
+    output: str = "vector",
+    prompt_name: str | None = None,
+    dimensions: int | None = None,
+) -> "ray.data.Dataset":
+    """Gives every record the vector of its text, with the same bits on any worker.
+
+    Args:
+        dataset: Records with a text in `column`.
+        model: An embedder that every node can load; by default, all-MiniLM-L6-v2.
+        workers: How many copies of the model to run.
+        cpus: The CPUs that each reserves, and the threads that it computes with.
+        batch_size: How many records a worker takes at a time.
+        options: How each worker loads the model.
+        column: The column of texts. A record with none gets no vector.
+        output: The column to add: a list of float32.
+        prompt_name: As for `Embedder.embed`.
+        dimensions: Likewise.
+    """
+    pool = _pool(workers, cpus, batch_size)
+    loading: EncoderOptions = {"threads": cpus, **(options or {})}
+    encoder_options(loading)
+    arguments = (model, loading, column, output, {"prompt_name": prompt_name, "dimensions": dimensions})
+    return dataset.map_batches(_Embed, fn_constructor_args=arguments, **pool)
+
+
+def _pool(workers: int, cpus: int, batch_size: int) -> dict[str, Any]:
+    for name, count in [("workers", workers), ("cpus", cpus), ("batch_size", batch_size)]:
+        if count < 1:
+            raise InvalidRequestError(f"{name} is {count}, but must be at least 1", name)
+    compute = ray.data.ActorPoolStrategy(size=workers)
+    return {"compute": compute, "num_cpus": cpus, "batch_size": batch_size, "batch_format": "pyarrow"}
 
 
 def parse_row(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -114,6 +148,26 @@ class _Answer:
         }
         typed = {name: pa.array(values, pa.large_string()) for name, values in columns.items()}
         return pa.table({"id": records[id_column], **typed})
+
+
+class _Embed:
+    """One worker."""
+
+    def __init__(
+        self, name: str | None, options: EncoderOptions, column: str, output: str, how: dict[str, Any]
+    ) -> None:
+        self._embedder, self._column, self._output, self._how = Embedder(name, **options), column, output, how
+
+    def __call__(self, records: "pa.Table") -> "pa.Table":
+        if self._column not in records.column_names:
+            message = f"the dataset has no column {self._column!r}, only {records.column_names}"
+            raise InvalidRequestError(message, "column")
+        if self._output in records.column_names:
+            raise InvalidRequestError(f"the dataset has a column {self._output!r} already", "output")
+        texts = records[self._column].to_pylist()
+        made = iter(self._embedder.embed([text for text in texts if text is not None], **self._how))
+        vectors = [None if text is None else next(made) for text in texts]
+        return records.append_column(self._output, pa.array(vectors, pa.list_(pa.float32())))
 
 
 def _record_json(record: dict[str, Any]) -> str:

@@ -349,3 +349,46 @@ class Why:
     threshold: float
     from_memory: bool
     computed_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A part of a document, as a search found it. `text` is exactly its characters from `start` to `end`."""
+
+    document: str
+    start: int
+    end: int
+    text: str
+    score: float
+    heading: str | None
+    """The titles of the sections that it lies in, or its row's `title`."""
+    lines: list[int] | None
+    """Its first and last line, from 1, in Markdown and plain text."""
+    page: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Citation:
+    """A sentence of a document. `quote` is exactly its characters from `start` to `end`."""
+
+    document: str
+    start: int
+    end: int
+    quote: str
+    lines: list[int] | None
+    page: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class IndexUpdate:
+    """What an update did, in documents."""
+
+    added: int
+    changed: int
+    unchanged: int
+    removed: int
+    skipped: int
+    passages: int
+    """How many the whole index now has."""
+    warnings: list[str]
+    """Names what was skipped, and what was assumed in reading."""

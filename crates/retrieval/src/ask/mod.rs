@@ -9,7 +9,10 @@ use utoipa::ToSchema;
 
 use self::cite::Sentence;
 use crate::index::Index;
-use crate::search::{Passage, SearchBy, SearchOptions, check_query};
+use crate::search::{Passage, SearchBy, SearchOptions, check_query, place};
+
+/// More sources than a context holds.
+const MOST_SOURCES: usize = 100;
 
 /// How to answer from an index.
 #[derive(Clone, Debug, PartialEq, Deserialize, ToSchema)]
@@ -48,6 +51,25 @@ impl AskOptions {
     #[must_use]
     pub fn with_decline_below(self, decline_below: f64) -> Self {
         Self { decline_below, ..self }
+    }
+
+    /// Refuses values that are out of range, as asking would.
+    ///
+    /// # Errors
+    /// Naming the first of them.
+    pub fn check(&self) -> Result<()> {
+        let Self { top, decline_below, .. } = *self;
+        if !(0.0..=1.0).contains(&decline_below) {
+            let problem = format!("`decline_below` is {decline_below}, but must be from 0 to 1");
+            return Err(Error::invalid("decline_below", problem));
+        }
+        if !(1..=MOST_SOURCES).contains(&top) {
+            return Err(Error::invalid(
+                "top",
+                format!("`top` is {top}, but must be from 1 to {MOST_SOURCES}"),
+            ));
+        }
+        Ok(())
     }
 }
 
@@ -95,6 +117,13 @@ pub struct Citation {
     pub page: Option<usize>,
 }
 
+impl Citation {
+    /// Where a person finds it: `notes.md:12-14`, `report.pdf, page 3`, or the document alone.
+    pub fn place(&self) -> String {
+        place(&self.document, self.lines, self.page)
+    }
+}
+
 /// A question with its sources, for a caller who runs the request: to stream it, for instance.
 #[derive(Clone, Debug)]
 pub struct Question {
@@ -124,11 +153,8 @@ impl Index {
     /// # Errors
     /// If the search fails or the request is invalid, whether or not it would be run.
     pub fn question(&self, engine: &Engine, request: Request, options: &AskOptions) -> Result<Question> {
+        options.check()?;
         let AskOptions { top, by, decline_below } = *options;
-        if !(0.0..=1.0).contains(&decline_below) {
-            let problem = format!("`decline_below` is {decline_below}, but must be from 0 to 1");
-            return Err(Error::invalid("decline_below", problem));
-        }
         let text = prompt::question_of(&request)?.to_owned();
         check_query("question", &text)?;
         let request = prompt::with_defaults(request);

@@ -8,7 +8,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use pellucid_engine::{EmbedOptions, Embedder, Engine, EngineBuilder, Reranker, Result, TextBans};
+use pellucid_engine::{EmbedOptions, Embedder, Engine, EngineBuilder, Handle, Reranker, Result, TextBans};
 
 use self::file::IndexFile;
 pub use self::update::{IndexProgress, IndexUpdate};
@@ -160,6 +160,17 @@ pub fn search_allowed(
     }
     passages.truncate(options.top);
     Ok(passages)
+}
+
+/// A clone of an index, whose searches fail within one pass once the handles are dropped.
+///
+/// # Errors
+/// If its models were not loaded yet, and cannot be.
+pub fn cancellable(index: &Index) -> Result<(Index, [Handle; 2])> {
+    let ((embedder, first), (reranker, second)) =
+        (index.embedder()?.cancellable(), index.reranker()?.cancellable());
+    let index = Index { embedder: Arc::new(Mutex::new(Some(embedder))), ..index.clone() };
+    Ok((index.with_reranker(reranker), [first, second]))
 }
 
 /// Vectors of length 1, so that a dot product is a cosine.

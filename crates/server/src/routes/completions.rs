@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::response::Response;
-use axum::response::sse::Event;
 use futures_util::{StreamExt, stream};
 use pellucid_engine::{Delivery, FieldGroup};
 use pellucid_wire::{Call, Chunk, Chunker, Endpoint, Gatherer};
@@ -17,12 +16,12 @@ use crate::error::ApiResult;
 use crate::generation::Generation;
 use crate::openapi::{self, object, reference};
 use crate::spool;
-use crate::sse::{self, EVENT_STREAM};
+use crate::sse::{self, EVENT_STREAM, data};
 
 pub(super) fn routes() -> Vec<Route> {
     let route = |endpoint: Endpoint| {
         let mut own = json!({
-            "model": {"type": "string", "description": "A loaded LoRA's name, or any other for the model."},
+            "model": openapi::model(),
             "stream": {"type": "boolean"},
             "stream_options": object(json!({"include_usage": {"type": "boolean"}})),
         });
@@ -46,16 +45,16 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResult<Response> {
-    let (lane, tokenizer) = (app.preparation.clone(), app.engine.tokenizer().clone());
+    let lane = app.preparation.clone();
     let start = move |mut fields: Fields, _account| {
-        fields.read_model_as_adapter(&app.engine);
-        let name = app.name_for(&fields.0);
-        let mut call = Call::parse(endpoint, fields.0.into(), app.engine.tokenizer())?;
-        let chunker = call.stream.then(|| Chunker::new(&call, name, app.engine.fingerprint()));
+        let model = app.models.generator(&mut fields)?;
+        let name = model.name_for(&fields.0);
+        let mut call = Call::parse(endpoint, fields.0.into(), model.engine.tokenizer())?;
+        let chunker = call.stream.then(|| Chunker::new(&call, name, model.engine.fingerprint()));
         let delivery = if call.stream { Delivery::Streamed } else { Delivery::Packed };
         let (requests, id) = (std::mem::take(&mut call.requests), call.id.clone());
         let gatherer = Gatherer::new(call, requests.len());
-        Ok((Generation::start(app, requests, Some(id), delivery)?, chunker, gatherer))
+        Ok((Generation::start(app, model, requests, Some(id), delivery)?, chunker, gatherer))
     };
     match lane.clone().read(body, start).await? {
         (generation, Some(chunker), _) => Ok(streamed(generation, chunker)),
@@ -64,7 +63,7 @@ async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResul
                 gatherer.push(prompt, event);
             }
             let respond = move || {
-                let mut response = gatherer.finish(&tokenizer);
+                let mut response = gatherer.finish(generation.model.engine.tokenizer());
                 if let Some((id, cached)) = generation.stamp() {
                     response = response.stored(id, cached);
                 }
@@ -88,9 +87,5 @@ fn streamed(generation: Generation, chunker: Chunker) -> Response {
             move |chunk: Chunk| data(&stamp.iter().fold(chunk, |it, (id, cached)| it.stored(id, *cached)));
         Some((stream::iter(chunks.into_iter().map(spell).chain(error)), (generation, chunker)))
     });
-    sse::response(batches.flatten().chain(stream::iter([Event::default().data("[DONE]")])))
-}
-
-fn data(value: &impl serde::Serialize) -> Event {
-    sse::with_data(Event::default(), value)
+    sse::response(batches.flatten().chain(stream::iter([sse::done()])))
 }

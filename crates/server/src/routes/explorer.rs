@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Audience, Route, not_found};
 use crate::app::App;
+use crate::error::ApiResult;
 
 /// Nothing but the page's own files may load, it can call no other host, and no string can become markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -91,13 +92,14 @@ fn served(media_type: &str, text: impl IntoResponse) -> Response {
     (headers, text).into_response()
 }
 
-async fn model(State(app): State<Arc<App>>) -> Json<Value> {
-    let engine = &app.engine;
+async fn model(State(app): State<Arc<App>>) -> ApiResult<Json<Value>> {
+    let model = app.models.generator_named(None)?;
+    let engine = &model.engine;
     let sliders = parameters().iter().filter_map(|it| {
         Some(json!({"name": it.name, "help": it.help, "default": it.default(), "range": it.slider?}))
     });
-    Json(json!({
-        "name": app.name,
+    Ok(Json(json!({
+        "name": model.name,
         "context": engine.context(),
         "vocab": engine.vocab_size(),
         "layers": engine.layers(),
@@ -109,9 +111,10 @@ async fn model(State(app): State<Arc<App>>) -> Json<Value> {
         "vectors": engine.vectors(),
         "steer": engine.default_steer(),
         "chat": engine.tokenizer().has_chat_template(),
+        "index": app.models.index.is_some(),
         "example_corpus": Corpus::EXAMPLE,
         "sliders": sliders.collect::<Value>(),
-    }))
+    })))
 }
 
 #[cfg(test)]

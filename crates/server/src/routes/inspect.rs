@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::{Audience, Route};
-use crate::app::App;
+use crate::app::{App, Caller};
 use crate::body::Fields;
 use crate::error::ApiResult;
 use crate::{openapi, spool};
@@ -42,12 +42,11 @@ pub(super) fn inspection<Q: Query + 'static, T: Serialize + Send + 'static>(
         schema["properties"][name] = member;
     }
     let handler = move |State(app): State<Arc<App>>, body| async move {
-        // A hang-up drops this future, and the handle with it.
-        let (engine, _while_connected) = app.engine.cancellable();
+        let (caller, _while_connected) = Caller::new();
         let lane = app.inspection.clone();
         let answer_bytes = lane.answer_bytes;
         let inspect = move |mut fields: Fields, account: Account| {
-            fields.read_model_as_adapter(&engine);
+            let engine = caller.watch(app.models.generator(&mut fields)?.engine.cancellable());
             let (query, request) = (Q::take(&mut fields.0)?, fields.into_plain_request()?);
             let engine = on_account(&engine, account.clone(), answer_bytes).edited(&request)?;
             let warnings = request.warnings().to_vec();

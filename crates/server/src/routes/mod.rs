@@ -2,10 +2,12 @@
 
 mod causes;
 mod completions;
+mod encoders;
 mod explorer;
 mod inside;
 mod inspect;
 mod pieces;
+mod sources;
 mod status;
 mod tokenize;
 mod turns;
@@ -32,6 +34,8 @@ pub(crate) fn all() -> Vec<Route> {
     [
         completions::routes(),
         turns::routes(),
+        encoders::routes(),
+        sources::routes(),
         tokenize::routes(),
         inspect::routes(),
         inside::routes(),

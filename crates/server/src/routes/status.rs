@@ -13,12 +13,17 @@ use serde_json::{Value, json};
 use super::{Audience, Route};
 use crate::app::App;
 use crate::error::{ApiError, ApiResult};
+use crate::models::Listed;
 use crate::{metrics, openapi};
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
-        Route::get("/v1/models", "Lists the loaded model and its adapters", models),
-        Route::get("/v1/models/{*id}", "Describes an adapter, or under any other name the model", model),
+        Route::get("/v1/models", "Lists the loaded models and adapters", models),
+        Route::get(
+            "/v1/models/{*id}",
+            "Describes one of them; any other name means the only generator",
+            model,
+        ),
         Route::get("/health", "Says that the model is loaded, and gives the version", health)
             .audience(Audience::Anyone),
         Route::get("/metrics", "Gives the metrics, for Prometheus", metrics)
@@ -28,28 +33,28 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 async fn models(State(app): State<Arc<App>>) -> Json<Value> {
-    let names =
-        [app.name.as_str()].into_iter().chain(app.engine.adapters().into_iter().filter(|&it| it != app.name));
-    Json(json!({"object": "list", "data": names.map(|name| describe(&app, name)).collect::<Value>()}))
+    let data = app.models.list().into_iter().map(|model| describe(&app, &model));
+    Json(json!({"object": "list", "data": data.collect::<Value>()}))
 }
 
-async fn model(State(app): State<Arc<App>>, Path(name): Path<String>) -> Json<Value> {
-    Json(describe(&app, &name))
+async fn model(State(app): State<Arc<App>>, Path(name): Path<String>) -> ApiResult<Json<Value>> {
+    Ok(Json(describe(&app, &app.models.listed(&name)?)))
 }
 
-fn describe(app: &App, name: &str) -> Value {
-    let mut model = json!({
-        "id": app.name,
+fn describe(app: &App, model: &Listed<'_>) -> Value {
+    let mut described = json!({
+        "id": model.name,
         "object": "model",
         "created": app.started,
         "owned_by": "pellucid",
-        "max_model_len": app.engine.context(),
-        "system_fingerprint": app.engine.fingerprint(),
+        "max_model_len": model.max_tokens,
+        "system_fingerprint": model.fingerprint,
+        "kind": model.kind,
     });
-    if name != app.name && app.engine.adapters().contains(&name) {
-        (model["id"], model["parent"]) = (name.into(), app.name.as_str().into());
+    if let Some(parent) = model.parent {
+        described["parent"] = parent.into();
     }
-    model
+    described
 }
 
 async fn health() -> Json<Value> {
@@ -57,7 +62,7 @@ async fn health() -> Json<Value> {
 }
 
 async fn metrics(State(app): State<Arc<App>>) -> ApiResult<impl IntoResponse> {
-    let text = app.metrics.render(&app.engine.stats()).map_err(|_| ApiError::internal())?;
+    let text = app.metrics.render(&app.models.stats()).map_err(|_| ApiError::internal())?;
     Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text))
 }
 

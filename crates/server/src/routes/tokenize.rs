@@ -38,7 +38,10 @@ fn route<T: Serialize + Send + 'static>(
     work: fn(&Engine, Fields) -> ApiResult<T>,
 ) -> Route {
     Route::post(path, summary, schema, move |State(app): State<Arc<App>>, body| {
-        answer(app.preparation.clone(), body, move |fields| work(&app.engine, fields))
+        answer(app.preparation.clone(), body, move |mut fields| {
+            let model = app.models.generator(&mut fields)?;
+            work(&model.engine, fields)
+        })
     })
 }
 

@@ -15,6 +15,7 @@ use crate::app::{App, answer};
 use crate::body::{Fields, JsonBody};
 use crate::error::{ANTHROPIC_ROUTES, ApiError, ApiResult};
 use crate::generation::Generation;
+use crate::models::Generator;
 use crate::openapi::{self, list, object};
 use crate::spool;
 use crate::sse::{self, EVENT_STREAM};
@@ -22,7 +23,7 @@ use crate::sse::{self, EVENT_STREAM};
 /// These answers are built as JSON values, which are several times the size of a reply.
 const DELIVERY: Delivery = Delivery::Whole { copies: 8 };
 
-type Read<A> = fn(&App, &str, Map<String, Value>) -> Result<Turn<A>>;
+type Read<A> = fn(&App, &Generator, Map<String, Value>) -> Result<Turn<A>>;
 
 pub(super) fn routes() -> Vec<Route> {
     let text_or_list = json!({"type": ["string", "array"]});
@@ -50,13 +51,19 @@ pub(super) fn routes() -> Vec<Route> {
             "/v1/responses",
             "Answers a conversation, in OpenAI's Responses API",
             responses,
-            |app, name, body| Turn::responses(body, name, &app.responses),
+            |app, model, body| {
+                let name = model.name_for(&body);
+                Turn::responses(body, name, &app.responses)
+            },
         ),
         route(
             ANTHROPIC_ROUTES,
             "Answers a conversation, in Anthropic's API",
             messages.clone(),
-            |app, name, body| Turn::messages(body, name, app.engine.tokenizer()),
+            |_, model, body| {
+                let name = model.name_for(&body);
+                Turn::messages(body, name, model.engine.tokenizer())
+            },
         ),
         Route::post(
             "/v1/messages/count_tokens",
@@ -68,8 +75,7 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 fn body(mut own: Value) -> Value {
-    own["model"] =
-        json!({"type": "string", "description": "A loaded LoRA's name, or any other for the model."});
+    own["model"] = openapi::model();
     own["stream"] = json!({"type": "boolean"});
     own["prompt"] = false.into();
     own["tools"] = list("object");
@@ -91,21 +97,17 @@ fn refusal<A: Answer>(error: Error) -> ApiError {
 async fn take_turn<A: Answer>(app: Arc<App>, body: JsonBody, read: Read<A>) -> ApiResult<Response> {
     let lane = app.preparation.clone();
     let start = move |mut fields: Fields, _account| {
-        fields.read_model_as_adapter(&app.engine);
-        let turn = read(&app, app.name_for(&fields.0), fields.0).map_err(refusal::<A>)?;
-        let generation =
-            Generation::start(app, vec![turn.request], turn.answer.id(), DELIVERY).map_err(refusal::<A>)?;
+        let model = app.models.generator(&mut fields)?;
+        let turn = read(&app, &model, fields.0).map_err(refusal::<A>)?;
+        let generation = Generation::start(app, model, vec![turn.request], turn.answer.id(), DELIVERY)
+            .map_err(refusal::<A>)?;
         Ok((generation, turn.answer, turn.stream))
     };
     let (mut generation, answer, stream) = lane.clone().read(body, start).await?;
     if stream {
         return Ok(streamed(generation, answer));
     }
-    let reply = loop {
-        if let (_, Event::Done(reply)) = generation.next().await.ok_or_else(ApiError::internal)?? {
-            break reply;
-        }
-    };
+    let reply = generation.reply().await?;
     lane.run(move || spool::json(answer.whole(&reply, generation.stamp()), generation.account.clone())).await
 }
 
@@ -127,9 +129,10 @@ fn streamed(generation: Generation, mut answer: impl Answer) -> Response {
 }
 
 async fn count_tokens(State(app): State<Arc<App>>, body: JsonBody) -> ApiResult<Response> {
-    answer(app.preparation.clone(), body, move |fields| {
-        let prompt = Turn::messages(fields.0, &app.name, app.engine.tokenizer())
-            .and_then(|turn| app.engine.tokenizer().prompt(&turn.request));
+    answer(app.preparation.clone(), body, move |mut fields| {
+        let model = app.models.generator(&mut fields)?;
+        let prompt = Turn::messages(fields.0, &model.name, model.engine.tokenizer())
+            .and_then(|turn| model.engine.tokenizer().prompt(&turn.request));
         Ok(json!({"input_tokens": prompt.map_err(refusal::<MessagesAnswer>)?.token_ids.len()}))
     })
     .await

@@ -6,14 +6,16 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use pellucid_engine::Engine;
-use pellucid_server::{Config, serve};
+use pellucid_engine::{Engine, TextBans, request_memory};
+use pellucid_server::{Config, Models, serve};
 
 /// Starts a server that ends with the test process, and sends it `request`.
 fn send(request: &str) -> (Engine, TcpStream) {
     let model = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/models/tiny-chat");
     let engine = Engine::builder(model).threads(1).load().unwrap();
-    let (served, (sender, address)) = (engine.clone(), mpsc::channel());
+    let mut served = Models::new(request_memory(&engine).clone(), TextBans::default());
+    served.add_generator("tiny".to_owned(), engine.clone(), None);
+    let (sender, address) = mpsc::channel();
     thread::spawn(move || {
         let config = Config { port: 0, idle_timeout: Duration::from_millis(500), ..Config::default() };
         serve(served, &config, |url| sender.send(url.replace("http://", "")).unwrap())
