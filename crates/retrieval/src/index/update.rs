@@ -109,7 +109,7 @@ impl Index {
                     }
                     update.done += found.bytes;
                 }
-                Err(problem) => update.skip(&problem),
+                Err(problem) => update.skip(&problem)?,
             }
         }
         let is_gone = |file: &Path| roots.iter().any(|root| file.starts_with(root)) || !file.exists();
@@ -149,10 +149,10 @@ impl Update<'_, '_> {
         let shown = found.path.display().to_string();
         let bytes = match document::read_bytes(&found.path) {
             Ok(bytes) => bytes,
-            Err(problem) => return Ok(self.skip(&problem)),
+            Err(problem) => return self.skip(&problem),
         };
         let Some(name) = self.free_name(&found.name, &shown, file)? else {
-            return Ok(self.skip(&format!("{shown} has the name of another document").into()));
+            return self.skip(&format!("{shown} has the name of another document").into());
         };
         let candidate =
             Candidate { found, file, name, digest: Sha256::digest(&bytes).into(), share: [0.0, 1.0] };
@@ -166,7 +166,7 @@ impl Update<'_, '_> {
                 let (text, page_starts) = (&*document.text, &*document.page_starts);
                 self.add(candidate, Source { text, title: "", is_markdown, page_starts })
             }
-            Err(problem) => Ok(self.skip(&problem)),
+            Err(problem) => self.skip(&problem),
         }
     }
 
@@ -175,11 +175,11 @@ impl Update<'_, '_> {
         let options = ReadOptions { wanted: vec!["text".to_owned()], ..ReadOptions::default() };
         let mut table = match Table::open(&found.path, &options) {
             Ok(table) => table,
-            Err(problem) => return Ok(self.skip(&problem)),
+            Err(problem) => return self.skip(&problem),
         };
         if !table.has_column("text") {
             let columns = listed(table.columns().iter().map(|column| &column.key));
-            return Ok(self.skip(&format!("{shown} has no column \"text\", only {columns}").into()));
+            return self.skip(&format!("{shown} has no column \"text\", only {columns}").into());
         }
         table.notes().iter().for_each(|note| self.warn(note));
         let rows = table.rows() as f64;
@@ -189,12 +189,12 @@ impl Update<'_, '_> {
             let [id, title, text] = match read_row(&record) {
                 Ok(parts) => parts,
                 Err(problem) => {
-                    self.skip(&problem.within(place));
+                    self.skip(&problem.within(place))?;
                     continue;
                 }
             };
             let Some(name) = self.free_name(&id, &format!("{shown}#{id}"), file)? else {
-                self.skip(&format!("{place}: an earlier row has the id {:?}", excerpt(&id, 60)).into());
+                self.skip(&format!("{place}: an earlier row has the id {:?}", excerpt(&id, 60)).into())?;
                 continue;
             };
             let digest = Sha256::digest(format!("{}\n{title}{text}", title.len())).into();
@@ -273,9 +273,11 @@ impl Update<'_, '_> {
         }
     }
 
-    fn skip(&mut self, problem: &Problem) {
+    /// The update goes on.
+    fn skip(&mut self, problem: &Problem) -> Result<()> {
         self.report.skipped += 1;
         self.warn(&problem.clone().within("skipped"));
+        Ok(())
     }
 
     fn warn(&mut self, problem: &Problem) {
