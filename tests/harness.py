@@ -18,6 +18,8 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = Path(os.environ.get("PELLUCID_BIN", ROOT / "target/debug/pellucid")).resolve()
 TINY = str(ROOT / "fixtures/models/tiny-chat")
+EMBEDDER = str(ROOT / "fixtures/encoders/bert")
+RERANKER = str(ROOT / "fixtures/encoders/bert-reranker")
 GPT2 = "openai-community/gpt2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GRANITE = "ibm-granite/granite-4.0-350m"

@@ -27,8 +27,14 @@ def shell(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shutil.copy(ROOT / "examples/support/schema.json", tmp_path / "invoice.json")
     (tmp_path / "message.txt").write_text("I paid 12 euros twice.")
+    # One page stands for them all, which would take long to index.
+    (tmp_path / "docs").mkdir()
+    shutil.copy(ROOT / "docs/constraints.md", tmp_path / "docs")
     path = os.pathsep.join([str(BINARY.parent), os.environ["PATH"]])
     env = {**os.environ, "PATH": path, "PELLUCID_MODEL": SMOL}
+    # `ask --docs` must leave no index in the user's cache, but the models stay where they are.
+    env.setdefault("HF_HOME", os.path.expanduser(env.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"))
+    env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
 
     def run(script):
         command = ["bash", "-e", "-c", script]
@@ -102,7 +108,7 @@ def test_the_clients_examples_run(python):
     assert "first_token_ms" in sky
 
 
-@pytest.mark.parametrize("page", ["docs/rust.md", "docs/sampling.md"])
+@pytest.mark.parametrize("page", ["docs/rust.md", "docs/sampling.md", "docs/sources.md"])
 def test_rust_examples_compile(page, tmp_path):
     code = "\n".join(blocks(page, "rust"))
     assert code

@@ -13,7 +13,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import BINARY, TINY, lasting, wait_until
+from harness import BINARY, EMBEDDER, TINY, lasting, wait_until
 from isolation import require_isolation, run_isolated
 
 ROWS = 600
@@ -126,6 +126,13 @@ def main():
 
         sorted_inbox = answered(inbox, workers=1, schema=SCHEMA, review_below={"/urgent": 0.5}, **job)
         assert comparable(list(sorted_inbox)) == comparable(tickets)
+
+        messages = ray.data.from_items([*inbox, {"id": "none", "message": None}], override_num_blocks=4)
+        embedded = pellucid.ray.embed(messages, EMBEDDER, workers=2, batch_size=7, column="message")
+        *rows, without = sorted(embedded.take_all(), key=lambda row: row["id"])
+        alone = pellucid.Embedder(EMBEDDER).embed(row["message"] for row in inbox)
+        assert [list(row["vector"]) for row in rows] == alone.tolist()
+        assert without["vector"] is None
     finally:
         ray.shutdown()
         cluster.shutdown()

@@ -11,6 +11,7 @@ mod jobs;
 mod mock_hub;
 mod models;
 mod run;
+mod sources;
 mod support;
 #[cfg(unix)]
 mod terminal;

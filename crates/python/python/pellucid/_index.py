@@ -62,8 +62,8 @@ class Question(Generic[Parsed]):
 class Index:
     """Documents in one file, to be searched by their words and their meaning. `update` makes the file.
 
-    Its models load when they are first needed, on `threads` threads, unless they are given: the embedder that it
-    was made with, or else the default one, and the default reranker.
+    Models that are not given load when they are first needed, on `threads` threads: the embedder that it was
+    made with, or else the default one, and the default reranker.
     """
 
     path: str
@@ -91,7 +91,7 @@ class Index:
     def update(
         self, paths: _Path | Iterable[_Path], *, progress: Callable[[str, int, int], object] | None = None
     ) -> IndexUpdate:
-        """Adds the documents under `paths`, reads those again that have changed, and forgets those that are gone.
+        """Adds the documents under `paths`, reads changed ones again, and forgets those that are gone.
 
         Args:
             paths: Folders, documents, or JSON Lines with `id`, `text` and perhaps `title`.
@@ -127,11 +127,13 @@ class Index:
             question: A text, or messages whose last is the user's question.
             top: The most passages that the model is given; 3 by default.
             by: What the search goes by; words and meaning together by default.
-            decline_below: The reranker's score, from 0 to 1, that a passage needs to be a source; 0.5 by default.
+            decline_below: The score, from 0 to 1, that a passage needs to be a source; 0.5 by default.
             system: As for `Model.generate`, and so are `schema`, `stages` and `fields`.
         """
         options: dict[str, Any] = {"top": top, "by": by, "decline_below": decline_below}
-        return self.question(model, question, system=system, schema=schema, stages=stages, **options, **fields).answer()
+        return self.question(
+            model, question, system=system, schema=schema, stages=stages, **options, **fields
+        ).answer()
 
     def question(
         self,

@@ -1,0 +1,33 @@
+"""Many kills of `index`, and the manual's examples with the real models."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+from harness import BINARY, ROOT, SMOL
+from indexing import survive
+
+
+def test_an_index_survives_twenty_kills(tmp_path):
+    killed, half_done = survive(tmp_path, 20)
+    print(f"{killed} of 20 kills came before the end; {half_done} searches saw an update half done")
+    assert killed >= 10
+    assert half_done >= 10
+
+
+def test_the_examples_of_the_manual_run(tmp_path):
+    (tmp_path / "docs").mkdir()
+    shutil.copy(ROOT / "docs/constraints.md", tmp_path / "docs")
+    env = {**os.environ, "PATH": f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}", "PELLUCID_MODEL": SMOL}
+    examples = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / "docs/sources.md").read_text(), re.M | re.S)
+    # The first is the README's, which the default tests run.
+    printed = [
+        subprocess.check_output(
+            ["bash" if kind == "sh" else sys.executable, "-c", code], cwd=tmp_path, env=env
+        )
+        for kind, code in examples[1:]
+    ]
+    assert b"constraints.md:" in printed[1]
+    assert b"Passage(document='constraints.md'" in printed[-1]
