@@ -51,7 +51,7 @@ def unigram() -> tuple[Tokenizer, dict[str, Any]]:
     tokenizer.train_from_iterator([PROSE, "< / >"], trainer)
     ends = [("<s>", 0), ("</s>", 2)]
     tokenizer.post_processor = processors.TemplateProcessing("<s> $A </s>", "<s> $A </s> </s> $B </s>", ends)
-    return tokenizer, {"pad_token": "<pad>"}
+    return tokenizer, {"pad_token": "<pad>", "eos_token": "</s>"}
 
 
 def byte_pairs() -> tuple[Tokenizer, dict[str, Any]]:
@@ -71,8 +71,10 @@ def save(name: str, kind: Any, tokenized: tuple[Tokenizer, dict[str, Any]], **se
         parameter.data = (
             parameter.data + 0.25 * noise if parameter.ndim == 1 else 1.3 * noise / noise.shape[1] ** 0.5
         )
-    model.save_pretrained(folder)
-    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    # Training a tokenizer is not repeatable, and fixtures/indexes/ needs the model that it was made with.
+    if not folder.exists():
+        model.save_pretrained(folder)
+        tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
     general = {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": MAX_TOKENS}
     write_json(folder / "tokenizer_config.json", {**general, **tokenizer_settings})
     return folder

@@ -127,8 +127,11 @@ fn batch_sends_weak_and_declined_answers_to_review() {
 fn tune_scores_a_declined_question_as_wrong() {
     let index = indexed();
     for (threshold, score) in [("0", 0.5), ("1", 0.0)] {
-        let found =
-            over(&index, "tune in.jsonl --decline-below").arg(threshold).file("in.jsonl", QUESTIONS).json();
+        let found = over(&index, "tune in.jsonl")
+            .arg("--decline-below")
+            .arg(threshold)
+            .file("in.jsonl", QUESTIONS)
+            .json();
         assert_eq!((&found["results"][0]["score"], &found["errors"]), (&json!(score), &json!([])));
     }
 }
