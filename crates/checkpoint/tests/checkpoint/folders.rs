@@ -46,10 +46,10 @@ fn threads_read_slices_at_once_and_never_past_the_tensor() {
 }
 
 #[test]
-fn an_unsupported_type_is_refused_only_when_read() {
+fn an_unsupported_type_is_refused_only_when_used() {
     let checkpoint = Checkpoint::open(fixture("models/gpt2")).unwrap();
     let mask = checkpoint.tensor("transformer.h.0.attn.bias").unwrap();
-    assert_says(checkpoint.read(mask, 0, &mut [0]), "unsupported type U8");
+    assert_says(mask.format(), "unsupported type U8");
 }
 
 #[test]

@@ -11,6 +11,8 @@ use crate::{Engine, Input, Result, Token};
 
 const MAX_WORDS: usize = 1000;
 
+type Vectors = Vec<Vec<f32>>;
+
 /// Which vectors to look at. By default, every token's row of the embedding table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(default)]
@@ -37,7 +39,7 @@ impl EmbeddingQuery {
     }
 
     /// The vectors as they are asked for, and what a projection explains of their variance.
-    fn projected(&self, vectors: Vec<Vec<f32>>) -> Result<(Vec<Vec<f32>>, Option<Vec<f64>>)> {
+    fn projected(&self, vectors: Vec<Vec<f32>>) -> Result<(Vectors, Option<Vec<f64>>)> {
         let Some(dimensions) = self.project else { return Ok((vectors, None)) };
         Projection::new(&vectors, dimensions).map(|it| (it.vectors, Some(it.explained_variance)))
     }

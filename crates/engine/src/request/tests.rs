@@ -152,7 +152,7 @@ fn bad_values_and_conflicts_name_their_field() {
         ("max_tokens", json!({"max_tokens": 1.5})),
         ("n_predict", json!({"max_tokens": 5, "n_predict": 6})),
         ("trace", json!({"trace": 1001})),
-        ("trace", json!({"trace": 1000, "n": 100})),
+        ("trace", json!({"trace": 1000, "n": 100, "max_tokens": 51})),
         ("context", json!({"context": 2049})),
         ("stop", json!({"stop": ["a".repeat(1025)]})),
         ("logit_bias", json!({"logit_bias": {"1000": 1}})),

@@ -34,9 +34,20 @@ fn a_prompt_far_past_the_context_is_refused_from_its_start() {
 
 #[test]
 fn text_that_the_template_leaves_out_does_not_count_against_the_context() {
+    let template = "{% for message in messages %}{{ message.content }}{% endfor %}";
+    let engine = Fake { template: Some(template.into()), ..Fake::random() }.engine();
+    let mut answer = Message::assistant("ok");
+    answer.reasoning = Some("x".repeat(300_000));
+    let messages = [Message::user("So"), answer, Message::user("Hi")];
+    assert_eq!(engine.prepare(Request::messages(messages)).unwrap().prompt().text, "SookHi");
+}
+
+#[test]
+fn a_template_that_shows_only_the_last_message_gets_them_all_in_one() {
     let engine = Fake { template: Some("{{ messages[-1].content }}".into()), ..Fake::random() }.engine();
-    let messages = [Message::user("x".repeat(300_000)), Message::assistant("ok"), Message::user("Hi")];
-    assert_eq!(engine.prepare(Request::messages(messages)).unwrap().prompt().text, "Hi");
+    let messages = [Message::user("So"), Message::assistant("ok"), Message::user("Hi")];
+    let prepared = engine.prepare(Request::messages(messages)).unwrap();
+    assert_eq!(prepared.prompt().text, "user: So\n\nassistant: ok\n\nuser: Hi");
 }
 
 #[test]

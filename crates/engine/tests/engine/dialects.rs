@@ -135,7 +135,8 @@ fn each_dialects_thinking_and_calls_are_read_whether_its_tags_are_tokens_or_spel
         let engine = sample.engine(spelled, &[&[sample.thought, sample.calls].concat()]);
         let both = choice(&engine, sample.request());
         let count = if sample.dialect == "harmony" { 1 } else { 2 };
-        assert_eq!(calls(&both)[..count], expected()[..count], "{} {spelled}", sample.dialect);
+        let written = String::from_iter(both.token_ids.iter().map(|&id| engine.tokenizer().token(id).text));
+        assert!(calls(&both).starts_with(&expected()[..count]), "{} {spelled}: {written}", sample.dialect);
         assert_eq!((both.reasoning.as_deref(), &*both.text), (Some("red"), ""), "{}", sample.dialect);
         if !spelled {
             assert_eq!((both.tool_calls.len(), both.finish_reason), (count, FinishReason::ToolCalls));

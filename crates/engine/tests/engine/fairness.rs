@@ -52,15 +52,16 @@ fn a_list_of_long_prompts_takes_turns_as_one_request() {
 }
 
 #[test]
-fn two_large_requests_get_half_the_places_each_and_keep_their_bits() {
+fn two_large_requests_get_half_of_a_pass_each_and_keep_their_bits() {
     let (engine, probe) = probed(Fake::random());
     let requests = [long(5, 0), long(7, 9)].map(|request| request.n(64).max_tokens(12).logprobs(true));
     let together = Vec::from_iter(
         at_once(&engine, &probe, requests.clone()).into_iter().map(|it| it.reply().unwrap().choices),
     );
-    // A pass has room for all the prompts of 5 tokens, and then for some of those of 7.
+    // They take turns until the pass's 256 tokens are used up.
     let first_pass = probe.passes.lock().unwrap()[1].clone();
-    assert_eq!(first_pass.iter().filter(|&&span| span == (5, 1)).count(), 32);
+    let count = |length| first_pass.iter().filter(|&&span| span == (length, 1)).count();
+    assert_eq!([count(5), count(7)], [256 / (5 + 7); 2]);
     assert_eq!(together, requests.map(|request| run(&engine, request).choices));
 }
 
@@ -103,7 +104,7 @@ fn only_a_reply_that_must_outgrow_the_budget_is_refused_and_none_is_cut() {
     let refusal = engine.stream(long(5, 0).max_tokens(2000).trace(100)).unwrap_err();
     assert!(refusal.kind() == ErrorKind::Invalid && refusal.options() == ["request_memory"], "{refusal}");
 
-    let endless = long(5, 0).max_tokens(1 << 30).context_overflow(ContextOverflow::DropOldest).trace(100);
+    let endless = long(5, 0).max_tokens(40_000).context_overflow(ContextOverflow::DropOldest).trace(100);
     let events: Vec<_> = engine.stream(endless).unwrap().collect();
     assert!(
         events.len() > 200 && events[events.len() - 1].as_ref().unwrap_err().options() == ["request_memory"]

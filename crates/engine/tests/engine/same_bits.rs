@@ -20,6 +20,8 @@ fn mixed(count: u64) -> Vec<Request> {
         let text = format!("{instruction}{} Par", seed / 2);
         let request = Request::raw(&text).seed(seed).max_tokens(20 + seed as usize % 7 * 12).logprobs(true);
         let chat = || Request::chat(&text).seed(seed).max_tokens(70).logprobs(true);
+        // The hashes are those of 0.1, which allowed keys that a schema does not declare.
+        let (request, chat) = (request.extra_keys(true), || chat().extra_keys(true));
         match seed % 11 {
             0 => request.temperature(0.0),
             1 => request.top_p(0.9).n(3).repetition_penalty(1.2),

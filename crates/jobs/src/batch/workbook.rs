@@ -1,6 +1,7 @@
 //! A spreadsheet as `.xlsx`. Every cell has a type, so text can never be taken for a formula.
 
 use std::io::{self, Write};
+use std::panic::{self, AssertUnwindSafe};
 
 use pellucid_engine::Result;
 use pellucid_input::table::{CellType, Table};
@@ -45,11 +46,29 @@ pub(super) fn write(
     rows: impl Iterator<Item = io::Result<Vec<Cell>>>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let bytes = build(rows).map_err(|error| match error {
+    let bytes = without_panic(|| build(rows)).map_err(|error| match error {
         XlsxError::IoError(cause) => cause,
         other => io::Error::other(other),
     })?;
     out.write_all(&bytes)
+}
+
+/// The library panics when its temporary file cannot be written. That is a full disk, and is reported as one.
+fn without_panic<T>(build: impl FnOnce() -> Result<T, XlsxError>) -> Result<T, XlsxError> {
+    let hook = panic::take_hook();
+    panic::set_hook(Box::new(|_| ()));
+    let built = panic::catch_unwind(AssertUnwindSafe(build));
+    panic::set_hook(hook);
+    built.unwrap_or_else(|payload| {
+        let cause =
+            payload.downcast_ref::<String>().map_or("the workbook could not be built", String::as_str);
+        let kind = if cause.starts_with("Couldn't write") {
+            io::ErrorKind::StorageFull
+        } else {
+            io::ErrorKind::Other
+        };
+        Err(io::Error::new(kind, cause).into())
+    })
 }
 
 fn build(rows: impl Iterator<Item = io::Result<Vec<Cell>>>) -> Result<Vec<u8>, XlsxError> {

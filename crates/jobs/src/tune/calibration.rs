@@ -191,7 +191,8 @@ mod tests {
     #[test]
     fn a_label_that_is_never_right_gets_a_finite_bias() {
         let rows = rows(1.0);
-        let fitted = fit(&Vec::from_iter(rows.iter().filter(|row| row.right != ["a"]))).unwrap();
+        let rows = Vec::from_iter(rows.iter().filter(|row| row.right != ["a"]));
+        let fitted = fit(&rows).unwrap();
         assert!(rows.iter().all(|row| answer(row, &fitted).0 != "a"));
         assert!(fitted.bias["a"] > -LabelCalibration::MAX_BIAS);
     }

@@ -110,7 +110,11 @@ impl Assembler<'_> {
         quantize: Option<Quantize>,
     ) -> Result<Linear> {
         let slice = Slice::whole(name, rows, columns);
-        Ok(Linear { id: 0, matrix: self.tensors.matrix(&slice, quantize)?, bias: Some(self.tensors.bias(&slice)?) })
+        Ok(Linear {
+            id: 0,
+            matrix: self.tensors.matrix(&slice, quantize)?,
+            bias: Some(self.tensors.bias(&slice)?),
+        })
     }
 
     /// The first BERTs kept TensorFlow's names.

@@ -156,7 +156,7 @@ fn a_large_setting_is_kept_once_and_goes_with_its_last_run() {
     assert_eq!(copies(), 1);
     assert_eq!(folder.run(job).json()["generated"], 0);
     let stored: Vec<_> = folder.rows("out.jsonl").into_iter().map(lasting).collect();
-    assert!(json!(stored).to_string() == json!(generated).to_string());
+    assert_eq!(json!(stored).to_string(), json!(generated).to_string());
 
     folder.run("runs delete --row r1 --store s.db").exits(0);
     let run = json_lines(&folder.run("runs export --row r2 --store s.db").exits(0).stdout).remove(0);

@@ -134,8 +134,18 @@ impl Book {
         }
         let range = self.0.worksheet_range(sheet).map_err(fault)?;
         let (top, left) = range.start().unwrap_or_default();
+        let formulas =
+            if let Sheets::Ods(book) = &mut self.0 { book.worksheet_formula(sheet).ok() } else { None };
         for (row, column, data) in range.used_cells() {
-            if !visit(top + row as u32, Cell::new(left + column as u32, data, ""))? {
+            let (row, column) = (top + row as u32, left + column as u32);
+            // LibreOffice saves the booleans that came from an `.xlsx` as formulas with a number.
+            let data = match formulas.as_ref().and_then(|it| it.get_value((row, column))).map(String::as_str)
+            {
+                Some("of:=TRUE()") => &Data::Bool(true),
+                Some("of:=FALSE()") => &Data::Bool(false),
+                _ => data,
+            };
+            if !visit(row, Cell::new(column, data, ""))? {
                 break;
             }
         }

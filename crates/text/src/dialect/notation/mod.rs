@@ -217,7 +217,7 @@ impl Notation {
     }
 
     fn copy(&self, at: &Reading, symbol: Symbol, json: Sink) -> bool {
-        matches!(symbol, Symbol::Byte(byte) if at.mode.plain(&byte).is_some_and(|bytes| json(bytes)))
+        matches!(symbol, Symbol::Byte(byte) if at.mode.plain(&byte).is_some_and(json))
     }
 
     /// Applies the first rule without text whose JSON may stand here.

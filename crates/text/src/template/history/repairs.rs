@@ -38,11 +38,13 @@ pub enum Repair {
     MergeTurns,
     /// A word or two stand in for a speaker who has missed a turn.
     FillTurns,
+    /// The whole conversation becomes one turn of the user's, which names each speaker.
+    OneTurn,
 }
 
 impl Repair {
     /// From the one that takes the least liberty to the one that takes the most.
-    pub(super) const MILDEST_FIRST: [Self; 13] = [
+    pub(super) const MILDEST_FIRST: [Self; 14] = [
         Self::RenameCalls,
         Self::WrapArguments,
         Self::JoinSystems,
@@ -56,6 +58,7 @@ impl Repair {
         Self::SystemAsUser,
         Self::CallsAsText,
         Self::ResultsAsUser,
+        Self::OneTurn,
     ];
 
     /// What was done, for a warning.
@@ -74,6 +77,7 @@ impl Repair {
             Self::DropEmpty => "empty turns were left out",
             Self::MergeTurns => "neighbouring turns of one role were merged",
             Self::FillTurns => "\"Continue.\" or \"OK.\" was added so that the roles alternate",
+            Self::OneTurn => "the conversation was written out as one turn of the user's",
         }
     }
 
@@ -113,6 +117,7 @@ impl Repair {
                 return merged(turns, alike);
             }
             Self::FillTurns => return fill_turns(turns),
+            Self::OneTurn => return one_turn(turns),
         }
         turns
     }
@@ -232,4 +237,14 @@ fn fill_turns(turns: Vec<Turn>) -> Vec<Turn> {
         filled.push(filler(true));
     }
     filled
+}
+
+/// A last turn of the assistant's stays, as it may be one to continue.
+fn one_turn(mut turns: Vec<Turn>) -> Vec<Turn> {
+    let last = turns.pop_if(|turn| turn.is("assistant"));
+    let line = |all: Content, turn: Turn| {
+        let speaker = Content::from(format!("{}:", turn.fields["role"].as_str().unwrap_or_default()));
+        all.join("\n\n", speaker.join(" ", turn.content))
+    };
+    [Turn::new("user", turns.into_iter().fold(Content::default(), line))].into_iter().chain(last).collect()
 }
