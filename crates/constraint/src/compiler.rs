@@ -52,6 +52,8 @@ pub enum Spec {
 pub struct Options {
     /// Whether an object that lists `properties`, and says nothing of other keys, may have others.
     pub extra_keys: bool,
+    /// Whether, as in 0.1, a range of integers that reaches from above -10 to 0 or more loses its negative ones.
+    pub no_small_negatives: bool,
 }
 
 /// A function that the model may call.
@@ -93,7 +95,7 @@ impl Compiler {
 
     /// As [`compile_with`](Self::compile_with), where an object may have any key that its schema allows.
     pub fn compile(&self, spec: &Spec) -> Result<Arc<Constraint>, Error> {
-        self.compile_with(spec, Options { extra_keys: true })
+        self.compile_with(spec, Options { extra_keys: true, ..Options::default() })
     }
 
     /// Compiles a constraint, or says why it cannot be enforced.
@@ -191,8 +193,9 @@ impl Constraint {
     }
 
     fn json(source: &Value, options: Options, vocabulary: Arc<Vocabulary>) -> Result<Self, Error> {
-        let Compiled { schema, parser, shortest, .. } =
+        let Compiled { mut schema, parser, shortest, .. } =
             schema::compile(source, options.extra_keys, &vocabulary)?;
+        schema.no_small_negatives = options.no_small_negatives;
         let kind = Kind::Json { schema: Box::new(schema), shortest: shortest.into() };
         Ok(Self { vocabulary, parser, kind, lexer_bytes: 0, source_bytes: 0 })
     }

@@ -29,6 +29,8 @@ struct Breadth {
     /// Whether escapes and other scripts are tried even where plain ASCII can go on.
     every_byte: bool,
     texts_per_state: usize,
+    /// `-0` is no ending, and may take the one place in a state that `-1` leads to as well.
+    without_minus_zero: bool,
 }
 
 impl Cursor<'_, '_> {
@@ -49,10 +51,12 @@ impl Cursor<'_, '_> {
         let for_bans = if self.bans.covers_text() { TEXTS_UNDER_BANS } else { 1 };
         let mut widths = vec![1, for_keys + for_bans];
         widths.dedup();
-        for (texts_per_state, every_byte) in
-            widths.into_iter().flat_map(|width| [(width, false), (width, true)])
-        {
-            let mut found = self.search_lexeme(wanted, Breadth { every_byte, texts_per_state });
+        let breadth = |texts_per_state, every_byte| Breadth { every_byte, texts_per_state, without_minus_zero: false };
+        let last_resort = (!self.schema.no_small_negatives && !self.at.place.mode.can_end())
+            .then_some(Breadth { without_minus_zero: true, ..breadth(for_bans, true) });
+        let usual = widths.into_iter().flat_map(|width| [breadth(width, false), breadth(width, true)]);
+        for breadth in usual.chain(last_resort) {
+            let mut found = self.search_lexeme(wanted, breadth);
             found.retain(|completion| self.probe(completion).is_some());
             if !found.is_empty() {
                 self.search.completions.insert((state, wanted), found.clone());
@@ -91,7 +95,7 @@ impl Cursor<'_, '_> {
                 }
                 let Some(node) = self.child(&nodes[next], state, (next, byte)) else { continue };
                 let text = node.scanner.fingerprint() ^ node.place.key.1;
-                if texts.contains(&text) {
+                if texts.contains(&text) || (breadth.without_minus_zero && !node.place.mode.can_end()) {
                     continue;
                 }
                 texts.push(text);

@@ -54,6 +54,7 @@ pub(crate) fn compile(
         required_keys: required_keys(&mut source),
         sought_items: Vec::new(),
         most_digits: most_digits(&mut source),
+        no_small_negatives: false,
         warnings: checks::warnings(&mut source),
     };
     let mut may_close = false;

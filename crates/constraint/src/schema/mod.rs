@@ -50,6 +50,7 @@ pub(crate) struct Schema {
     /// A short item of each sort that some array has to contain.
     pub sought_items: Vec<Vec<u8>>,
     pub most_digits: Digits,
+    pub no_small_negatives: bool,
     pub warnings: Vec<String>,
 }
 

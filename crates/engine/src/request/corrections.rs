@@ -15,12 +15,17 @@ struct Correction {
     matters: fn(&Settings) -> bool,
 }
 
-const CORRECTIONS: [Correction; 2] = [
+const CORRECTIONS: [Correction; 3] = [
     Correction {
         field: "extra_keys",
         matters: |settings| {
-            matches!(&settings.response_format, ResponseFormat::JsonSchema(schema) if leaves_keys_open(schema))
-                || settings.tools.iter().any(|tool| leaves_keys_open(&tool.parameters))
+            any_schema(settings, |it| it.get("properties").is_some() && it["additionalProperties"].is_null())
+        },
+    },
+    Correction {
+        field: "no_small_negatives",
+        matters: |settings| {
+            any_schema(settings, |it| [&it["minimum"], &it["exclusiveMinimum"]].iter().any(|bound| bound.as_f64().is_some_and(|at| at < 0.0)))
         },
     },
     Correction {
@@ -68,13 +73,16 @@ impl Settings {
     }
 }
 
-fn leaves_keys_open(schema: &Value) -> bool {
+/// Whether `test` holds for some part of the reply's schema, or of a tool's.
+fn any_schema(settings: &Settings, test: fn(&Value) -> bool) -> bool {
+    matches!(&settings.response_format, ResponseFormat::JsonSchema(schema) if any_part(schema, test))
+        || settings.tools.iter().any(|tool| any_part(&tool.parameters, test))
+}
+
+fn any_part(schema: &Value, test: fn(&Value) -> bool) -> bool {
     match schema {
-        Value::Array(parts) => parts.iter().any(leaves_keys_open),
-        Value::Object(keywords) => {
-            (keywords.contains_key("properties") && schema["additionalProperties"].is_null())
-                || keywords.values().any(leaves_keys_open)
-        }
+        Value::Array(parts) => parts.iter().any(|part| any_part(part, test)),
+        Value::Object(keywords) => test(schema) || keywords.values().any(|part| any_part(part, test)),
         _ => false,
     }
 }

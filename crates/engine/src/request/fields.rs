@@ -137,6 +137,8 @@ fields! {
         quote_from(impl Into<String> => Into::<String>::into): Option<String> = None;
         /// Lets an object have keys that its schema neither lists nor rules out.
         extra_keys(bool): bool = false;
+        /// Repeats a fault of 0.1, in which an integer from -9 to 9, say, was never negative.
+        no_small_negatives(bool): bool = false;
     }
     Bans {
         /// Strings that never appear in the output, even inside a word.

@@ -215,3 +215,19 @@ fn a_tool_with_a_faulty_schema_is_a_warning_unless_it_is_strict() {
     let error = engine.prepare(request(true)).unwrap_err();
     assert!(error.param() == Some("tools") && names_both(&error.to_string()), "{error}");
 }
+
+#[test]
+fn every_integer_of_a_range_can_be_written_and_an_old_run_still_replays() {
+    for (least, most, step) in [(-1, 1, 1), (-5, 5, 1), (-9, 50, 1), (-11, 3, 3), (-12, -2, 1)] {
+        let schema = json!({"type": "integer", "minimum": least, "maximum": most, "multipleOf": step});
+        let request = Request::raw("»").temperature(0.0).max_tokens(9).schema(schema);
+        for text in (least..=most.min(10)).filter(|value| value % step == 0).map(|value| value.to_string()) {
+            assert_eq!(choice(&Fake::saying(&[&text]).engine(), request.clone()).text, text);
+        }
+    }
+    let engine = Fake::saying(&["-1", "1"]).engine();
+    let request = Request::raw("»").temperature(0.0).schema(json!({"type": "integer", "minimum": -1, "maximum": 1}));
+    let mut settings = engine.generate(request).unwrap().settings;
+    settings.remove("no_small_negatives");
+    assert_eq!(choice(&engine, Request::raw("»").with_stored_settings(settings).unwrap()).text, "1");
+}

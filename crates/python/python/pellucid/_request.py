@@ -68,6 +68,7 @@ class Fields(TypedDict, total=False):
     label_calibration: Mapping[str, Any] | None
     quote_from: str | None
     extra_keys: bool | None
+    no_small_negatives: bool | None
     # Bans
     ban: str | Sequence[str] | None
     ban_regex: str | Sequence[str] | None
