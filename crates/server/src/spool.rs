@@ -9,7 +9,6 @@ use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use pellucid_engine::Account;
 use serde::Serialize;
-use serde_json::ser::{Formatter, Serializer};
 use tokio::sync::mpsc;
 
 use crate::error::{ApiError, ApiResult};
@@ -22,7 +21,7 @@ const PIECE_BYTES: usize = 64 << 10;
 /// The response for `value`, which holds `account` until its last byte has gone. This blocks for a moment.
 pub(crate) fn json(value: impl Serialize + Send + 'static, account: Account) -> ApiResult<Response> {
     let mut whole = Whole { bytes: Vec::new(), _account: account };
-    let body = match value.serialize(&mut Serializer::with_formatter(&mut whole, Widened)) {
+    let body = match serde_json::to_writer(&mut whole, &value) {
         Ok(()) => Body::from(Bytes::from_owner(whole)),
         Err(error) if error.is_io() => in_pieces(value, whole._account)?,
         Err(_) => return Err(ApiError::internal()),
@@ -36,7 +35,7 @@ fn in_pieces(value: impl Serialize + Send + 'static, account: Account) -> ApiRes
     let write = move || {
         let mut writer = BufWriter::with_capacity(PIECE_BYTES, Pieces(sender));
         // It fails only if the client has left.
-        let _ = value.serialize(&mut Serializer::with_formatter(&mut writer, Widened));
+        let _ = serde_json::to_writer(&mut writer, &value);
         drop((value, account));
     };
     std::thread::Builder::new()
@@ -44,15 +43,6 @@ fn in_pieces(value: impl Serialize + Send + 'static, account: Account) -> ApiRes
         .spawn(write)
         .map_err(|_| ApiError::internal())?;
     Ok(Body::from_stream(stream::poll_fn(move |context| pieces.poll_recv(context))))
-}
-
-/// Writes an `f32` as the `f64` that it equals, so that a client that reads doubles gets its exact value.
-struct Widened;
-
-impl Formatter for Widened {
-    fn write_f32<W: ?Sized + Write>(&mut self, writer: &mut W, value: f32) -> io::Result<()> {
-        self.write_f64(writer, value.into())
-    }
 }
 
 struct Whole {
