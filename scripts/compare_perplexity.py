@@ -30,7 +30,9 @@ def output_of(*command: object) -> str:
     return done.stdout + done.stderr
 
 
-def theirs(model: Path, args: argparse.Namespace, scratch: Path, *flags: str) -> tuple[float, list[tuple[int, ...]]]:
+def theirs(
+    model: Path, args: argparse.Namespace, scratch: Path, *flags: str
+) -> tuple[float, list[tuple[int, ...]]]:
     """llama.cpp's perplexity, and the token ids of each chunk, which head its file of logits."""
     logits = scratch / "logits"
     output = output_of(
@@ -49,7 +51,9 @@ def ours(model: Path, chunks: list[tuple[int, ...]], binary: Path, scratch: Path
     logprobs: list[float] = []
     for chunk in chunks:
         (scratch / "ids").write_text(json.dumps(chunk))
-        score = json.loads(output_of(binary, "score", "-m", model, "--ids", scratch / "ids", "--json", *flags))
+        score = json.loads(
+            output_of(binary, "score", "-m", model, "--ids", scratch / "ids", "--json", *flags)
+        )
         logprobs += [token["logprob"] for token in score["tokens"][CHUNK // 2 + 1 :]]
     return math.exp(-math.fsum(logprobs) / len(logprobs))
 

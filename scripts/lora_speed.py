@@ -61,7 +61,10 @@ def main() -> None:
         write_adapter(Path(folder))
         for name, weights in [("BF16", []), ("Q8_0", ["--quantize", "q8_0"])]:
             rounds = [[rates(*weights), rates(*weights, "--lora", folder)] for _ in range(args.rounds)]
-            cells = [f"{plain:.1f} | {lora:.1f} | {plain / lora - 1:.1%}" for plain, lora in np.max(rounds, axis=0).T]
+            cells = [
+                f"{plain:.1f} | {lora:.1f} | {plain / lora - 1:.1%}"
+                for plain, lora in np.max(rounds, axis=0).T
+            ]
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -21,9 +21,25 @@ sys.path.insert(0, str(ROOT / "tests"))
 from harness import Server
 
 SUBJECTS = [
-    *("The meeting", "The coffee", "Our hotel room", "The lecture", "My commute", "The harvest", "Her singing"),
+    *(
+        "The meeting",
+        "The coffee",
+        "Our hotel room",
+        "The lecture",
+        "My commute",
+        "The harvest",
+        "Her singing",
+    ),
     *("The new software", "The match", "His driving", "The soup", "The phone's battery", "The exam"),
-    *("The road", "Last quarter", "The haircut", "The landlord's answer", "The signal", "My sleep", "The paint"),
+    *(
+        "The road",
+        "Last quarter",
+        "The haircut",
+        "The landlord's answer",
+        "The signal",
+        "My sleep",
+        "The paint",
+    ),
 ]
 SCALES = [-1.0, -0.5, 0.0, 0.5, 1.0]
 
@@ -32,10 +48,15 @@ def scores(model: Path, vector: Path, binary: Path) -> dict[float, list[float]]:
     with Server("--vector", f"v={vector}", model=model, binary=binary) as server:
 
         def logprob(text: str, scale: float) -> float:
-            return float(server.post("/v1/inspect/score", prompt=text, steer={"v": scale})["tokens"][-1]["logprob"])
+            return float(
+                server.post("/v1/inspect/score", prompt=text, steer={"v": scale})["tokens"][-1]["logprob"]
+            )
 
         return {
-            scale: [logprob(f"{it} was very good", scale) - logprob(f"{it} was very bad", scale) for it in SUBJECTS]
+            scale: [
+                logprob(f"{it} was very good", scale) - logprob(f"{it} was very bad", scale)
+                for it in SUBJECTS
+            ]
             for scale in SCALES
         }
 
@@ -50,7 +71,10 @@ def main() -> int:
     model, examples = args.peer / "gguf/smollm2-135m-F16.gguf", ROOT / "examples/steering"
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        vector, sides = scratch / "v.gguf", ["--positive", examples / "cheerful.txt", "--negative", examples / "gloomy.txt"]
+        vector, sides = (
+            scratch / "v.gguf",
+            ["--positive", examples / "cheerful.txt", "--negative", examples / "gloomy.txt"],
+        )
         made = json.loads(output_of(args.binary, "vector", "-m", model, *sides, "-o", vector, "--json"))
         print(f"layers {made['layers']}\n\n| scale | mean score | prompts moved that way |\n|--:|--:|--:|")
         found = scores(model, vector, args.binary)

@@ -1,5 +1,6 @@
 """Starts the real `pellucid` binary for a test. PELLUCID_BIN names it."""
 
+import contextlib
 import json
 import os
 import re
@@ -29,6 +30,8 @@ MESSAGES = "/v1/messages"
 HELLO = [{"role": "user", "content": "Hello"}]
 # Fields for a reply that goes on until its client leaves.
 ENDLESS = {"max_tokens": 10**9, "ignore_eos": True, "context_overflow": "drop_oldest", "context": 256}
+# 20 pages of the tiny model: 1,280 tokens.
+ONE_AT_A_TIME = ["--kv-memory", "320K", "--context", "1024", "--max-queue", "1"]
 
 # Clients must reach loopback directly, and LangChain must not report its runs anywhere.
 os.environ["NO_PROXY"] = os.environ["no_proxy"] = ",".join(["127.0.0.1", os.environ.get("NO_PROXY", "")])
@@ -155,6 +158,16 @@ class Server:
 
     def wait_for_metric(self, name, value):
         wait_until(lambda: self.metric(name) == value, f"{name} is {value}")
+
+    @contextlib.contextmanager
+    def with_one_queued(self):
+        """On a server with ONE_AT_A_TIME: a request that fills the KV memory, and another that waits for it."""
+        with self.send(COMPLETIONS, prompt=[8] * 900, **ENDLESS | {"context": 1024, "context_keep": 900}):
+            wait_until(lambda: self.metric("computed_tokens_total") > 900, "the KV memory is full")
+            with self.send(COMPLETIONS, prompt=[7] * 900):
+                self.wait_for_metric("requests_queued", 1)
+                yield
+            self.wait_for_metric("requests_queued", 0)
 
     def wait_until_paused(self):
         """Waits until sequences are running but no pass is."""

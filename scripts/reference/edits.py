@@ -26,7 +26,10 @@ CLEAN = "When Mary and John went to the store, John gave a drink to"
 CORRUPT = "When Mary and John went to the store, Mary gave a drink to"
 
 # Each adapter's base, the type that it is stored in, and what its configuration has besides the usual.
-PATTERNS = {"rank_pattern": {"v_proj": 17, r"1\.mlp\.up_proj": 1}, "alpha_pattern": {r"layers\.0\..*o_proj": 2}}
+PATTERNS = {
+    "rank_pattern": {"v_proj": 17, r"1\.mlp\.up_proj": 1},
+    "alpha_pattern": {r"layers\.0\..*o_proj": 2},
+}
 LORAS: dict[str, tuple[str, torch.dtype, dict[str, Any]]] = {
     "llama3": ("llama3", torch.float32, {}),
     "patterns": ("llama3", torch.bfloat16, {"use_rslora": True, **PATTERNS}),
@@ -141,7 +144,10 @@ def adapter(name: str, base: str, dtype: torch.dtype, options: dict[str, Any]) -
     model.to(dtype).save_pretrained(folder)
     (folder / "README.md").unlink()
     saved = json.loads((folder / "adapter_config.json").read_text())
-    saved |= {"base_model_name_or_path": f"../../models/{base}", "target_modules": sorted(saved["target_modules"])}
+    saved |= {
+        "base_model_name_or_path": f"../../models/{base}",
+        "target_modules": sorted(saved["target_modules"]),
+    }
     write_json(folder / "adapter_config.json", saved)
     return result
 
@@ -187,14 +193,18 @@ def main(llama_cpp: Path) -> None:
     shutil.rmtree(ADAPTERS, ignore_errors=True)
     result = {
         "ids": IDS,
-        "edits": {family: edit_cases(family) for family in ["llama3", "gpt2", "granite", "gemma4", "qwen3.5"]},
+        "edits": {
+            family: edit_cases(family) for family in ["llama3", "gpt2", "granite", "gemma4", "qwen3.5"]
+        },
         "adapters": {name: adapter(name, *rest) for name, rest in LORAS.items()},
         "vector": control_vector(),
         "patch": patches(),
     }
     write_json(EXPECTED / "edits.json", result, indent=None)
     convert = [sys.executable, llama_cpp / "convert_lora_to_gguf.py", "--base", MODELS / "llama3"]
-    subprocess.run([*convert, "--outtype=f32", "--outfile", ADAPTERS / "llama3.gguf", ADAPTERS / "llama3"], check=True)
+    subprocess.run(
+        [*convert, "--outtype=f32", "--outfile", ADAPTERS / "llama3.gguf", ADAPTERS / "llama3"], check=True
+    )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import signal
 
 import httpx
 import pytest
-from harness import CHAT, COMPLETIONS, ENDLESS, HELLO, MESSAGES, RESPONSES, Server, wait_until
+from harness import ENDLESS, HELLO, MESSAGES, ONE_AT_A_TIME, RESPONSES, Server
 
 BODIES = {RESPONSES: {"input": HELLO}, MESSAGES: {"messages": HELLO}}
 
@@ -48,15 +48,11 @@ def test_refusals_before_the_body_is_read_have_the_apis_shape(tiny, path):
 
 
 def test_a_full_queue_gets_429():
-    flags = ["--kv-memory", "512K", "--context", "1024", "--max-queue", "1"]
-    with Server(*flags) as server, server.send(CHAT, messages=HELLO, n=64, **ENDLESS):
-        wait_until(lambda: server.metric("preemptions_total") > 0, "the KV memory is full")
-        with server.send(COMPLETIONS, prompt=[7] * 900):
-            server.wait_for_metric("requests_queued", 1)
-            for path, body in BODIES.items():
-                response = server.http.post(path, json={**body, "stream": True})
-                assert kind_of_error(response) == (429, "rate_limit_error")
-                assert response.headers["retry-after"] == "1"
+    with Server(*ONE_AT_A_TIME) as server, server.with_one_queued():
+        for path, body in BODIES.items():
+            response = server.http.post(path, json={**body, "stream": True})
+            assert kind_of_error(response) == (429, "rate_limit_error")
+            assert response.headers["retry-after"] == "1"
 
 
 def test_the_operators_bans_hold_and_stay_unlisted(tiny, path, tmp_path):

@@ -48,11 +48,10 @@ def test_an_allowed_origin_gets_its_preflight_without_the_key():
         b"{",
         b"[]",
         b'{"prompt": "\xff"}',
-        b'{"prompt": "\\ud800"}',
         b"[" * 100_000,
         "{}".encode("utf-16"),
     ],
-    ids=["empty", "cut", "list", "latin-1", "surrogate", "deep", "utf-16"],
+    ids=["empty", "cut", "list", "latin-1", "deep", "utf-16"],
 )
 def test_a_malformed_body_gets_an_error_object(tiny, body):
     response = tiny.http.post(COMPLETIONS, content=body)

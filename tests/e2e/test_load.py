@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
-from harness import CHAT, COMPLETIONS, ENDLESS, HELLO, SMOL, Server, lasting, wait_until
+from harness import CHAT, COMPLETIONS, ENDLESS, HELLO, ONE_AT_A_TIME, SMOL, Server, lasting, wait_until
 from workload import mixed_requests
 
 # 32 pages of the tiny model: 2,048 tokens.
@@ -59,20 +59,15 @@ def test_a_hang_up_ends_an_inspection(route):
 
 
 def test_a_full_queue_gets_429_until_someone_leaves_it():
-    long = {**ENDLESS, "context": 1024, "context_keep": 900}
-    with Server(*SMALL_KV, "--max-queue", "1") as server, server.send(COMPLETIONS, prompt=[8] * 900, **long):
-        wait_until(lambda: server.metric("computed_tokens_total") > 900, "the KV memory is full")
-        with server.send(COMPLETIONS, prompt=[7] * 900):
-            server.wait_for_metric("requests_queued", 1)
-            with pytest.raises(openai.RateLimitError) as error:
-                server.openai.completions.create(model="x", prompt="a")
-            assert error.value.response.headers["retry-after"] == "1"
-        server.wait_for_metric("requests_queued", 0)
+    with Server(*ONE_AT_A_TIME) as server, server.with_one_queued():
+        with pytest.raises(openai.RateLimitError) as error:
+            server.openai.completions.create(model="x", prompt="a")
+        assert error.value.response.headers["retry-after"] == "1"
 
 
 def test_a_client_that_stops_reading_pauses_itself_and_nobody_else(tiny):
     delivered = tiny.metric("completion_tokens_total")
-    with tiny.send(CHAT, messages=HELLO, stream=True, trace=400, **ENDLESS):
+    with tiny.send(CHAT, messages=HELLO, stream=True, trace=400, **ENDLESS | {"max_tokens": 12_000}):
         tiny.wait_until_paused()
         tiny.post(CHAT, messages=HELLO, max_tokens=5, ignore_eos=True)
     tiny.wait_until_idle()

@@ -98,12 +98,12 @@ def test_a_replayed_call_reaches_the_template_as_an_object(tiny):
     assert "<tool_response>\nsunny" in reply.pellucid["prompt"]
 
 
-def test_a_template_without_tools_takes_named_calls_but_refuses_auto(smol):
+def test_a_template_without_tools_takes_named_calls_and_auto(smol):
     reply = smol.openai.chat.completions.parse(**BASE, tools=TOOLS, tool_choice=NAMED, temperature=0)
     assert isinstance(reply.choices[0].message.tool_calls[0].function.parsed_arguments, Weather)
-    with pytest.raises(openai.BadRequestError) as error:
-        smol.openai.chat.completions.create(**BASE, tools=TOOLS)
-    assert error.value.param == "tool_choice"
+    reply = smol.openai.chat.completions.create(**BASE, tools=TOOLS, max_tokens=4, extra_body={"trace": 1})
+    assert TOOLS[0]["function"]["name"] in reply.pellucid["prompt"]
+    assert reply.pellucid["warnings"]
 
 
 def test_thinking_is_split_from_the_content(tiny):

@@ -16,9 +16,8 @@ import pellucid
         f"model.generate('Hi', **{ENDLESS})",
         f"model.generate_many(['Hi', 'Bye'], **{ENDLESS})",
         f"model.stream('Hi', **{ENDLESS}).reply()",
-        # These wait for ever behind a stage that never returns.
-        "stuck = model.stream('Hi', stages=[stick]); stuck_in.wait(); model.score('Hi there')",
-        "stuck = model.stream('Hi', stages=[stick]); stuck_in.wait(); model.session('Hi').logits()",
+        # This waits for ever for a stage that never returns.
+        "stuck = model.stream('Hi', stages=[stick]); stuck_in.wait(); stuck.reply()",
     ],
 )
 def test_ctrl_c_is_answered_and_the_model_goes_on(python, call):

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use memmap2::{MmapOptions, MmapRaw};
 
-/// Address space is reserved in pieces of this size.
+/// Address space is reserved in pieces that double from the first size to the second, as it may be capped.
+const FIRST_REGION_BYTES: usize = 32 << 20;
 const REGION_BYTES: usize = 256 << 20;
 pub(crate) const CACHE_LINE: usize = 64;
 /// How many runs of memory a thread reads side by side. A core draws up to a third more that way than from one.
@@ -30,9 +31,10 @@ impl Arena {
         }
         let region = match &self.region {
             Some(region) if self.used + len <= region.len() => region,
-            _ => {
+            last => {
+                let bytes = last.as_ref().map_or(FIRST_REGION_BYTES, |last| REGION_BYTES.min(2 * last.len()));
                 self.used = 0;
-                self.region.insert(Arc::new(map(REGION_BYTES)))
+                self.region.insert(Arc::new(map(bytes)))
             }
         };
         let buffer = Buffer { region: Arc::clone(region), offset: self.used, len };

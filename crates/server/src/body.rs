@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, Request};
-use axum::http::StatusCode;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
 use futures_util::StreamExt;
 use pellucid_engine::{Account, Error};
 use serde::de::DeserializeOwned;
@@ -99,6 +101,17 @@ async fn read(body: Body, app: &App) -> ApiResult<JsonBody> {
         bytes.extend_from_slice(&piece);
     }
     Ok(JsonBody { bytes, account })
+}
+
+/// A refusal may come before the body has. hyper then closes the connection, and a client that is not told so
+/// would lose its next request.
+pub(crate) async fn announce_closing(request: Request, next: Next) -> Response {
+    let has_body = !request.body().is_end_stream();
+    let mut response = next.run(request).await;
+    if has_body && response.status().is_client_error() && response.status() != StatusCode::BAD_REQUEST {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 fn check_size(bytes: u64) -> ApiResult<()> {

@@ -185,7 +185,10 @@ impl<O: Offer> clap::Args for RequestFlags<O> {
         };
         let rivals = || {
             offered::<O>()
-                .filter(|field| field.group == FieldGroup::Constraints && !["extra_keys", "no_small_negatives"].contains(&field.name))
+                .filter(|field| {
+                    field.group == FieldGroup::Constraints
+                        && !["extra_keys", "no_small_negatives"].contains(&field.name)
+                })
                 .map(|field| field.name)
         };
         let constraint = |id, help| {

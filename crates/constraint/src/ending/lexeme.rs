@@ -51,7 +51,8 @@ impl Cursor<'_, '_> {
         let for_bans = if self.bans.covers_text() { TEXTS_UNDER_BANS } else { 1 };
         let mut widths = vec![1, for_keys + for_bans];
         widths.dedup();
-        let breadth = |texts_per_state, every_byte| Breadth { every_byte, texts_per_state, without_minus_zero: false };
+        let breadth =
+            |texts_per_state, every_byte| Breadth { every_byte, texts_per_state, without_minus_zero: false };
         let last_resort = (!self.schema.no_small_negatives && !self.at.place.mode.can_end())
             .then_some(Breadth { without_minus_zero: true, ..breadth(for_bans, true) });
         let usual = widths.into_iter().flat_map(|width| [breadth(width, false), breadth(width, true)]);

@@ -96,7 +96,10 @@ impl Forms<'_> {
 
     fn compile(&self, field: &str, spec: &Spec, notation: Option<Arc<Notation>>) -> Result<Form> {
         let refusal = |error| refusal(field, error);
-        let options = Options { extra_keys: self.settings.extra_keys, no_small_negatives: self.settings.no_small_negatives };
+        let options = Options {
+            extra_keys: self.settings.extra_keys,
+            no_small_negatives: self.settings.no_small_negatives,
+        };
         let constraint = self.compiler.compile_with(spec, options).map_err(refusal)?;
         let needed = match &notation {
             Some(notation) => self.guard.tokens_needed_in(&constraint, notation),

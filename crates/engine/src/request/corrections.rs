@@ -25,7 +25,11 @@ const CORRECTIONS: [Correction; 3] = [
     Correction {
         field: "no_small_negatives",
         matters: |settings| {
-            any_schema(settings, |it| [&it["minimum"], &it["exclusiveMinimum"]].iter().any(|bound| bound.as_f64().is_some_and(|at| at < 0.0)))
+            any_schema(settings, |it| {
+                [&it["minimum"], &it["exclusiveMinimum"]]
+                    .iter()
+                    .any(|bound| bound.as_f64().is_some_and(|at| at < 0.0))
+            })
         },
     },
     Correction {

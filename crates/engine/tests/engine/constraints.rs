@@ -226,7 +226,8 @@ fn every_integer_of_a_range_can_be_written_and_an_old_run_still_replays() {
         }
     }
     let engine = Fake::saying(&["-1", "1"]).engine();
-    let request = Request::raw("»").temperature(0.0).schema(json!({"type": "integer", "minimum": -1, "maximum": 1}));
+    let request =
+        Request::raw("»").temperature(0.0).schema(json!({"type": "integer", "minimum": -1, "maximum": 1}));
     let mut settings = engine.generate(request).unwrap().settings;
     settings.remove("no_small_negatives");
     assert_eq!(choice(&engine, Request::raw("»").with_stored_settings(settings).unwrap()).text, "1");

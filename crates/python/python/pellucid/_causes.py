@@ -140,7 +140,9 @@ class Causes:
             raise InvalidRequestError("these layers' heads differ in width\n  read one at a time", "layers")
         parts = json.loads(described)
         values = np.stack([np.frombuffer(buffer, np.float32) for buffer in buffers])
-        return decode(Activations, {**parts, "values": values.reshape(len(buffers), len(parts["tokens"]), -1)})
+        return decode(
+            Activations, {**parts, "values": values.reshape(len(buffers), len(parts["tokens"]), -1)}
+        )
 
     def control_vector(
         self, positive: Sequence[str], negative: Sequence[str], *, layers: Sequence[int] = ()
@@ -151,5 +153,7 @@ class Causes:
         """
         with self._gate.waiting(), counts_checked():
             directions, file = _native.control_vector(self._engine, positive, negative, list(layers))
-        arrays = {int(layer): np.array(values, np.float32) for layer, values in json.loads(directions).items()}
+        arrays = {
+            int(layer): np.array(values, np.float32) for layer, values in json.loads(directions).items()
+        }
         return ControlVector(arrays, file)

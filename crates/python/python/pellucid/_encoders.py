@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._errors import InvalidRequestError
-from ._model import ModelOptions, show_download, all_options
+from ._model import ModelOptions, all_options, show_download
 from ._request import object_json
 from ._stages import Gate
 

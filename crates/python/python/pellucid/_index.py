@@ -131,7 +131,9 @@ class Index:
             system: As for `Model.generate`, and so are `schema`, `stages` and `fields`.
         """
         options: dict[str, Any] = {"top": top, "by": by, "decline_below": decline_below}
-        return self.question(model, question, system=system, schema=schema, stages=stages, **options, **fields).answer()
+        return self.question(
+            model, question, system=system, schema=schema, stages=stages, **options, **fields
+        ).answer()
 
     def question(
         self,

@@ -2,10 +2,10 @@
 
 use pellucid_engine::{
     Attention, AttentionQuery, EmbeddingQuery, Embeddings, Engine, Error, Input, Lens, LensQuery,
-    NeighborQuery, Neighbors, Request,
+    NeighborQuery, Neighbors, Request, Token,
 };
 use pellucid_problem::Problem;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
@@ -56,14 +56,27 @@ struct TextOrWords {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Vectors {
-    OfText(Embeddings),
+    OfText {
+        tokens: Vec<Token>,
+        #[serde(serialize_with = "as_doubles")]
+        vectors: Vec<Vec<f32>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        explained_variance: Option<Vec<f64>>,
+    },
     OfWords(Value),
+}
+
+/// With all the digits of each number's exact value, as this route has always had them.
+fn as_doubles<S: Serializer>(vectors: &[Vec<f32>], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(vectors.iter().map(|vector| Vec::from_iter(vector.iter().copied().map(f64::from))))
 }
 
 fn embeddings(engine: &Engine, asked: TextOrWords, request: Request) -> ApiResult<Vectors> {
     let TextOrWords { words, query } = asked;
     let Some(words) = words else {
-        return Ok(Vectors::OfText(engine.embeddings(&engine.prompt(&request)?.token_ids, &query)?));
+        let Embeddings { tokens, vectors, explained_variance, .. } =
+            engine.embeddings(&engine.prompt(&request)?.token_ids, &query)?;
+        return Ok(Vectors::OfText { tokens, vectors, explained_variance });
     };
     Ok(Vectors::OfWords(pellucid_engine::word_vectors(engine, &words, request.input(), &query)?))
 }

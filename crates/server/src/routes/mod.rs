@@ -123,6 +123,7 @@ pub(crate) fn router(app: Arc<App>, access: Access) -> Router {
         .layer(access.cors())
         .layer(from_fn_with_state(access, access::refuse_foreign_sites))
         .layer(from_fn(error::reshape))
+        .layer(from_fn(crate::body::announce_closing))
         .layer(from_fn_with_state(Arc::clone(&app), log::record))
         .with_state(app)
 }

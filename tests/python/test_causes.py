@@ -31,10 +31,18 @@ def test_a_saved_vector_adds_its_directions(model, tmp_path):
     vector.save(tmp_path / "v.gguf")
     steered = pellucid.Model(TINY, vector={"v": tmp_path / "v.gguf"}, threads=1)
     edits = [{"site": "residual", "layer": layer, "add": 2 * add} for layer, add in vector.directions.items()]
-    assert steered.score("one two", steer={"v": 2}) == model.score("one two", edits=edits) != model.score("one two")
+    assert (
+        steered.score("one two", steer={"v": 2})
+        == model.score("one two", edits=edits)
+        != model.score("one two")
+    )
 
 
 def test_why_names_the_parts(model):
     why = model.why("It rains. Why?", system="Be brief.", reply="Clouds", span=(0, 2), max_tokens=3)
-    assert [(part.message, part.text) for part in why.parts] == [(0, "Be brief."), (1, "It rains."), (1, " Why?")]
+    assert [(part.message, part.text) for part in why.parts] == [
+        (0, "Be brief."),
+        (1, "It rains."),
+        (1, " Why?"),
+    ]
     assert why.span == "Cl"

@@ -75,7 +75,9 @@ def test_more_experiments_than_the_memory_holds_take_turns():
     with Server("--request-memory", "16M") as server, ThreadPoolExecutor(8) as pool:
 
         def why(_):
-            return server.post("/v1/inspect/why", prompt="It rains. Why?", seed=1, max_tokens=600, stop=["e"])["parts"]
+            return server.post(
+                "/v1/inspect/why", prompt="It rains. Why?", seed=1, max_tokens=600, stop=["e"]
+            )["parts"]
 
         assert list(pool.map(why, range(16))) == [why(0)] * 16
         server.wait_for_metric("request_memory_used_bytes", 0)
