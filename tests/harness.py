@@ -161,7 +161,7 @@ class Server:
 
     @contextlib.contextmanager
     def with_one_queued(self):
-        """On a server with ONE_AT_A_TIME: a request that fills the KV memory, and another that waits for it."""
+        """Under ONE_AT_A_TIME: a request that fills the KV memory, and another that waits for it."""
         with self.send(COMPLETIONS, prompt=[8] * 900, **ENDLESS | {"context": 1024, "context_keep": 900}):
             wait_until(lambda: self.metric("computed_tokens_total") > 900, "the KV memory is full")
             with self.send(COMPLETIONS, prompt=[7] * 900):

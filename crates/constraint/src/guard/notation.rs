@@ -252,12 +252,30 @@ impl Guard {
 
     /// An ending from `at`, which comes after the JSON `bytes`, whose text starts with `way`: its JSON and its text.
     fn write_ending(&mut self, bytes: &[u8], at: Reading, way: &[Symbol]) -> Result<Option<Ending>, Error> {
+        // A notation may have ended a number that the JSON has not, and then the ending must not add digits.
+        for first in [&b""[..], b"}", b",", b"]"] {
+            if let Some(ending) = self.write_ending_with(first, bytes, at, way)? {
+                return Ok(Some(ending));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The same, where the JSON goes on with `first` after what `way` stands for.
+    fn write_ending_with(
+        &mut self,
+        first: &[u8],
+        bytes: &[u8],
+        at: Reading,
+        way: &[Symbol],
+    ) -> Result<Option<Ending>, Error> {
         let settle = |feed: &mut Feed, text: &[Symbol]| {
             feed.push(bytes).then_some(())?;
             feed.settle(at, text).map(|after| (feed.json.clone(), after))
         };
         let Some((start, after)) = self.feed(|feed| settle(feed, way))? else { return Ok(None) };
-        let Some(rest) = self.ending_after(&start)? else { return Ok(None) };
+        let Some(rest) = self.ending_after(&[&start, first].concat())? else { return Ok(None) };
+        let rest = [first, &rest].concat();
         let read_back = self.feed(|feed| {
             let text = if after.is_over() {
                 way.to_vec()

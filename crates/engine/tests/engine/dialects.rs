@@ -167,6 +167,17 @@ fn in_each_dialect_the_model_may_answer_instead() {
 }
 
 #[test]
+fn in_each_dialect_a_number_that_could_go_on_may_end() {
+    let mut open = schema();
+    open["properties"]["days"] = json!({"type": "number"});
+    for sample in SAMPLES {
+        let request =
+            sample.request().tools([Tool::new("weather", "", open.clone())]).parallel_tool_calls(false);
+        assert_eq!(calls(&choice(&sample.engine(false, &[sample.calls]), request)), expected()[..1]);
+    }
+}
+
+#[test]
 fn in_each_dialect_arguments_stream_as_json() {
     for sample in SAMPLES {
         let events =

@@ -57,8 +57,6 @@ class Fields(TypedDict, total=False):
     ignore_eos: bool | None
     on_loop: Literal["warn", "stop"] | None
     reasoning_budget: int | None
-    enable_thinking: bool | None
-    reasoning_effort: str | None
     # Constraints
     response_format: Mapping[str, Any] | None
     regex: str | None
@@ -88,6 +86,8 @@ class Fields(TypedDict, total=False):
     context_overflow: Literal["error", "drop_oldest"] | None
     context_keep: int | None
     chat_template_kwargs: Mapping[str, Any] | None
+    enable_thinking: bool | None
+    reasoning_effort: str | None
     continue_final_message: bool | None
     # Reporting
     logprobs: bool | None

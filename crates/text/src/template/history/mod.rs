@@ -120,6 +120,12 @@ impl Fitting<'_> {
         if is_generic && !lists_tools {
             repairs.push(Repair::CallsAsText);
         }
+        // The repair keeps a last turn, which may be one to continue.
+        if repairs.contains(&Repair::DropEmpty) && !self.chat.continue_final_message {
+            let is_empty =
+                |turn: &mut Turn| turn.is("assistant") && turn.is_speech() && turn.content.is_blank();
+            while turns.len() > 1 && turns.pop_if(is_empty).is_some() {}
+        }
         repairs.sort();
         for repair in repairs {
             turns = repair.apply(turns, self.dialect, self.tokenizer);
