@@ -50,8 +50,8 @@ def test_a_real_model_calls_a_tool_and_answers_from_its_result(granite, api):
     dialogue = api(granite)
     dialogue.say("What is the weather in Oslo?")
     ((call_id, name, arguments),) = dialogue.turn(seed=1).calls
-    assert (name, list(arguments)) == ("get_weather", ["city"])
-    assert arguments["city"].startswith("Oslo")
+    # The model ends its call with `"}}\n`, which is one token. Without that it would go on with ", Norway".
+    assert (name, arguments) == ("get_weather", {"city": "Oslo"})
     dialogue.give(call_id, '{"temperature_celsius": 17, "sky": "cloudy"}')
     answer = dialogue.turn(seed=1)
     assert "17" in answer.text

@@ -33,6 +33,14 @@ impl Search {
         alphabet.sort_by_key(|byte| (*byte != b'"', !byte.is_ascii_digit(), !byte.is_ascii_lowercase()));
         Self { document: Document::new(schema.most_digits), alphabet, completions: HashMap::new() }
     }
+
+    /// Whether `bytes` lead from `place` to the end of the document.
+    pub fn ends_with(&mut self, place: Place, bytes: &[u8]) -> bool {
+        bytes
+            .iter()
+            .try_fold(place, |place, &byte| self.document.step(place, byte))
+            .is_some_and(|it| it.is_end())
+    }
 }
 
 pub(crate) struct Cursor<'a, 'parser> {

@@ -117,6 +117,15 @@ impl Guard {
         }
     }
 
+    /// Whether `token` would close the JSON value, if the constraint allows it.
+    pub fn ends_json(&mut self, token: u32) -> bool {
+        let place = self.here().json.as_ref().map(|json| json.place);
+        let search = self.constrained.as_mut().and_then(|constrained| constrained.search.as_mut());
+        place
+            .zip(search)
+            .is_some_and(|(place, search)| search.ends_with(place, self.tokenizer.token_bytes(token)))
+    }
+
     /// Up to `most` tokens that are very likely to come next, because their text is forced. They are a draft:
     /// the model may spell the text otherwise. Asking changes nothing.
     pub fn forced_tokens(&mut self, most: usize) -> Vec<u32> {

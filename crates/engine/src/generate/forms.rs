@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pellucid_constraint::{Compiler, Constraint, Guard, Options, Spec, Tool};
 use pellucid_text::{Body, CallSyntax, Notation, Tokenizer};
 
+use super::run_on::RunOn;
 use crate::{Error, ResponseFormat, Result, Settings, ToolChoice};
 
 /// A constraint, and the fewest tokens that are known to meet it.
@@ -23,6 +24,7 @@ pub(super) struct Calls {
     pub several: bool,
     /// Tokens that end the turn after a call, besides the model's own.
     pub ends: Vec<u32>,
+    pub run_ons: Vec<RunOn>,
     /// What could not be enforced of the tools' schemas.
     pub warnings: Vec<String>,
 }
@@ -90,6 +92,7 @@ impl Forms<'_> {
                 && syntax.next.is_some()
                 && !matches!(settings.tool_choice, ToolChoice::Named(_)),
             ends: syntax.ends.iter().filter_map(|tag| tokenizer.token_id(tag)).collect(),
+            run_ons: if settings.no_run_on_tokens { Vec::new() } else { RunOn::all(tokenizer, syntax) },
             warnings,
         }))
     }

@@ -25,8 +25,9 @@ impl Masks {
 
 impl Writer {
     pub(super) fn masks(&mut self) -> Result<Masks> {
-        let (index, other_ways) = (self.transcript.len(), self.other_ways_on());
+        let (index, mut other_ways, run_ons) = (self.transcript.len(), self.other_ways_on(), self.run_ons());
         let guard = self.guard.masks(self.left())?;
+        other_ways.extend(run_ons.iter().filter(|it| guard.allows(it.stem)).map(|it| it.token));
         let mut masks = Masks::default();
 
         if let Some(healing) = self.recipe.healing.as_ref().filter(|_| index == 0) {

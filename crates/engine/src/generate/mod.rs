@@ -24,6 +24,7 @@ mod labels;
 mod masks;
 mod outlet;
 mod outline;
+mod run_on;
 mod sections;
 mod sequence;
 mod tags;

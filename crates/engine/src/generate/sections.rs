@@ -48,7 +48,7 @@ impl Writer {
                     return Ok(Some(StopCause::Constraint));
                 }
                 self.guard.unconstrain()?;
-                self.write_markup(Script::CloseCall, 0)?;
+                self.write_markup(Script::CloseCall, self.ran_on().into())?;
             }
             Section::Call => self.end_trial_if_called(),
             Section::Text | Section::Form => {}

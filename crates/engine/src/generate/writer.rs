@@ -136,7 +136,8 @@ impl Writer {
         {
             self.guard.offer(healing.rest_of(token).unwrap_or(token), left)?
         } else {
-            self.guard.offer_part(token, skip, left)?
+            let stem = self.stem_of(token);
+            self.guard.offer_part(stem, skip, left)?
         };
         if verdict == Verdict::Accepted {
             let may_stop = self.transcript.len() >= recipe.settings.min_tokens

@@ -15,7 +15,7 @@ struct Correction {
     matters: fn(&Settings) -> bool,
 }
 
-const CORRECTIONS: [Correction; 3] = [
+const CORRECTIONS: [Correction; 4] = [
     Correction {
         field: "extra_keys",
         matters: |settings| {
@@ -32,6 +32,7 @@ const CORRECTIONS: [Correction; 3] = [
             })
         },
     },
+    Correction { field: "no_run_on_tokens", matters: |settings| !settings.tools.is_empty() },
     Correction {
         field: "ban_ascii_words",
         matters: |settings| {

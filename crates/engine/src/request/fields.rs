@@ -161,6 +161,8 @@ fields! {
         parallel_tool_calls(bool): bool = true;
         /// How the model writes calls and thinking, such as `hermes`; by default, as its template does.
         dialect(impl Into<String> => Into::<String>::into): Option<String> = None;
+        /// Repeats a fault of 0.1, in which the token that ends a call could not hold the line break after it.
+        no_run_on_tokens(bool): bool = false;
     }
     Prompt {
         /// Continues the prompt as plain text, without the chat template.

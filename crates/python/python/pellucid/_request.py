@@ -78,6 +78,7 @@ class Fields(TypedDict, total=False):
     tool_choice: Literal["none", "auto", "required", "any"] | Mapping[str, Any] | None
     parallel_tool_calls: bool | None
     dialect: str | None
+    no_run_on_tokens: bool | None
     # Prompt
     raw: bool | None
     start_token_ids: TokenIds | None
