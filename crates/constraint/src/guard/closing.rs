@@ -20,7 +20,7 @@ const MOST_DEAD_TOKENS: usize = 32;
 /// Where a JSON value stands between two tokens.
 #[derive(Clone)]
 pub(super) struct JsonPoint {
-    place: Place,
+    pub place: Place,
     /// A valid ending that is clear of the bans. It is missing only at the start, if they leave no value.
     pub ending: Option<Arc<[u8]>>,
     /// Under a notation.
