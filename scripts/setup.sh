@@ -45,7 +45,7 @@ if [ -d "${PELLUCID_PEER:-}" ]; then present+=(peer); else absent+=(--skip peer)
 
 # build_for_python: builds the program, the examples and the Python module for the tests that pytest runs.
 build_for_python() {
-  local built=${CARGO_TARGET_DIR:-$PWD/target}/debug
+  built=${CARGO_TARGET_DIR:-$PWD/target}/debug
   cargo build --locked "${packages[@]}" --lib --bins --examples
   export PELLUCID_BIN=$built/pellucid
   if [ "$(uname)" = Linux ]; then
