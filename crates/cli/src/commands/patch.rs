@@ -4,9 +4,9 @@ use clap::builder::PossibleValuesParser;
 use pellucid_engine::{Patch, PatchQuery, Query};
 use serde_json::{Map, json};
 
-use crate::flags::{self, EditsOnly, ModelFlags, RequestFlags};
+use crate::flags::{self, EditsOnly, ModelFlags, RequestFlags, warn_of_joined_word};
 use crate::outcome::{Outcome, Status};
-use crate::terminal::numbers::percent;
+use crate::terminal::numbers::likelihood;
 use crate::terminal::style::{AGAINST, BOLD, DIM, HEAT};
 use crate::terminal::{Out, Styled, Table, quoted, quoted_bytes, styled, warn, work_progress};
 
@@ -51,10 +51,7 @@ pub struct Args {
 }
 
 pub fn run(Args { clean, corrupt, answer, site, head, json, model, request }: Args) -> Outcome {
-    if clean.ends_with(char::is_alphanumeric) && answer.starts_with(char::is_alphanumeric) {
-        let spaced = quoted(&format!(" {answer}"));
-        warn(format!("the answer goes on the text's last word; for a word of its own, write {spaced}"));
-    }
+    warn_of_joined_word(&clean, "answer", &answer);
     let members = [
         ("clean", json!(clean)),
         ("corrupt", json!(corrupt)),
@@ -73,7 +70,7 @@ pub fn run(Args { clean, corrupt, answer, site, head, json, model, request }: Ar
     if json {
         out.json(&patch)?;
     } else {
-        let [clean, corrupt] = [patch.clean, patch.corrupt].map(|logprob| percent(logprob.exp()));
+        let [clean, corrupt] = [patch.clean, patch.corrupt].map(likelihood);
         out.line(
             styled(BOLD, quoted(&answer))
                 .plain(format!(" has {clean} after the clean text, and {corrupt} after the corrupt one.")),

@@ -68,6 +68,11 @@ pub fn run(args: Args) -> Outcome {
     };
     let prepared = engine.prepare(request.clone())?;
     warn_all(prepared.warnings());
+    if let (Some(Input::Text(text)), Some(reply), true) =
+        (request.input(), &args.reply, prepared.settings().raw)
+    {
+        flags::warn_of_joined_word(text, "reply", reply);
+    }
     let why =
         engine.why_with_progress(request.clone().seed(prepared.seed()), &query, work_progress("tokens"))?;
 

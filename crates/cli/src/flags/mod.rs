@@ -18,7 +18,7 @@ pub use model::{
     require_chat_template,
 };
 pub use price::PriceFlags;
-pub use prompt::{PromptFlags, read_input, with_system};
+pub use prompt::{PromptFlags, read_input, warn_of_joined_word, with_system};
 pub use query::QueryFlags;
 pub use request::{EditsOnly, Offer, RequestFlags, json_of_texts, read_ban_file, read_json};
 pub use sources::{AskFlags, EmbedderFlags, IndexModels, search_by};

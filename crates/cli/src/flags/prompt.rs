@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use pellucid_engine::{Input, Message, Request};
 use pellucid_input::text;
+use pellucid_problem::excerpt;
 
 use crate::outcome::bad_input;
 use crate::terminal::{quoted, warn};
@@ -100,6 +101,15 @@ pub fn with_system(request: Request, system: Option<&str>) -> Result<Request> {
         bad_input("--system is part of a conversation, but this prompt is raw\n  leave out one of the two")
     })?;
     Ok(request.with_input(Input::Messages([vec![Message::system(system)], turns].concat())))
+}
+
+/// Warns if `following`, which goes straight after a plain text, seems to lack its leading space.
+pub fn warn_of_joined_word(text: &str, name: &str, following: &str) {
+    let is_of_word = |character: char| character.is_ascii_alphanumeric();
+    if text.ends_with(is_of_word) && following.starts_with(is_of_word) {
+        let spaced = quoted(&format!(" {}", excerpt(following, 40)));
+        warn(format!("the {name} goes on the text's last word; for a word of its own, write {spaced}"));
+    }
 }
 
 /// Whether it is `owner/name`, perhaps after `hf.co/` and before a tag or a revision.

@@ -18,6 +18,11 @@ pub fn percent(share: f64) -> String {
     }
 }
 
+/// `44.64%`, or `e^-16.31` for a log-probability that no percentage would show.
+pub fn likelihood(logprob: f64) -> String {
+    if logprob.exp() < 1e-4 { format!("e^{logprob:.2}") } else { percent(logprob.exp()) }
+}
+
 /// `91 ms`, `2.35 s`.
 pub fn milliseconds(ms: f64) -> String {
     match ms {

@@ -4,7 +4,7 @@ use anstyle::Style;
 use pellucid_engine::{Input, Part, Why};
 use pellucid_problem::{counted, excerpt};
 
-use crate::terminal::numbers::percent;
+use crate::terminal::numbers::likelihood;
 use crate::terminal::style::{AGAINST, BOLD, DIM, HEAT, PLAIN};
 use crate::terminal::{Out, Styled, Table, styled};
 
@@ -18,15 +18,21 @@ const LEAST_LISTED: f64 = 0.005;
 pub fn causes(why: &Why, prompt: Option<&Input>, out: &Out) -> Styled {
     let mut text = prompt.map(|prompt| shaded(why, prompt)).unwrap_or_default();
     text.append(reply(why));
-    text.append(ranking(why, out.room()));
+    if why.parts.iter().any(|part| part.effect.is_some_and(|effect| effect.abs() >= LEAST_LISTED)) {
+        text.append(ranking(why, out.room()));
+    }
     let unmeasured = why.parts.iter().filter(|part| part.effect.is_none()).count();
     if unmeasured > 0 {
         text.push(DIM, format!("{} ruled out in groups.\n", counted(unmeasured, "other part")));
     }
     let matters = |part: &Part| part.effect.is_some_and(|effect| effect >= why.threshold);
+    let opposes = |part: &Part| part.effect.is_some_and(|effect| effect <= -why.threshold);
     let verdict = match why.parts.split_last() {
         Some((last, _)) if why.from_memory && matters(last) => {
             "Nothing in the prompt matters but its last sentence. Whatever that does not say came from the model's memory."
+        }
+        _ if why.from_memory && why.parts.iter().any(opposes) => {
+            "Nothing in the prompt speaks for it, so it came from the model's memory."
         }
         _ if why.from_memory => "Nothing in the prompt matters, so the model spoke from memory.",
         Some((_, others)) if !others.iter().any(matters) => {
@@ -43,7 +49,8 @@ pub fn causes(why: &Why, prompt: Option<&Input>, out: &Out) -> Styled {
             [first, .., last] if without.parts.len() > 3 => format!("parts {first} to {last}"),
             _ => format!("parts {}", Vec::from_iter(without.parts.iter().map(usize::to_string)).join(", ")),
         };
-        text.push(DIM, format!("\n── reply without {parts} ──\n"));
+        let cut = if without.truncated { ", cut short" } else { "" };
+        text.push(DIM, format!("\n── reply without {parts}{cut} ──\n"));
         text.push(PLAIN, format!("{}\n", without.reply));
     }
     text
@@ -56,8 +63,11 @@ fn reply(why: &Why) -> Styled {
         None => (text.plain(&why.reply), Some("It").filter(|_| why.span == why.reply)),
     };
     let what = what.map_or_else(|| format!("{:?}", excerpt(&why.span, 40)), str::to_owned);
-    let figures = format!("{:.2} ({})", why.logprob, percent(why.logprob.exp()));
-    text.with(DIM, format!("\n\n{what} has the log-probability {figures}. A part's effect is what it loses without that part.\n"))
+    let chance = format!("{what} has a probability of {}", likelihood(why.logprob));
+    text.with(
+        DIM,
+        format!("\n\n{chance}.\nA part's effect is the log-probability that it loses without that part.\n"),
+    )
 }
 
 /// The strongest parts for the reply, and then the strongest against it.

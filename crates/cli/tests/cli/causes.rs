@@ -127,3 +127,17 @@ fn patch_draws_a_row_for_each_token_and_refuses_texts_that_do_not_line_up() {
     assert_has(&patch("1+5=").exits(0).stdout, &["\"2\" for \"5\"", "100"]);
     patch("1+2+5=").fails(2, &["--corrupt has 6 tokens, but --clean has 4"]);
 }
+
+#[test]
+fn why_says_when_it_cut_the_second_reply_or_was_given_half_a_word() {
+    let why = |flags: &str| pellucid(&format!("why --seed 1 --ignore-eos {flags}")).arg("Hi. You. Me");
+    assert_has(&why("--max-tokens 4").exits(0).stdout, &["effect", "cut short"]);
+    assert_has(&why("--max-tokens 1 --raw --reply too").exits(0).stderr, &["write \" too\""]);
+    why("--max-tokens 0").fails(2, &["the reply is empty"]);
+}
+
+#[test]
+fn a_gguf_that_is_no_model_is_sent_to_its_own_flag() {
+    with_file("run Hi -m", "llama3.gguf").fails(2, &["is an adapter", "--lora"]);
+    with_file("run Hi -m", "vector.gguf").fails(2, &["is a control vector", "--vector"]);
+}

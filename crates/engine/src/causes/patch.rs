@@ -1,6 +1,6 @@
 //! Activation patching: where in the model does the difference between two texts matter?
 
-use pellucid_problem::{Problem, counted};
+use pellucid_problem::{Problem, counted, grouped};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -152,7 +152,7 @@ impl Engine {
             ));
         }
         if clean.len() != corrupt.len() {
-            let (ours, theirs) = (counted(corrupt.len(), "token"), clean.len());
+            let (ours, theirs) = (counted(corrupt.len(), "token"), grouped(clean.len()));
             let problem =
                 Problem::new(format!("`corrupt` has {ours}, but `clean` has {theirs}")).about("clean");
             let remedy = "positions must line up, so swap a word for one of as many tokens; `pellucid tokens` shows them";

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::request::refusal;
-use crate::{Result, Tokenizer};
+use crate::{Error, Result, Tokenizer};
 
 /// A part of a reply: its text, or its first character and the one after its last.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -22,11 +22,11 @@ pub(super) enum Span {
 /// A reply, in tokens and in text.
 pub(super) struct Written {
     tokens: Vec<u32>,
-    /// Where each token's bytes end in `bytes`.
+    /// Where each token's bytes end in `whole`.
     ends: Vec<usize>,
     /// All that was written, with any thinking and tags.
-    bytes: Vec<u8>,
-    /// The answer, and where it starts in `bytes`.
+    whole: String,
+    /// The answer, and where it starts in `whole`.
     pub text: String,
     start: usize,
     /// How many of the first tokens were put there, and are not the model's to explain.
@@ -45,22 +45,11 @@ pub(super) struct Target {
 impl Written {
     /// `answer` is the reply's text, if that is known and is not all that the tokens spell.
     pub fn new(tokenizer: &Tokenizer, tokens: Vec<u32>, lead_in: usize, answer: Option<&str>) -> Self {
-        let (mut bytes, mut ends) = (Vec::new(), Vec::new());
-        for &id in &tokens {
-            bytes.extend(tokenizer.text().reply_bytes(id));
-            ends.push(bytes.len());
-        }
+        let (whole, ends) = decoded(tokens.iter().map(|&id| tokenizer.text().reply_bytes(id)));
         let answer = answer.filter(|answer| !answer.is_empty());
-        let found =
-            answer.and_then(|answer| Some((answer.to_owned(), occurrences(&bytes, answer).next_back()?)));
-        let (text, start) = found.unwrap_or_else(|| {
-            // A mark for each stray byte keeps the offsets.
-            let mark = |chunk: std::str::Utf8Chunk<'_>| {
-                chunk.valid().to_owned() + &"?".repeat(chunk.invalid().len())
-            };
-            (bytes.utf8_chunks().map(mark).collect(), 0)
-        });
-        Self { tokens, ends, bytes, text, start, lead_in }
+        let found = answer.and_then(|answer| Some((answer.to_owned(), whole.rfind(answer)?)));
+        let (text, start) = found.unwrap_or_else(|| (whole.clone(), 0));
+        Self { tokens, ends, whole, text, start, lead_in }
     }
 
     /// How many tokens it has.
@@ -83,7 +72,7 @@ impl Written {
             (None, None) => (self.text.clone(), 0..self.start + self.text.len()),
         };
         if bytes.is_empty() {
-            return Err(refusal("reply", "is empty, so there is nothing to explain"));
+            return Err(Error::invalid("reply", "the reply is empty, so there is nothing to explain"));
         }
         let first = self.ends.partition_point(|&end| end <= bytes.start).max(self.lead_in);
         let last = self.ends.partition_point(|&end| end < bytes.end).max(first);
@@ -96,7 +85,7 @@ impl Written {
             return Err(refusal("span", "is empty\n  give a part of the reply, or leave it out"));
         }
         let in_answer = self.text.find(text).map(|at| self.start + at);
-        let start = in_answer.or_else(|| occurrences(&self.bytes, text).next()).ok_or_else(|| {
+        let start = in_answer.or_else(|| self.whole.find(text)).ok_or_else(|| {
             let (text, reply) = (excerpt(text, 60), excerpt(&self.text, 300));
             refusal("span", &format!("is {text:?}, which is not in the reply\n  the reply is {reply:?}"))
         })?;
@@ -104,8 +93,25 @@ impl Written {
     }
 }
 
-fn occurrences<'a>(bytes: &'a [u8], text: &'a str) -> impl DoubleEndedIterator<Item = usize> + 'a {
-    (0..bytes.len()).filter(|&at| bytes[at..].starts_with(text.as_bytes()))
+/// The text of some tokens' bytes, with U+FFFD for what is not a character, and where each token ends in it.
+fn decoded(tokens: impl Iterator<Item: AsRef<[u8]>>) -> (String, Vec<usize>) {
+    let (mut bytes, mut ends) = (Vec::new(), Vec::new());
+    for token in tokens {
+        bytes.extend(token.as_ref());
+        ends.push(bytes.len());
+    }
+    // For each count of bytes, how much of the text they make.
+    let (mut text, mut made) = (String::new(), vec![0]);
+    for chunk in bytes.utf8_chunks() {
+        made.extend((1..=chunk.valid().len() + chunk.invalid().len()).map(|count| text.len() + count));
+        text.push_str(chunk.valid());
+        if !chunk.invalid().is_empty() {
+            text.push(char::REPLACEMENT_CHARACTER);
+            made.pop();
+            made.push(text.len());
+        }
+    }
+    (text, ends.into_iter().map(|end| made[end]).collect())
 }
 
 fn characters(text: &str, range: &[usize]) -> Result<Range<usize>> {
@@ -146,7 +152,13 @@ fn value_at(text: &str, pointer: &str) -> Result<Range<usize>> {
 
 #[cfg(test)]
 mod tests {
-    use super::value_at;
+    use super::{decoded, value_at};
+
+    #[test]
+    fn tokens_keep_their_places_around_stray_bytes() {
+        let tokens: [&[u8]; 6] = [b"a\xc3", b"\xa9", b"\xff", b"b", b"\xe2", b"\x9c"];
+        assert_eq!(decoded(tokens.into_iter()), ("aé\u{fffd}b\u{fffd}".to_owned(), vec![2, 3, 6, 7, 8, 10]));
+    }
 
     #[test]
     fn a_pointer_leads_to_its_value_and_not_to_an_equal_one() {

@@ -16,7 +16,7 @@ use crate::generate::Recipe;
 use crate::request::refusal;
 use crate::runtime::observing_bytes;
 use crate::tokenizer::check_ids;
-use crate::{Choice, Engine, Error, ErrorKind, Event, Input, Prepared, Request, Result};
+use crate::{Choice, Engine, Error, ErrorKind, Event, FinishReason, Input, Prepared, Request, Result};
 
 /// The search computes at most this many times the prompt's tokens, and two more for each doubling past 128 parts.
 const BUDGET_IN_PROMPTS: usize = 16;
@@ -132,6 +132,8 @@ pub struct Without {
     pub parts: Vec<usize>,
     /// The reply's text.
     pub reply: String,
+    /// Whether the budget ended it. Without `max_tokens`, that is 256 tokens more than the explained reply has.
+    pub truncated: bool,
 }
 
 impl Engine {
@@ -365,11 +367,12 @@ impl<'a> Experiment<'a> {
         let request = request
             .max_tokens(settings.max_tokens.unwrap_or(reply_tokens + LONGER_REPLY).max(settings.min_tokens));
         let choice = self.engine.first_choice(&self.engine.prepare(request)?)?;
+        let truncated = choice.finish_reason == FinishReason::Length;
         let reply = match choice.tool_calls.is_empty() {
             true => choice.text,
             false => Written::new(self.engine.tokenizer(), choice.token_ids, 0, Some(&choice.text)).text,
         };
-        Ok(Without { parts: runs.into_iter().flatten().collect(), reply })
+        Ok(Without { parts: runs.into_iter().flatten().collect(), reply, truncated })
     }
 }
 

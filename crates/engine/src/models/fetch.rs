@@ -37,6 +37,7 @@ impl<P: FnMut(Progress<'_>)> Fetcher<P> {
     pub fn open(&mut self, name: &str) -> Result<Checkpoint> {
         let headers = Checkpoint::open_headers(self.resolve(name, Want::Headers)?)?;
         refuse_encoder(name, &headers)?;
+        refuse_addition(name, &headers)?;
         // A tokenizer is slow to build, so it is built twice only to save a download.
         match on_disk(name)? {
             Some(_) => pellucid_model::check_supported(&headers)?,
@@ -108,4 +109,19 @@ pub(super) fn warnings(checkpoint: &Checkpoint, tokenizer: Option<&Tokenizer>) -
 
 fn forward_to(progress: &mut impl FnMut(Progress<'_>)) -> impl FnMut(pellucid_checkpoint::Progress<'_>) {
     |pellucid_checkpoint::Progress { file, done, total }| progress(Progress { file, done, total })
+}
+
+/// A GGUF adapter or control vector does not say where its base model is.
+fn refuse_addition(name: &str, headers: &Checkpoint) -> Result<()> {
+    let says = |key, value| headers.gguf().is_some_and(|gguf| gguf.get(key).ok() == Some(Some(value)));
+    let (what, option) = if says("general.type", "adapter") {
+        ("an adapter", "lora")
+    } else if says("general.architecture", "controlvector") {
+        ("a control vector", "vector")
+    } else {
+        return Ok(());
+    };
+    let problem = Problem::new(format!("{name} is {what}, not a whole model"));
+    let remedy = format!("name its base model, and give this as `{option}`");
+    Err(Error::new(ErrorKind::Model, problem.remedy(remedy).about(option)))
 }

@@ -331,6 +331,7 @@ class Without:
 
     parts: list[int]
     reply: str
+    truncated: bool
 
 
 @dataclass(frozen=True, slots=True)
