@@ -4,8 +4,8 @@
     cargo build --release
     scripts/lora_speed.py
 
-The adapter is random, and in 32-bit floats, as PEFT saves one. Runs with and without it take turns, and the best of
-each is kept. Other flags go to `pellucid bench`.
+The adapter is random, and in 32-bit floats, as PEFT saves one. Runs with and without it take turns, and
+the best of each is kept. Other flags go to `pellucid bench`.
 """
 
 import argparse

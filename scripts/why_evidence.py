@@ -38,8 +38,8 @@ def strongest(answer: Any, end: int) -> Any:
 
 def answers(server: Any, args: argparse.Namespace) -> None:
     rows = [json.loads(line) for line in (args.qa / "questions.jsonl").read_text().splitlines()]
-    draw = random.Random(0)
-    documents = draw.sample(sorted({row["document"] for row in rows}), args.documents)
+    by_size = sorted((args.qa / "documents").iterdir(), key=lambda path: path.stat().st_size)
+    documents, draw = {path.name for path in by_size[: args.documents]}, random.Random(0)
     rows = [row for row in rows if row["answer"] and row["document"] in documents]
     # One document's questions share its prefixes.
     rows = sorted(draw.sample(rows, min(args.limit or 100, len(rows))), key=lambda row: row["document"])
@@ -53,13 +53,14 @@ def answers(server: Any, args: argparse.Namespace) -> None:
 
 
 def long(server: Any, args: argparse.Namespace) -> None:
-    print("| asked about | tokens | share of rescoring | same strongest |\n|--:|--:|--:|---|")
+    print("| asked about | strongest | tokens | share of rescoring | same as exhaustive |")
+    print("|--:|--:|--:|--:|---|")
     count = args.limit or 10
     for seed in range(count):
         draw = random.Random(seed)
         facts = [(owner, thing, draw.randrange(10, 100)) for owner in OWNERS for thing in THINGS]
         draw.shuffle(facts)
-        asked = seed * (len(facts) - 1) // max(count - 1, 1)
+        asked = (2 * seed + 1) * len(facts) // (2 * count)
         owner, thing, price = facts[asked]
         text = " ".join(f"{owner}'s {thing} costs {price}." for owner, thing, price in facts)
         prompt = f"{text} What does {owner}'s {thing} cost?"
@@ -68,9 +69,11 @@ def long(server: Any, args: argparse.Namespace) -> None:
         quick = why(server, prompt, **reply)
         computed = server.metric("computed_tokens_total") - before
         rescoring = len(quick["parts"]) * server.post("/tokenize", prompt=prompt, chat=True)["count"]
-        whole = why(server, prompt, **reply, exhaustive=True)
-        same = strongest(quick, len(text)) == strongest(whole, len(text))
-        print(f"| {asked} | {computed:.0f} | {computed / rescoring:.1%} | {same} |", flush=True)
+        found, same = strongest(quick, len(text)), "not run"
+        if not args.no_exhaustive:
+            same = str(found == strongest(why(server, prompt, **reply, exhaustive=True), len(text)))
+        cells = [asked, quick["parts"].index(found), int(computed), f"{computed / rescoring:.1%}", same]
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 def main() -> None:
@@ -80,7 +83,8 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/pellucid")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--limit", type=int, help="100 questions or 10 prompts by default")
-    parser.add_argument("--documents", type=int, default=24, help="draw the questions from this many")
+    parser.add_argument("--documents", type=int, help="draw the questions from only this many, the shortest")
+    parser.add_argument("--no-exhaustive", action="store_true", help="leave out that comparison")
     args, flags = parser.parse_known_args()
     with Server("--kv-memory", "1G", *flags, model=args.model, binary=args.binary) as server:
         (answers if args.what == "answers" else long)(server, args)
