@@ -201,7 +201,12 @@ def main(llama_cpp: Path) -> None:
         "patch": patches(),
     }
     write_json(EXPECTED / "edits.json", result, indent=None)
-    convert = [sys.executable, llama_cpp / "convert_lora_to_gguf.py", "--base", MODELS / "llama3"]
+    convert: list[str | Path] = [
+        sys.executable,
+        llama_cpp / "convert_lora_to_gguf.py",
+        "--base",
+        MODELS / "llama3",
+    ]
     subprocess.run(
         [*convert, "--outtype=f32", "--outfile", ADAPTERS / "llama3.gguf", ADAPTERS / "llama3"], check=True
     )

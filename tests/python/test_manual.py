@@ -87,7 +87,7 @@ def test_the_job_runs_from_start_to_end(shell):
     assert shell("cd examples/support; ls ended report.html tickets.csv").count("\n") == 3
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/causes.md"])
 def test_python_examples_run(page, python):
     assert python("\n".join(blocks(page, "python"))).strip()
 
