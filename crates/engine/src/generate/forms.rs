@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pellucid_constraint::{Compiler, Constraint, Guard, Options, Spec, Tool};
 use pellucid_text::{Body, CallSyntax, Notation, Tokenizer};
 
+use super::run_on::RunOn;
 use crate::{Error, ResponseFormat, Result, Settings, ToolChoice};
 
 /// A constraint, and the fewest tokens that are known to meet it.
@@ -23,6 +24,7 @@ pub(super) struct Calls {
     pub several: bool,
     /// Tokens that end the turn after a call, besides the model's own.
     pub ends: Vec<u32>,
+    pub run_ons: Vec<RunOn>,
     /// What could not be enforced of the tools' schemas.
     pub warnings: Vec<String>,
 }
@@ -90,13 +92,17 @@ impl Forms<'_> {
                 && syntax.next.is_some()
                 && !matches!(settings.tool_choice, ToolChoice::Named(_)),
             ends: syntax.ends.iter().filter_map(|tag| tokenizer.token_id(tag)).collect(),
+            run_ons: if settings.no_run_on_tokens { Vec::new() } else { RunOn::all(tokenizer, syntax) },
             warnings,
         }))
     }
 
     fn compile(&self, field: &str, spec: &Spec, notation: Option<Arc<Notation>>) -> Result<Form> {
         let refusal = |error| refusal(field, error);
-        let options = Options { extra_keys: self.settings.extra_keys };
+        let options = Options {
+            extra_keys: self.settings.extra_keys,
+            no_small_negatives: self.settings.no_small_negatives,
+        };
         let constraint = self.compiler.compile_with(spec, options).map_err(refusal)?;
         let needed = match &notation {
             Some(notation) => self.guard.tokens_needed_in(&constraint, notation),

@@ -135,7 +135,8 @@ fn each_dialects_thinking_and_calls_are_read_whether_its_tags_are_tokens_or_spel
         let engine = sample.engine(spelled, &[&[sample.thought, sample.calls].concat()]);
         let both = choice(&engine, sample.request());
         let count = if sample.dialect == "harmony" { 1 } else { 2 };
-        assert_eq!(calls(&both)[..count], expected()[..count], "{} {spelled}", sample.dialect);
+        let written = String::from_iter(both.token_ids.iter().map(|&id| engine.tokenizer().token(id).text));
+        assert!(calls(&both).starts_with(&expected()[..count]), "{} {spelled}: {written}", sample.dialect);
         assert_eq!((both.reasoning.as_deref(), &*both.text), (Some("red"), ""), "{}", sample.dialect);
         if !spelled {
             assert_eq!((both.tool_calls.len(), both.finish_reason), (count, FinishReason::ToolCalls));
@@ -162,6 +163,17 @@ fn in_each_dialect_the_model_may_answer_instead() {
         }
         let engine = sample.engine(false, &[sample.calls]);
         assert_eq!(calls(&choice(&engine, sample.request().choice(["fox"])))[0], expected()[0]);
+    }
+}
+
+#[test]
+fn in_each_dialect_a_number_that_could_go_on_may_end() {
+    let mut open = schema();
+    open["properties"]["days"] = json!({"type": "number"});
+    for sample in SAMPLES {
+        let request =
+            sample.request().tools([Tool::new("weather", "", open.clone())]).parallel_tool_calls(false);
+        assert_eq!(calls(&choice(&sample.engine(false, &[sample.calls]), request)), expected()[..1]);
     }
 }
 

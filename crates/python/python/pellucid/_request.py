@@ -57,8 +57,6 @@ class Fields(TypedDict, total=False):
     ignore_eos: bool | None
     on_loop: Literal["warn", "stop"] | None
     reasoning_budget: int | None
-    enable_thinking: bool | None
-    reasoning_effort: str | None
     # Constraints
     response_format: Mapping[str, Any] | None
     regex: str | None
@@ -68,6 +66,7 @@ class Fields(TypedDict, total=False):
     label_calibration: Mapping[str, Any] | None
     quote_from: str | None
     extra_keys: bool | None
+    no_small_negatives: bool | None
     # Bans
     ban: str | Sequence[str] | None
     ban_regex: str | Sequence[str] | None
@@ -79,6 +78,7 @@ class Fields(TypedDict, total=False):
     tool_choice: Literal["none", "auto", "required", "any"] | Mapping[str, Any] | None
     parallel_tool_calls: bool | None
     dialect: str | None
+    no_run_on_tokens: bool | None
     # Prompt
     raw: bool | None
     start_token_ids: TokenIds | None
@@ -87,6 +87,8 @@ class Fields(TypedDict, total=False):
     context_overflow: Literal["error", "drop_oldest"] | None
     context_keep: int | None
     chat_template_kwargs: Mapping[str, Any] | None
+    enable_thinking: bool | None
+    reasoning_effort: str | None
     continue_final_message: bool | None
     # Reporting
     logprobs: bool | None
