@@ -76,6 +76,7 @@ impl Row {
             (response, Some(id)) => response.stored(id, answer.cached),
             (response, None) => response,
         };
+        let labels = answer.reply.choices.iter().take(1).filter_map(|choice| choice.labels.as_ref());
         let status = if reasons.is_empty() { Status::Ok } else { Status::Review };
         Self {
             id: record.id(),
@@ -84,7 +85,7 @@ impl Row {
             reasons,
             response: Some(response),
             cited: None,
-            labels: Map::new(),
+            labels: labels.flatten().map(|(label, &share)| (label.clone(), share.into())).collect(),
             run_id: answer.run_id.clone(),
             is_generated: !answer.cached,
         }

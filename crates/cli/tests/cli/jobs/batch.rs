@@ -148,3 +148,14 @@ fn a_misspelt_field_is_named_once_whether_in_the_rows_or_the_settings() {
     let said = folder.run("batch in.csv -o out.csv --settings settings.json").exits(0).stderr;
     assert_eq!(["temprature", "top_kk"].map(|name| said.matches(name).count()), [1, 1], "{said}");
 }
+
+#[test]
+fn a_table_has_a_column_for_each_labels_share() {
+    let folder = Folder::with("in.csv", "prompt\nIs it late?\n");
+    folder.run("batch in.csv -o out.csv --labels yes --labels no").exits(0);
+    let written = folder.read("out.csv");
+    let [header, row] = [0, 1].map(|line| Vec::from_iter(written.lines().nth(line).unwrap().split(',')));
+    assert_eq!(header[header.len() - 2..], ["p_no", "p_yes"]);
+    let reply = folder.run("run --labels yes --labels no").arg("Is it late?").json();
+    assert_eq!(row[row.len() - 1].parse().ok(), reply["choices"][0]["pellucid"]["labels"]["yes"].as_f64());
+}
