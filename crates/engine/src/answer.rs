@@ -2,7 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::{Engine, Event, Handle, Reply, Request, Result, Step, Stream, generate};
+use crate::generate::{self, Recipe};
+use crate::request::within;
+use crate::tokenizer::check_ids;
+use crate::{Engine, Event, Handle, Reply, Request, Result, Settings, Step, Stream};
+
+/// The most tokens that one call of [`allowed_after`] tries.
+const MAX_TRIED: usize = 100;
 
 impl Engine {
     /// Runs a request and waits for its reply.
@@ -41,12 +47,45 @@ impl Engine {
     /// # Errors
     /// If the request is refused, if its bans leave no token to choose, or under engine-wide bans.
     pub fn next(&self, request: Request) -> Result<Step> {
+        let edited = self.edited(&request)?;
+        generate::first_step(&edited.one_step(request)?, |tokens| edited.recall_logits(tokens))
+    }
+
+    fn one_step(&self, request: Request) -> Result<Arc<Recipe>> {
         // One step is small however many candidates it has, so the limit on a whole reply's is not for it.
         let one_step =
             self.tokenizer().resolve(crate::sampler::traced(request.clone()), &self.shared.defaults)?;
-        let edited = self.edited(&request)?;
-        let mut recipe = edited.prepare(request.n(1).trace(1).top_logprobs(0))?.recipe;
+        let mut recipe = self.prepare(request.n(1).trace(1).top_logprobs(0))?.recipe;
         Arc::make_mut(&mut recipe).settings.trace = one_step.settings.trace;
-        generate::first_step(&recipe, |tokens| edited.recall_logits(tokens))
+        Ok(recipe)
     }
+}
+
+/// As [`Engine::next`], but the step that follows `after`, the reply so far. The constraint, the bans, the
+/// penalties and the draw stand where they would in that reply.
+///
+/// # Errors
+/// As for `next`, or if the reply would have ended by then.
+pub fn step_after(engine: &Engine, request: Request, after: Vec<u32>) -> Result<Step> {
+    let engine = engine.edited(&request)?;
+    let recipe = engine.one_step(request.start_token_ids(after))?;
+    generate::step_after_start(&recipe, |tokens| engine.recall_logits(tokens))
+}
+
+/// Those of `tokens` that may follow `after` in a request's reply. It needs no forward pass.
+///
+/// # Errors
+/// If the request is refused, or the reply would have ended by then.
+pub fn allowed_after(engine: &Engine, request: Request, after: Vec<u32>, tokens: &[u32]) -> Result<Vec<u32>> {
+    within("tokens", tokens.len(), 0, MAX_TRIED)?;
+    check_ids("tokens", tokens, engine.vocab_size())?;
+    generate::allowed_after_start(&engine.one_step(request.start_token_ids(after))?, tokens)
+}
+
+/// The value in force for each of a request's fields, without preparing it.
+///
+/// # Errors
+/// If a field is invalid.
+pub fn settings_in_force(engine: &Engine, request: Request) -> Result<Settings> {
+    Ok(request.resolve(&engine.shared.defaults)?.settings)
 }

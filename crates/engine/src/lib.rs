@@ -36,6 +36,7 @@ mod tokenizer;
 
 pub use account::{Account, RequestMemory};
 pub use admission::{Admission, on_account, request_memory};
+pub use answer::{allowed_after, settings_in_force, step_after};
 pub use bench::{Speed, Workload};
 pub use builder::{AnyModel, EngineBuilder, Sharing, engine_around, kind_of, load_any};
 pub use causes::{ControlVector, Part, Patch, PatchQuery, Why, WhyQuery, Without};

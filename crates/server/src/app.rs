@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use axum::response::Response;
 use pellucid_engine::Account;
+use pellucid_store::Store;
 use pellucid_wire::Memory;
 use serde::Serialize;
 use tokio::sync::Semaphore;
@@ -33,6 +34,8 @@ pub(crate) struct App {
     pub idle_timeout: Duration,
     /// How the operator writes an option.
     pub spell: fn(&str) -> String,
+    /// The stored runs, if they are shown.
+    pub runs: Option<Arc<Store>>,
     /// What `previous_response_id` refers to.
     pub responses: Memory,
     pub metrics: Metrics,
@@ -52,6 +55,7 @@ impl App {
             needs_key: config.api_key.is_some(),
             idle_timeout: config.idle_timeout,
             spell: config.spell,
+            runs: config.runs.clone(),
             responses: recording::memory(models.generators.first().and_then(|it| it.recorder.clone())),
             metrics: Metrics::default(),
             preparation: Lane::new(0),
@@ -85,10 +89,7 @@ impl Lane {
         work: impl FnOnce(Fields, Account) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
         let account = body.account.clone();
-        account.ask(0, body.working_bytes() + self.answer_bytes)?;
-        while !account.is_admitted() {
-            tokio::time::sleep(POLL).await;
-        }
+        admit(&account, body.working_bytes() + self.answer_bytes).await?;
         if body.size() > BULKY_BYTES {
             self.threads = Arc::clone(&self.bulky);
         }
@@ -134,6 +135,24 @@ pub(crate) async fn answer<T: Serialize + Send + 'static>(
     work: impl FnOnce(Fields) -> ApiResult<T> + Send + 'static,
 ) -> ApiResult<Response> {
     lane.read(body, move |fields, account| spool::json(work(fields)?, account)).await
+}
+
+/// As [`answer`], for an inspection that has no body.
+pub(crate) async fn look_up<T: Serialize + Send + 'static>(
+    app: Arc<App>,
+    work: impl FnOnce(&App) -> ApiResult<T> + Send + 'static,
+) -> ApiResult<Response> {
+    let (lane, account) = (app.inspection.clone(), app.models.memory.open());
+    admit(&account, lane.answer_bytes).await?;
+    lane.run(move || spool::json(work(&app)?, account)).await
+}
+
+async fn admit(account: &Account, bytes: usize) -> ApiResult<()> {
+    account.ask(0, bytes)?;
+    while !account.is_admitted() {
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,6 +1,9 @@
 //! What the operator chooses.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use pellucid_store::Store;
 
 /// How to serve. The queue, the KV memory and the operator's bans belong to the [`Models`](crate::Models).
 pub struct Config {
@@ -14,6 +17,8 @@ pub struct Config {
     pub allow_origins: Vec<String>,
     /// How long a client may take over its headers or its body, or leave a response unread.
     pub idle_timeout: Duration,
+    /// The store whose runs callers may read, with the prompts of others in them.
+    pub runs: Option<Arc<Store>>,
     /// How the operator writes an option, for messages that tell them to change one.
     pub spell: fn(&str) -> String,
 }
@@ -26,6 +31,7 @@ impl Default for Config {
             api_key: None,
             allow_origins: Vec::new(),
             idle_timeout: Duration::from_secs(60),
+            runs: None,
             spell: |option| format!("`{option}`"),
         }
     }

@@ -97,7 +97,17 @@ impl Models {
 
     /// The generator that a body's `model` means. If that names a LoRA, the body is made to ask for it.
     pub(crate) fn generator(&self, fields: &mut Fields) -> ApiResult<Arc<Generator>> {
-        let model = self.generator_named(name_in(fields))?;
+        let expected: Option<String> = fields.take("expect_fingerprint")?;
+        let found = self.generator_named(name_in(fields));
+        // Token ids mean something else to another model, and a caller may outlive a server.
+        if expected
+            .is_some_and(|expected| !found.as_ref().is_ok_and(|it| it.engine.fingerprint() == expected))
+        {
+            let message =
+                "`expect_fingerprint` is not this model's fingerprint\n  /v1/models lists what is served";
+            return Err(ApiError::new(StatusCode::PRECONDITION_FAILED, "other_fingerprint", message));
+        }
+        let model = found?;
         pellucid_wire::read_model_as_adapter(&mut fields.0, &model.engine);
         Ok(Arc::clone(model))
     }

@@ -7,6 +7,7 @@
 pub mod compare;
 mod error;
 mod field;
+mod json;
 mod open;
 mod recorder;
 pub mod replay;

@@ -98,6 +98,37 @@ impl Run {
         self.reply.settings.get("loaded_digest")?.as_str()
     }
 
+    /// A request that gives this run again, and that a person can read: what was sent, with the seed and any
+    /// other setting that the engine would now fill in differently. If the template has changed, it has the stored ids.
+    ///
+    /// For another model it has only what was sent, and the seed.
+    ///
+    /// # Errors
+    /// If the stored fields cannot be read.
+    pub fn request_again(&self, engine: &Engine) -> Result<Request> {
+        let sent = Request::from_json(self.request.clone().into())?.seed(self.reply.seed);
+        if self.reply.fingerprint != engine.fingerprint() {
+            return Ok(sent);
+        }
+        let mut exact =
+            Request::tokens(self.prompt_ids.clone()).with_stored_settings(self.reply.settings.clone())?;
+        // A smaller context is no obstacle to a run that fits it.
+        if self.context() > Some(engine.context()) {
+            exact = exact.context(engine.context());
+        }
+        let Ok(now) = engine.prepare(sent.clone()).map(|now| now.settings().to_json()) else {
+            return Ok(exact);
+        };
+        let mut changed = exact.to_json();
+        changed.retain(|name, value| name != "prompt" && now.get(name) != Some(value));
+        let again = sent.with_json(changed.into())?;
+        let is_same = engine.prepare(again.clone()).is_ok_and(|again| {
+            again.prompt().token_ids == self.prompt_ids
+                && again.settings().to_json().get("dialect") == self.reply.settings.get("dialect")
+        });
+        Ok(if is_same { again } else { exact })
+    }
+
     /// Generates the run again, and compares.
     pub fn replay(&self, engine: &Engine) -> Result<Replay> {
         let again = engine.prepare(self.request_for(engine)?)?.with_confidence().generate()?;

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use pellucid_engine::{AnyModel, ModelKind, Sharing, TextBans, kind_of, load_any};
 use pellucid_retrieval::Index;
 use pellucid_server::{Config, Models, ServeError};
+use pellucid_store::Store;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
@@ -47,6 +48,9 @@ pub struct Args {
     /// How many requests may wait for their first pass; more get a 429
     #[arg(long, value_name = "N", default_value_t = 1024)]
     max_queue: usize,
+    /// Let callers and the explorer read the store's runs, which hold other callers' prompts
+    #[arg(long, conflicts_with = "ban_file")]
+    show_runs: bool,
     #[command(flatten)]
     store: StoreFlag,
     /// Answer /v1/search and /v1/ask from this index
@@ -59,12 +63,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
+    if args.show_runs && args.store.path().is_none() {
+        return Err(bad_input("--show-runs needs a store\n  give --store FILE, or set PELLUCID_STORE"));
+    }
     let config = Config {
         host: args.host.clone(),
         port: args.port,
         api_key: args.api_key.clone(),
         allow_origins: args.allow_origin.clone(),
-        spell,
         ..Config::default()
     };
     start_logging()?;
@@ -73,7 +79,14 @@ pub fn run(args: Args) -> Outcome {
             open_browser(url);
         }
     };
-    match pellucid_server::serve(args.load()?, &config, ready) {
+    let models = args.load()?;
+    // With a connection of its own, a long search holds up no reply.
+    let runs = args.store.path().filter(|_| args.show_runs).map(Store::open).transpose()?;
+    listen(models, Config { runs: runs.map(Into::into), ..config }, ready)
+}
+
+pub fn listen(models: Models, config: Config, ready: impl FnOnce(&str)) -> Outcome {
+    match pellucid_server::serve(models, &Config { spell, ..config }, ready) {
         Ok(()) => Ok(Status::Done),
         Err(ServeError::Config(problem)) => Err(bad_input(problem.spelled(spell))),
         Err(ServeError::Listen(problem)) => Err(anyhow::Error::msg(problem.spelled(spell))),
@@ -159,7 +172,7 @@ fn start_logging() -> anyhow::Result<()> {
     Ok(())
 }
 
-fn open_browser(url: &str) {
+pub fn open_browser(url: &str) {
     let program = match std::env::consts::OS {
         "macos" => "open",
         "windows" => "explorer",

@@ -12,7 +12,9 @@ pub fn percent(share: f64) -> String {
     match share * 100.0 {
         0.0 => "0%".into(),
         100.0 => "100%".into(),
-        tiny if tiny < 0.005 => "<0.01%".into(),
+        tiny if tiny < 0.00005 => "<0.0001%".into(),
+        tiny if tiny < 0.00095 => format!("{tiny:.4}%"),
+        tiny if tiny < 0.0095 => format!("{tiny:.3}%"),
         nearly if (99.995..100.0).contains(&nearly) => ">99.99%".into(),
         percent => format!("{percent:.2}%"),
     }
@@ -45,8 +47,8 @@ mod tests {
     #[test]
     fn rounding_never_makes_a_certainty() {
         assert_eq!(
-            [0.0, 1e-9, 0.970645, 0.999999, 1.0].map(percent),
-            ["0%", "<0.01%", "97.06%", ">99.99%", "100%"]
+            [0.0, 1e-9, 0.000044, 0.970645, 0.999999, 1.0].map(percent),
+            ["0%", "<0.0001%", "0.004%", "97.06%", ">99.99%", "100%"]
         );
     }
 

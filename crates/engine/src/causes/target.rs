@@ -11,12 +11,13 @@ use utoipa::ToSchema;
 use crate::request::refusal;
 use crate::{Error, Result, Tokenizer};
 
-/// A part of a reply: its text, or its first character and the one after its last.
+/// A part of a reply: its text, or its first character or token and the one after its last.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(untagged, expecting = "it must be a text, or [start, end]")]
+#[serde(untagged, expecting = "it must be a text, [start, end] or {{\"tokens\": [from, to]}}")]
 pub(super) enum Span {
     Text(String),
     Characters(Vec<usize>),
+    Tokens { tokens: Vec<usize> },
 }
 
 /// A reply, in tokens and in text.
@@ -68,6 +69,7 @@ impl Written {
             }
             (None, Some(pointer)) => of_answer(value_at(&self.text, pointer)?),
             (Some(Span::Characters(range)), None) => of_answer(characters(&self.text, range)?),
+            (Some(Span::Tokens { tokens }), None) => return self.target_tokens(tokens),
             (Some(Span::Text(text)), None) => (text.clone(), self.find(text)?),
             (None, None) => (self.text.clone(), 0..self.start + self.text.len()),
         };
@@ -77,6 +79,25 @@ impl Written {
         let first = self.ends.partition_point(|&end| end <= bytes.start).max(self.lead_in);
         let last = self.ends.partition_point(|&end| end < bytes.end).max(first);
         Ok(Target { text, tokens: self.tokens[..=last].to_vec(), scored: last + 1 - first })
+    }
+
+    /// These may have no text, as the token that ends a reply has none.
+    fn target_tokens(&self, range: &[usize]) -> Result<Target> {
+        let written = &self.ends[self.lead_in..];
+        match *range {
+            [from, to] if from < to && to <= written.len() => {
+                let start = (self.lead_in + from).checked_sub(1).map_or(0, |before| self.ends[before]);
+                let text = String::from_utf8_lossy(&self.bytes[start..written[to - 1]]).into_owned();
+                Ok(Target { text, tokens: self.tokens[..self.lead_in + to].to_vec(), scored: to - from })
+            }
+            _ => {
+                let length = grouped(written.len());
+                Err(refusal(
+                    "span",
+                    &format!("must have [from, to], in order, within the reply's {length} tokens"),
+                ))
+            }
+        }
     }
 
     /// The first occurrence in the answer, or else in the thinking or the calls.

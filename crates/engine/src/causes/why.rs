@@ -38,7 +38,7 @@ pub struct WhyQuery {
     /// The reply to explain, as text or token ids; without it, one is generated.
     #[schema(inline)]
     reply: Option<GivenReply>,
-    /// Only this part of the reply: its text, or its characters as [start, end].
+    /// Only this part of the reply: its text, its characters as [start, end], or {"tokens": [from, to]}.
     #[schema(inline)]
     span: Option<Span>,
     /// Only this value of a JSON reply, as a JSON Pointer.

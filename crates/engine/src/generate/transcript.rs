@@ -7,6 +7,7 @@ use super::Recipe;
 use super::outline::Section;
 
 /// One token of the reply.
+#[derive(Clone)]
 pub(super) struct Entry {
     pub sample: Sample,
     /// Where it was written.
@@ -30,6 +31,7 @@ pub(super) struct Texts<'a> {
     pub json: &'a [u8],
 }
 
+#[derive(Clone)]
 pub(super) struct Transcript {
     /// The prompt, then the reply.
     tokens: Vec<u32>,

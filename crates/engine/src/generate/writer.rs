@@ -20,6 +20,7 @@ pub(super) struct Ending {
 
 /// Writes one choice. What limits a draw is in `masks`, and the moves between sections are in
 /// `sections` and `tags`.
+#[derive(Clone)]
 pub(super) struct Writer {
     pub recipe: Arc<Recipe>,
     pub choice: usize,

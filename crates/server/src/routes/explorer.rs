@@ -1,17 +1,13 @@
-//! The explorer's files, which are part of the binary, and what the page needs to know of the model.
+//! The explorer's files, which are part of the binary.
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::{Uri, header};
 use axum::response::{IntoResponse, Response};
-use pellucid_engine::{Corpus, parameters};
-use serde_json::{Value, json};
 
 use super::{Audience, Route, not_found};
 use crate::app::App;
-use crate::error::ApiResult;
 
 /// Nothing but the page's own files may load, it can call no other host, and no string can become markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -26,32 +22,64 @@ macro_rules! embedded {
 
 const FILES: &[(&str, &str)] = embedded![
     "icon.svg",
+    "src/core/address.js",
     "src/core/api.js",
     "src/core/branch.js",
+    "src/core/curl.js",
     "src/core/dom.js",
+    "src/core/edits.js",
     "src/core/format.js",
+    "src/core/json.js",
+    "src/core/link.js",
+    "src/core/model.js",
+    "src/core/open.js",
+    "src/core/question.js",
+    "src/core/request.js",
     "src/core/sequence.js",
+    "src/core/short-link.js",
     "src/core/snippets.js",
+    "src/core/span.js",
     "src/core/state.js",
+    "src/core/tree.js",
     "src/main.js",
     "src/parts/answer.js",
     "src/parts/controls.js",
     "src/parts/dialogs.js",
+    "src/parts/differences.js",
+    "src/parts/fields.js",
     "src/parts/frame.js",
+    "src/parts/gates.js",
+    "src/parts/heat-map.js",
+    "src/parts/open-dialog.js",
     "src/parts/pixels.js",
-    "src/parts/sampler-controls.js",
+    "src/parts/prompt.js",
+    "src/parts/reply-strip.js",
+    "src/parts/settings.js",
+    "src/parts/steering.js",
     "src/parts/step.js",
     "src/parts/token-strip.js",
+    "src/parts/turns.js",
     "src/views/branch-tree.js",
+    "src/views/cause.js",
+    "src/views/comparison.js",
     "src/views/embeddings.js",
     "src/views/entropy-line.js",
+    "src/views/head-switches.js",
     "src/views/loop.js",
+    "src/views/merge-tree.js",
+    "src/views/patching.js",
+    "src/views/remarks.js",
     "src/views/sampler.js",
+    "src/views/sources.js",
+    "src/views/step-detail.js",
     "src/views/tokens.js",
     "src/views/transformer.js",
     "src/views/view.js",
+    "src/views/word-map.js",
     "style/base.css",
+    "style/editor.css",
     "style/frame.css",
+    "style/loop.css",
     "style/parts.css",
     "style/views.css",
 ];
@@ -60,7 +88,6 @@ pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::get("/", "The explorer", page).audience(Audience::Browser),
         Route::get("/explorer/{*path}", "The explorer's files", file).audience(Audience::Browser),
-        Route::get("/v1/inspect/model", "Gives the model's sizes", model).audience(Audience::Inspector),
     ]
 }
 
@@ -90,31 +117,6 @@ fn served(media_type: &str, text: impl IntoResponse) -> Response {
         (header::CACHE_CONTROL, "no-cache"),
     ];
     (headers, text).into_response()
-}
-
-async fn model(State(app): State<Arc<App>>) -> ApiResult<Json<Value>> {
-    let model = app.models.generator_named(None)?;
-    let engine = &model.engine;
-    let sliders = parameters().iter().filter_map(|it| {
-        Some(json!({"name": it.name, "help": it.help, "default": it.default(), "range": it.slider?}))
-    });
-    Ok(Json(json!({
-        "name": model.name,
-        "context": engine.context(),
-        "vocab": engine.vocab_size(),
-        "layers": engine.layers(),
-        "recurrent_layers": engine.recurrent_layers(),
-        "heads": engine.heads(),
-        "hidden": engine.hidden_size(),
-        "adapters": engine.adapters(),
-        "adapter": engine.default_adapter(),
-        "vectors": engine.vectors(),
-        "steer": engine.default_steer(),
-        "chat": engine.tokenizer().has_chat_template(),
-        "index": app.models.index.is_some(),
-        "example_corpus": Corpus::EXAMPLE,
-        "sliders": sliders.collect::<Value>(),
-    })))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use pellucid_engine::{
     Account, Corpus, Engine, Error, FieldGroup, Logits, Query, Request, Sampler, Score, Step, Warning,
-    on_account,
+    allowed_after, on_account, step_after,
 };
 use pellucid_problem::Problem;
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,13 @@ use crate::{openapi, spool};
 pub(super) fn routes() -> Vec<Route> {
     let (any, text) = (prompt_body(|_| true), text_body());
     vec![
-        inspection("/v1/inspect/next", "Gives one step's distribution, stage by stage", any, next),
+        inspection("/v1/inspect/next", "Gives one step's distribution, stage by stage", any.clone(), next),
+        inspection(
+            "/v1/inspect/allowed",
+            "Says which tokens a constraint and bans accept next",
+            any,
+            allowed,
+        ),
         inspection("/v1/inspect/score", "Scores each token of a text", text, score),
     ]
 }
@@ -77,16 +83,28 @@ pub(super) fn text_body() -> Value {
 }
 
 #[derive(Deserialize, ToSchema)]
-struct StandIns {
+struct NextQuery {
     /// Logits to sample from in place of the model's, as in a=8,b=4.5.
     logits: Option<String>,
     /// A text whose counts of word pairs stand in for the model.
     corpus: Option<String>,
+    /// The ids of the reply so far, for a step in mid-reply.
+    after: Option<Vec<u32>>,
 }
 
-fn next(engine: &Engine, StandIns { logits, corpus }: StandIns, request: Request) -> ApiResult<Step> {
+fn next(
+    engine: &Engine,
+    NextQuery { logits, corpus, after }: NextQuery,
+    request: Request,
+) -> ApiResult<Step> {
     Ok(match (logits, corpus) {
-        (None, None) => engine.next(request)?,
+        (None, None) => match after {
+            Some(after) => step_after(engine, request, after)?,
+            None => engine.next(request)?,
+        },
+        _ if after.is_some() => {
+            return Err(Error::invalid("after", "`after` needs the model, not `logits` or `corpus`").into());
+        }
         (None, Some(text)) => {
             let corpus = Corpus::new(&text)?;
             corpus.engine().next(corpus.tokenized(request)?)?
@@ -101,6 +119,19 @@ fn next(engine: &Engine, StandIns { logits, corpus }: StandIns, request: Request
             return Err(Error::invalid("logits", problem).into());
         }
     })
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default)]
+struct AllowedQuery {
+    /// The ids of the reply so far.
+    after: Vec<u32>,
+    /// The ids to try.
+    tokens: Vec<u32>,
+}
+
+fn allowed(engine: &Engine, query: AllowedQuery, request: Request) -> ApiResult<Value> {
+    Ok(json!({"allowed": allowed_after(engine, request, query.after, &query.tokens)?}))
 }
 
 #[derive(Deserialize, ToSchema)]

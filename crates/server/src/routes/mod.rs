@@ -2,14 +2,17 @@
 
 mod causes;
 mod completions;
+mod description;
 mod encoders;
 mod explorer;
 mod inside;
 mod inspect;
 mod pieces;
+mod runs;
 mod sources;
 mod status;
 mod tokenize;
+mod translate;
 mod turns;
 
 use std::sync::Arc;
@@ -41,6 +44,9 @@ pub(crate) fn all() -> Vec<Route> {
         inside::routes(),
         causes::routes(),
         pieces::routes(),
+        description::routes(),
+        translate::routes(),
+        runs::routes(),
         explorer::routes(),
         status::routes(),
     ]

@@ -1,6 +1,9 @@
 //! A prompt's tokens with all that can be said of them: where each came from, its merges, and the cost.
 
-use pellucid_engine::{Engine, Error, FieldGroup, Merge, Prompt, Request, Token};
+use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
+
+use pellucid_engine::{Engine, Error, FieldGroup, Input, Merge, Prompt, Request, Token};
 use pellucid_problem::Problem;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -55,7 +58,8 @@ struct Piece {
 fn tokens(engine: &Engine, query: TokensQuery, request: Request) -> ApiResult<Pieces> {
     let (price_in, price_out) = (price("price_in", query.price_in)?, price("price_out", query.price_out)?);
     let tokenizer = engine.tokenizer();
-    let prompt = tokenizer.prompt(&request)?;
+    let mut prompt = tokenizer.prompt(&request)?;
+    prompt.user_ranges = own_ranges(&prompt, request.input());
     let (count, limit) =
         (prompt.token_ids.len(), if query.merges { MAX_TOKENS_WITH_MERGES } else { MAX_TOKENS });
     if count > limit {
@@ -94,6 +98,34 @@ fn price(name: &str, price: Option<f64>) -> ApiResult<Option<f64>> {
         }
         price => Ok(price),
     }
+}
+
+/// The caller's own bytes of a prompt. The prompt's `user_ranges` leave out the whitespace at a message's ends, and
+/// take in a start token that the tokenizer put before plain text.
+fn own_ranges(prompt: &Prompt, input: Option<&Input>) -> Vec<Range<usize>> {
+    let texts: Vec<&str> = match input {
+        Some(Input::Text(text)) => vec![text],
+        Some(Input::Messages(messages)) => messages.iter().map(|message| message.content.as_str()).collect(),
+        _ => return prompt.user_ranges.clone(),
+    };
+    let start_token = prompt.control_ranges.first().filter(|control| control.start == 0);
+    let added = start_token.filter(|&control| {
+        !texts.first().is_some_and(|text| text.starts_with(&prompt.text[control.clone()]))
+    });
+    let mut by_core: HashMap<&str, VecDeque<&str>> = HashMap::new();
+    for text in texts {
+        by_core.entry(text.trim()).or_default().push_back(text);
+    }
+    let widen = |range: &Range<usize>| {
+        let (start, end) = (range.start.max(added.map_or(0, |control| control.end)), range.end);
+        let text =
+            by_core.get_mut(prompt.text.get(start..end)?).and_then(VecDeque::pop_front).unwrap_or_default();
+        let (before, after) = (&text[..text.len() - text.trim_start().len()], &text[text.trim_end().len()..]);
+        let start = prompt.text[..start].strip_suffix(before).map_or(start, str::len);
+        let end = if prompt.text[end..].starts_with(after) { end + after.len() } else { end };
+        (start < end).then_some(start..end)
+    };
+    prompt.user_ranges.iter().filter_map(widen).collect()
 }
 
 /// Marks the tokens that hold none of the caller's text.

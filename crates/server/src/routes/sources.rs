@@ -39,7 +39,7 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-fn index(app: &App, caller: &Caller) -> ApiResult<Index> {
+pub(super) fn index(app: &App, caller: &Caller) -> ApiResult<Index> {
     let Some(index) = &app.models.index else {
         let message = format!("this server has no index\n  start it with {} FILE", (app.spell)("index"));
         return Err(ApiError::new(StatusCode::NOT_FOUND, "no_index", message));
@@ -96,7 +96,7 @@ async fn ask(State(app): State<Arc<App>>, body: JsonBody) -> ApiResult<Response>
     }
 }
 
-fn request_of(mut fields: Fields) -> ApiResult<Request> {
+pub(super) fn request_of(mut fields: Fields) -> ApiResult<Request> {
     let question = fields.take("question")?;
     fields.0.shift_remove("model");
     let request = Request::from_json(fields.0.into())?;

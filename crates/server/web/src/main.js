@@ -1,72 +1,80 @@
 // The explorer. It asks the engine for every number, and only lays them out.
 //
 // `core` holds the state and talks to the server, `parts` are what several views use, and each of `views` is
-// one station on a token's way. A change of state redraws the view that is open, and nothing else.
+// one station on a token's way. After every change of state and every answer, `draw` works out the page afresh.
 
 /** @import { View } from "./views/view.js" */
-import { get, key, messageOf, needsKey, Refusal } from "./core/api.js";
-import { button, failure, h, note, replace } from "./core/dom.js";
-import { follow, model, sequence, tokenize } from "./core/sequence.js";
-import { addSliders, restore, state, watch } from "./core/state.js";
-import { askForKey, share } from "./parts/dialogs.js";
-import { applyTheme, mastheadTools, pipeline, promptBar } from "./parts/frame.js";
+import { followAddress } from "./core/address.js";
+import { describeModels, interruptions, key, messageOf } from "./core/api.js";
+import { button, failure, h, note, replace, showBound } from "./core/dom.js";
+import { model } from "./core/model.js";
+import { followPrompt, sequence } from "./core/sequence.js";
+import { stacks, state, watch } from "./core/state.js";
+import { followPlans } from "./core/tree.js";
+import { share } from "./parts/dialogs.js";
+import {
+  applyTheme,
+  mastheadTools,
+  noticeBoard,
+  pipeline,
+  promptFault,
+  undoByKeyboard,
+} from "./parts/frame.js";
+import { announceOtherModel, askForKey } from "./parts/gates.js";
+import { promptBar } from "./parts/prompt.js";
 import { EmbeddingsView } from "./views/embeddings.js";
 import { LoopView } from "./views/loop.js";
 import { SamplerView } from "./views/sampler.js";
+import { SourcesView } from "./views/sources.js";
 import { TokensView } from "./views/tokens.js";
 import { TransformerView } from "./views/transformer.js";
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 
-async function describeModel() {
-  for (let refusal = ""; ; key.forget()) {
-    if (refusal || (needsKey && !key.get())) key.set(await askForKey(main, refusal));
-    try {
-      return await get("v1/inspect/model");
-    } catch (error) {
-      if (!(error instanceof Refusal && error.status === 401)) throw error;
-      refusal = error.message;
-    }
-  }
-}
-
-function start() {
+/** The views are made for one model's sizes. */
+function layOut() {
   /** @type {Record<string, View>} */
-  const views = {
+  const stations = {
     tokens: new TokensView(),
     embeddings: new EmbeddingsView(),
     transformer: new TransformerView(),
     sampler: new SamplerView(),
     loop: new LoopView(),
   };
-  const [linkFault, stage] = [h("div"), h("div")];
-  const promptFault = failure("");
-  const retry = h("div", {}, promptFault, button("Try again", tokenize));
-  document.querySelector(".masthead")?.append(...mastheadTools(() => share(views[state.view].call())));
-  watch(() => {
-    follow();
-    retry.hidden = !sequence.error;
-    promptFault.textContent = sequence.error;
-    const view = views[state.view];
+  /** @type {Record<string, View>} */
+  const views = { ...stations, sources: new SourcesView() };
+  const stage = h("div");
+  replace(main, noticeBoard(), promptBar(), promptFault(), pipeline(stations), stage);
+  return { views, stage, fingerprint: model.fingerprint };
+}
+
+function start() {
+  let page = layOut();
+  const draw = () => {
+    if (page.fingerprint !== model.fingerprint) page = layOut();
+    followPlans();
+    followPrompt();
+    const [view, { stage }] = [page.views[state.view], page];
     if (stage.firstChild !== view) stage.replaceChildren(view);
+    stage.setAttribute("aria-busy", String(sequence.stale || sequence.branch?.phase === "running"));
     document.title = `${view.heading} · pellucid`;
     view.update();
-  });
-  replace(main, linkFault, promptBar(), retry, pipeline(views), stage);
-
-  const readAddress = () => {
-    const unread = restore().join(", ");
-    replace(linkFault, unread && failure(`this link is damaged, so defaults stand in for: ${unread}`));
+    showBound();
   };
-  addEventListener("popstate", readAddress);
-  readAddress();
+  document.querySelector(".masthead")?.append(...mastheadTools(() => share(page.views[state.view].call())));
+  addEventListener("keydown", undoByKeyboard);
+  watch(draw);
+  draw();
 }
 
 applyTheme();
 replace(main, note("Connecting…"));
+Object.assign(interruptions, { needsKey: askForKey, hasOtherModel: announceOtherModel });
 try {
-  Object.assign(model, await describeModel());
-  addSliders(model.sliders);
+  if (document.documentElement.dataset.needsKey === "true" && !key.get()) await askForKey("");
+  await describeModels();
+  await followAddress();
+  stacks.undo = [];
   start();
 } catch (error) {
   replace(

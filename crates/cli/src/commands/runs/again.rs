@@ -4,17 +4,19 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use pellucid_engine::{Choice, Engine, Step};
+use pellucid_engine::{Choice, Engine, Step, TextBans, request_memory};
 use pellucid_problem::{excerpt, listed};
+use pellucid_server::{Config, Models};
 use pellucid_store::compare::{Change, first_difference};
 use pellucid_store::{FieldStep, Run, Store};
 use serde_json::{Value, json};
 
+use crate::commands::serve;
 use crate::flags::{self, ModelFlags, read_ban_file};
-use crate::outcome::{Outcome, Status};
+use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::numbers::{counted, grouped};
 use crate::terminal::style::{BAD, BOLD, DIM, GOOD, PLAIN};
-use crate::terminal::{Out, Styled, Table, quoted, styled, warn};
+use crate::terminal::{Out, Styled, Table, note, quoted, styled, warn};
 use crate::views;
 
 /// The model's flags, where the default is not the usual model but the run's own.
@@ -100,11 +102,35 @@ pub struct Show {
     /// Trace the least sure token of a JSON value, as in /amount
     #[arg(long, value_name = "POINTER", conflicts_with = "step")]
     field: Option<String>,
+    /// Open it in the explorer, on a free port of this machine, until Ctrl-C
+    #[arg(long, conflicts_with_all = ["step", "field", "json"])]
+    pub open: bool,
     #[command(flatten)]
     tracing: Tracing,
 }
 
 impl Show {
+    /// Serves the run's own model, and adds nothing to the store.
+    pub fn open(self, store: Store) -> Outcome {
+        let run = store.get(&self.id)?;
+        run.choice(self.tracing.choice)?;
+        if run.server_bans() > 0 {
+            return Err(bad_input(format!(
+                "run {} was made under a server's bans, and the explorer could show them",
+                run.id
+            )));
+        }
+        let engine = self.tracing.model.load(&run, &[])?;
+        let mut models = Models::new(request_memory(&engine).clone(), TextBans::default());
+        models.add_generator(engine.name().to_owned(), engine, None);
+        let config = Config { port: 0, runs: Some(store.into()), ..Config::default() };
+        serve::listen(models, config, |url| {
+            let page = format!("{url}/#run={}&choice={}", run.id, self.tracing.choice);
+            note(format!("the run is at {page}; Ctrl-C ends this"));
+            serve::open_browser(&page);
+        })
+    }
+
     pub fn run(self, store: &Store, as_json: bool) -> Result<()> {
         let (run, mut out) = (store.get(&self.id)?, Out::stdout());
         if let Some(pointer) = &self.field {

@@ -23,6 +23,7 @@ Examples:
   pellucid runs list --row T-1042
   pellucid runs list --search refund
   pellucid runs show 3f9a --field /paid
+  pellucid runs show 3f9a --open
   pellucid runs replay 3f9a
 
 A run is named by its id, by enough of its start to tell it from the others, or by a response's id.";
@@ -103,6 +104,7 @@ pub fn run(Args { action, store, json }: Args) -> Outcome {
     let store = Store::open(path)?;
     match action {
         Action::List(selection) => list(&store, &selection, json)?,
+        Action::Show(show) if show.open => return show.open(store),
         Action::Show(show) => show.run(&store, json)?,
         Action::Replay(replay) => return replay.run(&store, json),
         Action::Diff(diff) => diff.run(&store, json)?,
@@ -129,11 +131,7 @@ fn list(store: &Store, selection: &Selection, as_json: bool) -> Result<()> {
         (Table::new(["id", "created", "source", "row", "prompt", "reply"]), Vec::new());
     store.each(&filter, |run: Run| {
         if as_json {
-            items.push(json!({
-                "id": run.id, "created": run.created, "source": run.source, "label": run.label, "rows": run.rows,
-                "model": run.model.name, "fingerprint": run.reply.fingerprint, "seed": run.reply.seed,
-                "prompt": excerpt(&run.prompt(), 200), "text": excerpt(run.reply.text(), 200),
-            }));
+            items.push(run.summary());
         } else {
             // Prompts from one template differ at their end.
             let prompt: Vec<_> = run.prompt().chars().collect();
@@ -163,26 +161,8 @@ fn list(store: &Store, selection: &Selection, as_json: bool) -> Result<()> {
     Ok(())
 }
 
-/// A run in full. Its response has an `id` and a time of the run's own, so that two exports are equal.
 fn to_json(run: &Run) -> Value {
-    let mut response = pellucid_wire::Response::new(&run.reply).stored(&run.id, true).to_json();
-    response["id"] = run.id.as_str().into();
-    response["created"] = run.created.parse().map_or(0, Timestamp::as_second).into();
-    json!({
-        "id": run.id,
-        "created": run.created,
-        "source": run.source,
-        "label": run.label,
-        "rows": run.rows,
-        "version": run.version,
-        "model": run.model,
-        "fingerprint": run.reply.fingerprint,
-        "seed": run.reply.seed,
-        "request": run.request,
-        "prompt_token_ids": run.prompt_ids,
-        "token_ids": run.reply.choices.iter().map(|choice| &choice.token_ids).collect::<Vec<_>>(),
-        "response": response,
-    })
+    run.to_json(pellucid_wire::Response::new(&run.reply).stored(&run.id, true).to_json())
 }
 
 fn export(store: &Store, ids: &[String], selection: &Selection, output: Option<PathBuf>) -> Result<()> {

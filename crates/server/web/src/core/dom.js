@@ -56,6 +56,45 @@ export function replace(parent, ...children) {
   if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
 }
 
+/** @type {WeakMap<Element, unknown[]>} */
+const drawnFrom = new WeakMap();
+
+/**
+ * Replaces an element's children, unless all that they are made from is as it was.
+ * @param {Element} parent
+ * @param {unknown[]} sources
+ * @param {() => Child[]} build
+ */
+export function redraw(parent, sources, build) {
+  const before = drawnFrom.get(parent);
+  if (before?.length === sources.length && sources.every((source, at) => source === before[at])) return;
+  drawnFrom.set(parent, sources);
+  replace(parent, ...build());
+}
+
+/** @type {WeakMap<Element, () => void>} */
+const bindings = new WeakMap();
+
+/**
+ * Keeps an element showing the state, for as long as it is on the page.
+ * @template {Element} T
+ * @param {T} element
+ * @param {() => void} show
+ */
+export function bound(element, show) {
+  element.setAttribute("data-bound", "");
+  bindings.set(element, show);
+  show();
+  return element;
+}
+
+export function showBound() {
+  // An outer element comes first, and may replace those within it.
+  for (const element of document.querySelectorAll("[data-bound]")) {
+    if (element.isConnected) bindings.get(element)?.();
+  }
+}
+
 /**
  * A titled part of a view.
  * @param {string} title
@@ -75,6 +114,9 @@ export const note = (...children) => h("p", { class: "note" }, ...children);
 
 /** @param {string} message */
 export const failure = (message) => h("p", { class: "failure", role: "alert" }, message);
+
+/** @param {string} message */
+export const warning = (message) => h("p", { class: "warning" }, message);
 
 /**
  * @param {string} label

@@ -1,166 +1,112 @@
-// The tokens that every view shares: the prompt's, then those of the branch in view.
+// The tokens that the views share: those of the editor's prompt, then the reply in view if it answers that prompt.
 
-/** @import { Call, Fields, Model, Plan, Token } from "./types.js" */
-import { inspect, messageOf, post } from "./api.js";
-import { Branch } from "./branch.js";
-import { change, MAX_BRANCHES, notify, SAMPLER_DEFAULTS, state } from "./state.js";
-
-/** Filled in before any view is made. */
-export const model = /** @type {Model} */ ({});
+/** @import { Branch } from "./branch.js" */
+/** @import { Call, Fields, Step, Token, Tokenized } from "./types.js" */
+import { inspect } from "./api.js";
+import { Question } from "./question.js";
+import { asBody, editsOf, isSame, promptOf } from "./request.js";
+import { change, state } from "./state.js";
+import { currentBranch } from "./tree.js";
 
 export const sequence = {
+  /** @type {Fields | null} what `prompt` is the tokens of; nothing if there is no text */
+  fields: null,
   /** @type {Token[]} */
   prompt: [],
-  /** Whether `prompt` is still that of an earlier text. */
+  /** @type {Branch | undefined} */
+  branch: undefined,
+  /** @type {Step[]} */
+  reply: [],
+  /** The position of the reply's first token. */
+  replyStart: 0,
+  /** @type {Token[]} */
+  tokens: [],
+  /** Whether these are still the tokens of an earlier text. */
   stale: true,
   error: "",
-  /** @type {Branch[]} */
-  branches: [],
 };
 
-export const isChat = () => state.chat && model.chat;
+/** @type {Question<Tokenized>} */
+const rendered = new Question();
+/** @type {Question<Tokenized>} */
+const fitted = new Question();
 
-/** @returns {Fields} the prompt as request fields */
-export function promptFields() {
-  if (!isChat()) return { prompt: state.prompt };
-  const system = state.system ? [{ role: "system", content: state.system }] : [];
-  return { messages: [...system, { role: "user", content: state.prompt }] };
-}
+/** @param {number[]} prompt */
+const withIds = (prompt) => ({ prompt, ...asBody(editsOf(state.request)) });
 
-/** Every setting is sent, so that no default of the model's is in force unseen. */
-export const samplerFields = () =>
-  Object.fromEntries(Object.entries(state).filter(([name]) => name in SAMPLER_DEFAULTS));
-
-/** @returns {Fields} */
-export function replyFields() {
-  const ban = state.ban.split(/\r?\n/).filter((line) => line.trim());
-  return {
-    ...samplerFields(),
-    max_tokens: state.max_tokens,
-    // The server reads a schema given as text, and says what is wrong with it.
-    json_schema: state.schema.trim() || undefined,
-    ban: ban.length > 0 ? ban : undefined,
-  };
-}
-
-/** @returns {Call} */
-export const replyCall = () => ({
-  route: isChat() ? "v1/chat/completions" : "v1/completions",
-  body: promptFields(),
-});
-
-/** @returns {Branch | undefined} */
-export const currentBranch = () => sequence.branches[state.branch] ?? sequence.branches[0];
-
-export const allTokens = () => [
-  ...sequence.prompt,
-  ...(currentBranch()?.visible ?? []).map((step) => step.token),
-];
-
-/** The selected position, or -1 if there are no tokens. */
-export function selected() {
-  const last = allTokens().length - 1;
-  return state.token < 0 ? last : Math.min(state.token, last);
-}
-
-/** The same, for views of a token alone. With none chosen, the user's longest has the most to show. */
-export function featured() {
-  const lengths = sequence.prompt.map((token) => (token.from_template ? 0 : token.text.length));
-  return state.token < 0 ? lengths.indexOf(lengths.reduce((a, b) => Math.max(a, b), 0)) : selected();
-}
-
-/**
- * The tokens up to a position, as request fields.
- * @param {number} position
- * @returns {Fields | null} null while they are still on their way
- */
-export function fieldsUpTo(position) {
-  const tokens = allTokens();
-  const branch = currentBranch();
-  const moving = branch?.running && !branch.paused && (state.token < 0 || state.token >= tokens.length);
-  if (sequence.stale || moving) return null;
-  if (position === sequence.prompt.length - 1) return promptFields();
-  return { prompt: tokens.slice(0, position + 1).map((token) => token.id) };
-}
-
-/** Starts a new tree with the present settings. */
-export function generate() {
-  drop(0);
-  change({ view: "loop", branches: [{ fields: replyFields() }], branch: 0, token: -1 });
-  follow();
-}
-
-/**
- * Adds a branch that takes `token` at step `at` of the one in view.
- * @param {number} at
- * @param {number} token
- */
-export function fork(at, token) {
-  let parent = currentBranch();
-  // A step before a branch's own fork belongs to an ancestor.
-  while (parent?.parent && at <= parent.at) parent = parent.parent;
-  if (!parent || !canFork()) return;
-  /** @type {Plan} */
-  const plan = { fields: replyFields(), parent: sequence.branches.indexOf(parent), at, token };
-  const known = state.branches.findIndex((other) => JSON.stringify(other) === JSON.stringify(plan));
-  const branches = known < 0 ? [...state.branches, plan] : state.branches;
-  change({ branches, branch: known < 0 ? branches.length - 1 : known });
-}
-
-export const canFork = () => state.branches.length < MAX_BRANCHES;
-
-/** @param {number} first */
-function drop(first) {
-  for (const branch of sequence.branches.splice(first)) branch.cancel();
-}
-
-let followed = "";
-let tokenizing = false;
-let framePending = false;
-
-/** However fast steps come, the page is drawn once a frame. */
-function notifyNextFrame() {
-  if (framePending) return;
-  framePending = true;
-  requestAnimationFrame(() => {
-    framePending = false;
-    notify();
+/** Brings the tokens into line with the state. */
+export function followPrompt() {
+  const [prompt, current] = [promptOf(state.request), currentBranch()];
+  const branch =
+    current?.plan.fingerprint === state.fingerprint && isSame(promptOf(current.plan.request), prompt)
+      ? current
+      : undefined;
+  let fields = prompt.prompt === '""' && !branch ? null : asBody(prompt);
+  let outcome = rendered.ask(fields && inspect("tokens", fields));
+  // Under `drop_oldest` the model was given less than was sent.
+  const given = branch?.promptIds;
+  if (given && outcome?.answer && String(given) !== String(outcome.answer.tokens.map(({ id }) => id))) {
+    fields = withIds(given);
+    outcome = fitted.ask(inspect("tokens", fields));
+  }
+  Object.assign(sequence, { fields, stale: fields !== null && !outcome });
+  if (sequence.stale) return;
+  const tokens = outcome?.answer?.tokens ?? [];
+  const reply = (tokens.length > 0 && branch?.visible) || [];
+  const isHealed = reply[0]?.stages.some(({ name }) => name === "token_healing") ?? false;
+  const replyStart = tokens.length - Number(isHealed);
+  const all = [...tokens.slice(0, replyStart), ...reply.map((step) => step.token)];
+  Object.assign(sequence, {
+    prompt: tokens,
+    branch,
+    reply,
+    replyStart,
+    tokens: all,
+    error: outcome?.error ?? "",
   });
 }
 
-/** Brings the tokens and the branches into line with the state. */
-export function follow() {
-  const wanted = JSON.stringify(promptFields());
-  if (wanted !== followed) {
-    followed = wanted;
-    sequence.stale = true;
-    drop(0);
-    tokenize();
-  }
-  const { branches } = sequence;
-  const differs = branches.findIndex(
-    ({ plan }, at) => JSON.stringify(plan) !== JSON.stringify(state.branches[at]),
-  );
-  if (differs >= 0) drop(differs);
-  for (const plan of state.branches.slice(branches.length)) {
-    branches.push(new Branch(plan, branches[plan.parent ?? -1], replyCall(), notifyNextFrame));
-  }
+/** The position that the user has selected, or -1. */
+export function chosenPosition() {
+  const { reply, replyStart } = sequence;
+  if (state.step >= 0 && reply.length > 0) return replyStart + Math.min(state.step, reply.length - 1);
+  return Math.min(state.token, replyStart - 1);
 }
 
-export async function tokenize() {
-  if (tokenizing) return;
-  tokenizing = true;
-  for (let asked = ""; asked !== followed; ) {
-    asked = followed;
-    try {
-      sequence.prompt = (await post(inspect("tokens", promptFields()))).tokens;
-      sequence.error = "";
-    } catch (error) {
-      sequence.prompt = [];
-      sequence.error = messageOf(error);
-    }
-  }
-  tokenizing = false;
-  sequence.stale = false;
-  notify();
+/** With none chosen, it is the last. */
+export const selected = () => (chosenPosition() < 0 ? sequence.tokens.length - 1 : chosenPosition());
+
+/** The same, for views of a token alone. With none chosen, the user's longest has the most to show. */
+export function featured() {
+  if (chosenPosition() >= 0) return chosenPosition();
+  const lengths = sequence.prompt.map((token) => (token.from_template ? 0 : token.text.length));
+  return lengths.indexOf(lengths.reduce((a, b) => Math.max(a, b), 0));
+}
+
+/** @param {number} position */
+export const selectionAt = (position) =>
+  position < sequence.replyStart
+    ? { token: position, step: -1 }
+    : { token: -1, step: position - sequence.replyStart };
+
+/** @param {number} position */
+export const select = (position) => change(selectionAt(position));
+
+/** Whether the selection is at rest, on the tokens of the present text. */
+export function isSettled() {
+  const { branch, stale, reply } = sequence;
+  const isGrowing = branch && branch.phase !== "ended" && !branch.paused;
+  return !stale && !(isGrowing && (chosenPosition() < 0 || state.step >= reply.length));
+}
+
+/**
+ * What an `Answer` about the tokens up to a position should show.
+ * @param {(fields: Fields) => Call} ask
+ */
+export function aboutSelection(ask, position = selected()) {
+  const { fields, prompt, tokens, replyStart, error } = sequence;
+  if (!isSettled()) return null;
+  if (position < 0 || !fields) return error ? "The prompt has no tokens." : "Type a prompt to begin.";
+  const isPrompt = position === prompt.length - 1 && replyStart === prompt.length;
+  return ask(isPrompt ? fields : withIds(tokens.slice(0, position + 1).map((token) => token.id)));
 }

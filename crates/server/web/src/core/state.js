@@ -1,29 +1,38 @@
-// All that the user has chosen. It lives in the address's fragment, which is never sent to the server.
+// All that the user has chosen. What the page shows follows from this alone, and from the server's answers to it.
 
-/** @import { Plan, Slider } from "./types.js" */
+/** @import { Plan, Request } from "./types.js" */
+import { model, servedWith } from "./model.js";
 
-export const MAX_BRANCHES = 32;
+const MAX_UNDOS = 200;
 
-/** These go into requests under the same names. The server's other sliders join them. */
-export const SAMPLER_DEFAULTS = { temperature: 0.8, top_p: 0.9, sampler_order: "default", seed: 7 };
-
-/** A link may set only what the page has a control for, since its fields end up in a copied command. */
-const REPLY_FIELDS = ["max_tokens", "json_schema", "ban"];
-
-const DEFAULTS = {
+export const DEFAULTS = {
   view: "tokens",
-  prompt: "Write the first line of a ghost story.",
-  system: "",
-  chat: true,
-  /** A position in the prompt and the reply together. -1 is the last. */
+  /** The selection: a step of the reply, or else a position in the prompt. -1 is none. */
+  step: -1,
   token: -1,
+  /** The step at the other end of a selection of several. */
+  anchor: -1,
+  /** Whether the selection's cause is in view. */
+  cause: false,
+
+  /** Of the model in view. */
+  fingerprint: "",
+  /** What the editor holds, and Generate sends. */
+  request: /** @type {Request} */ ({}),
+  /** Whether every turn is in view. */
+  turns: false,
+  /** A parent stands before its children. */
+  branches: /** @type {Plan[]} */ ([]),
+  /** The ids of the branch in view, and of the one beside it. */
+  branch: -1,
+  rival: -1,
 
   compare: "Γράψε την πρώτη γραμμή μιας ιστορίας με φαντάσματα.",
   ids: false,
   price_in: "",
   price_out: "",
 
-  /** Empty means the selected token. */
+  near: "sum",
   expression: "king - man + woman",
   words: "king, queen, prince, princess, cat, dog, horse, rabbit, red, green, blue, yellow, ghost, witch",
   depth: -1,
@@ -33,47 +42,50 @@ const DEFAULTS = {
   head: -1,
   skip_first: true,
 
+  clean: "The capital of France is",
+  corrupt: "The capital of Italy is",
+  answer: " Paris",
+  site: "residual",
+  /** Whether those have been run. It takes a pass for each cell, so typing does not start it. */
+  patch: false,
+
+  /** What the documents were last asked. */
+  question: "",
+  decline_below: "",
+
   source: "model",
   logits: "Paris=8, Lyon=4.5, Marseille=4, cheese=-2",
   /** Empty means the server's example. */
   corpus: "",
   corpus_prompt: "the",
-  ...SAMPLER_DEFAULTS,
 
-  max_tokens: 120,
-  schema: "",
-  ban: "",
   color: "probability",
-  branches: /** @type {Plan[]} */ ([]),
-  branch: 0,
 };
 
 /** @typedef {typeof DEFAULTS} State */
 
 /** @type {Record<string, string[]>} */
-const CHOICES = {
-  view: ["tokens", "embeddings", "transformer", "sampler", "loop"],
+export const CHOICES = {
+  view: ["tokens", "embeddings", "transformer", "sampler", "loop", "sources"],
+  site: ["residual", "attention", "feed_forward", "head"],
+  near: ["sum", "token"],
   source: ["model", "corpus", "logits"],
   color: ["probability", "entropy"],
 };
 
+export const NO_SELECTION = { step: -1, token: -1, anchor: -1, cause: false };
+
 /** @type {State} */
 export const state = { ...DEFAULTS };
 
-/** @param {Slider[]} sliders the sampler's controls, as its stages describe them */
-export function addSliders(sliders) {
-  const added = Object.fromEntries(sliders.map((slider) => [slider.name, slider.default]));
-  Object.assign(SAMPLER_DEFAULTS, { ...added, ...SAMPLER_DEFAULTS });
-  for (const values of [DEFAULTS, state]) Object.assign(values, SAMPLER_DEFAULTS);
-  REPLY_FIELDS.push(...Object.keys(SAMPLER_DEFAULTS));
-}
+/** What the user is told of the last thing that was opened. */
+export const notices = { list: /** @type {string[]} */ ([]) };
 
 /** @type {Set<() => void>} */
 const watchers = new Set();
 let notifying = false;
-let saving = 0;
 
-/** @param {() => void} watcher called after every change, of the state or of the tokens */
+/** @param {() => void} watcher called after every change of the state, and every answer */
 export const watch = (watcher) => watchers.add(watcher);
 
 export function notify() {
@@ -85,70 +97,50 @@ export function notify() {
   });
 }
 
+/** @param {string[]} list */
+export function tell(list) {
+  notices.list = list;
+  notify();
+}
+
 /** @param {Partial<State>} changes */
-export function change(changes) {
-  const moved = changes.view !== undefined && changes.view !== state.view;
-  if (moved) save();
+function become(changes) {
   Object.assign(state, changes);
-  if (moved) history.pushState(null, "", link());
-  // Browsers limit how often the address may change, and a slider would pass that limit.
-  clearTimeout(saving);
-  saving = setTimeout(save, 200);
+  Object.assign(model, servedWith(state.fingerprint));
   notify();
 }
 
-const save = () => history.replaceState(null, "", link());
+/** The user's work, which Undo brings back. */
+const work = () => {
+  const { fingerprint, request, branches, branch, rival, step, token, anchor, cause } = state;
+  return { fingerprint, request, branches, branch, rival, step, token, anchor, cause };
+};
 
-/** The address that brings back the present state. */
-export function link() {
-  const defaults = /** @type {Record<string, unknown>} */ (DEFAULTS);
-  const fields = new URLSearchParams();
-  for (const [name, value] of Object.entries(state)) {
-    const text = JSON.stringify(value);
-    if (text !== JSON.stringify(defaults[name])) fields.set(name, typeof value === "string" ? value : text);
-  }
-  return new URL(`#${fields}`, location.href).href;
-}
-
-/** Takes the state from the address, and returns the names whose values could not be read. */
-export function restore() {
-  clearTimeout(saving);
-  const fields = new URLSearchParams(location.hash.slice(1));
-  const unread = [];
-  for (const [name, fallback] of Object.entries(DEFAULTS)) {
-    const text = fields.get(name);
-    const value = text === null ? fallback : read(name, text, fallback);
-    if (value === undefined) unread.push(name);
-    Object.assign(state, { [name]: value ?? fallback });
-  }
-  notify();
-  return unread;
-}
+/** @type {Record<"undo" | "redo", ReturnType<typeof work>[]>} */
+export const stacks = { undo: [], redo: [] };
+let lastGesture = "";
 
 /**
- * @param {string} name
- * @param {string} text
- * @param {unknown} fallback
+ * @param {Partial<State>} changes
+ * @param {string} gesture changes in a row that name the same one, as typing does, are undone together
  */
-function read(name, text, fallback) {
-  if (typeof fallback === "string") return (CHOICES[name]?.includes(text) ?? true) ? text : undefined;
-  try {
-    const value = JSON.parse(text);
-    if (name === "branches") return value.length <= MAX_BRANCHES && value.every(isPlan) ? value : undefined;
-    const isIndex = fallback === -1 || name === "branch";
-    return typeof value === typeof fallback && (!isIndex || Number.isInteger(value)) ? value : undefined;
-  } catch {
-    return undefined;
+export function change(changes, gesture = "") {
+  const { request, branches, fingerprint } = { ...state, ...changes };
+  const isWork =
+    request !== state.request || branches !== state.branches || fingerprint !== state.fingerprint;
+  if (isWork && (!gesture || gesture !== lastGesture)) {
+    stacks.undo = [...stacks.undo.slice(1 - MAX_UNDOS), work()];
+    stacks.redo = [];
   }
+  lastGesture = isWork ? gesture : "";
+  become("step" in changes ? { anchor: -1, ...changes } : changes);
 }
 
-/**
- * @param {any} plan
- * @param {number} index
- */
-function isPlan({ fields, parent, at, token }, index) {
-  const forks = [parent, at, token].every((value) => Number.isInteger(value) && value >= 0) && parent < index;
-  const known =
-    fields?.constructor === Object && Object.keys(fields).every((name) => REPLY_FIELDS.includes(name));
-  return known && (index === 0 ? parent === undefined : forks);
+/** @param {"undo" | "redo"} way */
+export function travel(way) {
+  const then = stacks[way].pop();
+  if (!then) return;
+  stacks[way === "undo" ? "redo" : "undo"].push(work());
+  lastGesture = "";
+  become(then);
 }

@@ -2,6 +2,7 @@
 
 export interface Model {
   name: string;
+  fingerprint: string;
   context: number;
   vocab: number;
   layers: number;
@@ -11,10 +12,27 @@ export interface Model {
   chat: boolean;
   example_corpus: string;
   sliders: Slider[];
+  fields: Field[];
+  defaults: Fields;
+  presets: Record<string, Fields>;
+  show_runs: boolean;
+  /** The names of all that write text. */
+  models: string[];
+  index: boolean;
+  adapters: string[];
+  vectors: string[];
+}
+
+export interface Field {
+  name: string;
+  kind: "bool" | "integer" | "number" | "text" | "keyword" | "texts" | "token_ids" | "json";
+  words: string[];
+  group: string;
+  help: string;
 }
 
 export interface Slider {
-  name: keyof import("./state.js").State;
+  name: string;
   help: string;
   default: number;
   range: { min: number; max: number; step: number };
@@ -85,26 +103,116 @@ export interface Step {
   final: { entropy_bits: number; effective_choices: number; kept: number };
   stages: { name: string; kept: number; removed_mass: number; entropy_bits: number }[];
   candidates: Candidate[];
+  survivors: Candidate[];
   draw: number | null;
 }
 
+export interface Message {
+  role: string;
+  content: string;
+  reasoning_content?: string;
+  tool_calls?: { id: string; type: string; function: { name: string; arguments: string } }[];
+  tool_call_id?: string;
+}
+
+export interface Ending {
+  stop_cause?: string;
+  closed_early?: boolean;
+  labels?: Record<string, number>;
+  confidence?: { fields?: Record<string, unknown> };
+}
+
 export interface Chunk {
-  choices: { pellucid?: { trace?: Step[]; stop_cause?: string; closed_early?: boolean } }[];
-  pellucid?: { warnings: { code: string; message: string }[] };
+  choices: {
+    index: number;
+    text?: string;
+    delta?: {
+      content?: string;
+      reasoning_content?: string;
+      tool_calls?: { index: number; id?: string; function: { name?: string; arguments?: string } }[];
+    };
+    pellucid?: Ending & { trace?: Step[] };
+  }[];
+  pellucid?: { warnings: { code: string; message: string }[]; prompt_token_ids?: number[] };
+}
+
+export interface Part {
+  message: number;
+  start: number;
+  end: number;
+  text: string;
+  effect: number | null;
+}
+
+export interface Why {
+  reply: string;
+  span: string;
+  logprob: number;
+  parts: Part[];
+  without: { parts: number[]; reply: string } | null;
+  threshold: number;
+  from_memory: boolean;
+}
+
+export interface Patch {
+  tokens: Token[];
+  corrupt_tokens: Token[];
+  layers: number[];
+  clean: number;
+  corrupt: number;
+  restored: number[][];
+}
+
+/** Some characters of a document. */
+export interface Extract {
+  document: string;
+  start: number;
+  end: number;
+  lines?: number[];
+  page?: number;
+}
+
+export interface Passage extends Extract {
+  text: string;
+  score: number;
+  heading?: string;
+}
+
+export interface Sourced {
+  answer: string | null;
+  citations: Extract[];
+  support: number;
+  weak: boolean;
+  passages: Passage[];
+}
+
+export interface RunList {
+  data: { id: string; created: string; prompt: string; text: string; calls: string[]; traced: boolean }[];
+  has_more: boolean;
 }
 
 export type Fields = Record<string, unknown>;
 
-/** One request to the server. */
+/** One request to the server. Without a body it is a GET. */
 export interface Call {
   route: string;
-  body: Fields;
+  body?: Fields;
 }
 
-/** How to make one branch again. The first has no parent; the others leave theirs at `at` with `token`. */
+/** `prompt` or `messages`, and each field that is set, as JSON text. */
+export type Request = Record<string, string>;
+
+/** All that it takes to make one branch again. */
 export interface Plan {
-  fields: Fields;
+  id: number;
   parent?: number;
-  at?: number;
-  token?: number;
+  request: Request;
+  /** Of the model that made it. */
+  fingerprint: string;
+  /** The reply's first tokens. */
+  start?: number[];
+  /** Which of the `n` choices it is. */
+  choice?: number;
+  /** The run that it was opened from. */
+  stored?: { id: string; ids: number[]; text: string };
 }

@@ -2,22 +2,10 @@
 
 /** @import { Properties } from "../core/dom.js" */
 /** @import { State } from "../core/state.js" */
-import { h } from "../core/dom.js";
-import { change, state, watch } from "../core/state.js";
+import { bound, h } from "../core/dom.js";
+import { change, state } from "../core/state.js";
 
 /** @typedef {keyof State} Name */
-
-/**
- * Keeps a control showing its value, which a link or another control may change.
- * @template T
- * @param {T} control
- * @param {() => void} show
- */
-function bound(control, show) {
-  watch(show);
-  show();
-  return control;
-}
 
 /**
  * @param {string} label
@@ -26,76 +14,107 @@ function bound(control, show) {
 export const labelled = (label, control) => h("label", { class: "field" }, h("span", {}, label), control);
 
 /**
- * @param {Name} name
+ * @param {() => string} get
+ * @param {(text: string) => void} set
  * @param {Properties} properties a text area has `rows`
- * @param {Partial<State>} resets what an edit makes meaningless
  */
-export function textBox(name, properties = {}, resets = {}) {
-  const oninput = () => change({ [name]: box.value, ...resets });
+export function textInput(get, set, properties) {
   /** @type {HTMLInputElement | HTMLTextAreaElement} */
   const box = h(properties.rows ? "textarea" : "input", {
     spellcheck: "false",
-    name,
-    oninput,
+    oninput: () => set(box.value),
     ...properties,
   });
+  let shown = "";
   return bound(box, () => {
-    if (box.value !== state[name] && !box.validity.badInput) box.value = String(state[name]);
+    // A box changes line ends, so its own value is no sure sign that it is behind.
+    if (shown !== get() && box.value !== get() && !box.validity.badInput) box.value = get();
+    shown = get();
   });
 }
 
 /**
  * @param {Name} name
  * @param {Properties} properties
+ * @param {Partial<State>} more what else an edit changes
  */
-export function numberBox(name, properties) {
-  const oninput = () => Number.isFinite(box.valueAsNumber) && change({ [name]: box.valueAsNumber });
-  const show = () => {
-    if (document.activeElement !== box) box.value = String(state[name]);
-  };
+export const textBox = (name, properties = {}, more = {}) =>
+  textInput(
+    () => String(state[name]),
+    (text) => change({ [name]: text, ...more }),
+    { name, ...properties },
+  );
+
+/**
+ * @param {HTMLInputElement} input
+ * @param {number} value
+ */
+export function showRange(input, value) {
+  const [min, max] = [Number(input.min), Number(input.max)];
+  input.value = String(value);
+  input.style.setProperty("--share", String((input.valueAsNumber - min) / (max - min || 1)));
+}
+
+/**
+ * @param {string} label
+ * @param {{min: number, max: number, step?: number}} range
+ * @param {() => number} get
+ * @param {(value: number) => void} set
+ */
+export function rangeInput(label, range, get, set) {
   /** @type {HTMLInputElement} */
-  const box = h("input", { type: "number", name, oninput, onblur: show, ...properties });
-  return bound(box, show);
+  const input = h("input", {
+    type: "range",
+    ...range,
+    oninput: () => set(input.valueAsNumber),
+    "aria-label": label,
+  });
+  const shown = h("b", { "aria-hidden": "true" });
+  return bound(h("label", { class: "slider" }, h("span", {}, label), shown, input), () => {
+    showRange(input, get());
+    shown.textContent = String(get());
+  });
 }
 
 /**
  * @param {Name} name
  * @param {string} label
- * @param {{min: number, max: number, step?: number, off?: number, title?: string, value?: () => number}} range
+ * @param {{min: number, max: number, value: () => number}} range
  */
-export function slider(name, label, { min, max, step = 1, off, title, value = () => Number(state[name]) }) {
-  const oninput = () => change({ [name]: input.valueAsNumber });
-  /** @type {HTMLInputElement} */
-  const input = h("input", { type: "range", name, min, max, step, oninput, "aria-label": label });
-  const shown = h("b", { "aria-hidden": "true" });
-  const control = h("label", { class: "slider", title }, h("span", {}, label), shown, input);
-  return bound(control, () => {
-    input.value = String(value());
-    input.style.setProperty("--share", String((input.valueAsNumber - min) / (max - min || 1)));
-    shown.textContent = value() === off ? "off" : String(value());
-    control.classList.toggle("off", value() === off);
-  });
-}
+export const slider = (name, label, { min, max, value }) =>
+  rangeInput(label, { min, max }, value, (chosen) => change({ [name]: chosen }));
 
 let groups = 0;
 
 /**
  * One of a few values, side by side.
- * @param {Name} name
+ * @template T
  * @param {string} label
- * @param {[string | boolean, string][]} options each a value and its words
- * @param {Partial<State>} resets
+ * @param {[T, string][]} options each a value and its words
+ * @param {() => unknown} get
+ * @param {(value: T) => void} set
  */
-export function segmented(name, label, options, resets = {}) {
-  const group = `${name}-${groups++}`;
-  const inputs = options.map(([value]) =>
-    h("input", { type: "radio", name: group, onchange: () => change({ [name]: value, ...resets }) }),
-  );
+export function choices(label, options, get, set) {
+  const name = `choices-${groups++}`;
+  const inputs = options.map(([value]) => h("input", { type: "radio", name, onchange: () => set(value) }));
   const labels = inputs.map((input, index) => h("label", {}, input, options[index][1]));
   return bound(h("div", { class: "segmented", role: "radiogroup", "aria-label": label }, ...labels), () => {
-    for (const [index, input] of inputs.entries()) input.checked = options[index][0] === state[name];
+    for (const [index, input] of inputs.entries()) input.checked = options[index][0] === get();
   });
 }
+
+/**
+ * @param {Name} name
+ * @param {string} label
+ * @param {[string, string][]} options
+ */
+export const segmented = (name, label, options) =>
+  choices(
+    label,
+    options,
+    () => state[name],
+    (value) => change({ [name]: value }),
+  );
 
 /**
  * @param {Name} name
@@ -110,14 +129,21 @@ export function checkbox(name, label) {
 }
 
 /**
- * @param {Name} name
- * @param {[number, string][]} options
+ * @template T
+ * @param {string} label
+ * @param {[T, string][]} options
+ * @param {() => unknown} get
+ * @param {(value: T) => void} set
  */
-export function menu(name, options) {
-  const items = options.map(([value, words]) => h("option", { value }, words));
+export function menu(label, options, get, set) {
+  const items = options.map(([value, words]) => h("option", { value: String(value) }, words));
   /** @type {HTMLSelectElement} */
-  const select = h("select", { name, onchange: () => change({ [name]: Number(select.value) }) }, ...items);
+  const select = h(
+    "select",
+    { "aria-label": label, onchange: () => set(options[select.selectedIndex][0]) },
+    ...items,
+  );
   return bound(select, () => {
-    if (select.value !== String(state[name])) select.value = String(state[name]);
+    if (select.value !== String(get())) select.value = String(get());
   });
 }

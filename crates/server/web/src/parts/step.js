@@ -12,8 +12,35 @@ export const chosen = (step) =>
 /** The mask that gives a branch its first tokens. */
 const PICKED = "start_token_ids";
 
+/** Masks that keep a promise. */
+const GUARANTEES = ["constraint", "bans", "closing"];
+
+/** Those, and the masks that keep a reply's form. No pick can lift one. */
+const MASKS = [...GUARANTEES, "tool_call", "thinking", "token_healing", "min_tokens", "ignore_eos"];
+
+/** @param {Candidate} candidate */
+export const isMasked = ({ removed_by }) => MASKS.includes(removed_by ?? "");
+
+/** @param {Step} step */
+export const wasOverruled = (step) => GUARANTEES.includes(step.candidates[0].removed_by ?? "");
+
+/** @param {Candidate[]} all */
+const distinct = (all) => [...new Map(all.map((each) => [each.id, each])).values()];
+
+/**
+ * The model's likeliest tokens, the likeliest survivors and the chosen one. Where a mask has removed some of the
+ * first, the survivors are the real alternatives, so all that the step has are listed.
+ * @param {Step} step
+ * @param {number} rows
+ */
+export function listed(step, rows) {
+  const likeliest = step.candidates.slice(0, rows);
+  const survivors = step.survivors.slice(0, likeliest.some(isMasked) ? undefined : rows);
+  return distinct([...likeliest, ...survivors, chosen(step)]).sort((a, b) => b.logit - a.logit);
+}
+
 /** @param {string} stage */
-const stageName = (stage) => (stage === PICKED ? "your pick" : stage);
+const stageName = (stage) => (stage === PICKED ? "given" : stage);
 
 /** @param {Step} step */
 export const spread = ({ model, final }) =>
@@ -25,12 +52,12 @@ export const spread = ({ model, final }) =>
 
 /**
  * @param {Step} step
- * @param {number} rows how many of the likeliest to list beside the chosen one
+ * @param {number} rows
  * @param {(candidate: Candidate) => Child} [action]
  */
 export function candidates(step, rows, action) {
-  const listed = step.candidates.filter(({ id }, rank) => rank < rows || id === step.token.id);
-  const widest = Math.max(...listed.flatMap((each) => [each.model_probability, each.final_probability]));
+  const shown = listed(step, rows);
+  const widest = Math.max(...shown.flatMap((each) => [each.model_probability, each.final_probability]));
   /** @param {Candidate} candidate */
   const row = (candidate) => {
     const { id, logit, model_probability, final_probability, removed_by } = candidate;
@@ -50,7 +77,7 @@ export function candidates(step, rows, action) {
     );
   };
   const columns = ["Token", "Logit", "Probability", "Model", "Sampler", ...(action ? ["Branch"] : [])];
-  return table("candidates", columns, listed.map(row));
+  return table("candidates", columns, shown.map(row));
 }
 
 /**
@@ -83,14 +110,16 @@ export function funnel({ stages, model }, vocab) {
  * The line from 0 to 1 that the survivors share in order of id, and where the random number fell on it.
  * @param {Step} step
  */
-export function draw({ draw, token, candidates, final, stages }) {
+export function draw({ draw, token, candidates, survivors, final, stages }) {
   if (stages.some(({ name }) => name === PICKED))
-    return note("This branch starts here: you picked ", chip(token), ".");
+    return note("No draw: the request gave ", chip(token), " as one of the reply's first tokens.");
   if (draw === null)
     return note("No draw: at temperature 0 the likeliest survivor, ", chip(token), ", is taken.");
-  const survivors = candidates.filter((each) => !each.removed_by).sort((a, b) => a.id - b.id);
+  const left = distinct([...survivors, ...candidates.filter((each) => !each.removed_by)]).sort(
+    (a, b) => a.id - b.id,
+  );
   // Without every survivor the places of the rest are unknown, and none is guessed.
-  const complete = survivors.length === final.kept;
+  const complete = left.length === final.kept;
   /** @param {Candidate} each */
   const segment = (each) =>
     h(
@@ -108,7 +137,7 @@ export function draw({ draw, token, candidates, final, stages }) {
     h(
       "div",
       { class: complete ? "line" : "line unlisted", "--at": draw, "aria-hidden": "true" },
-      ...(complete ? survivors.map(segment) : []),
+      ...(complete ? left.map(segment) : []),
     ),
     note(
       "The draw ",

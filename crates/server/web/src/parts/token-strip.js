@@ -17,9 +17,10 @@ export class TokenStrip extends HTMLElement {
   #tokens = [];
   /** @type {HTMLElement[]} */
   #pieces = [];
-  /** @type {(number | undefined)[]} */
-  #heat = [];
+  /** @type {string[]} each piece's tint and title, as last set */
+  #tints = [];
   #selected = -1;
+  #anchor = -1;
   #prose;
   #breaksLines;
 
@@ -27,7 +28,7 @@ export class TokenStrip extends HTMLElement {
    * @param {string} label
    * @param {"pieces" | "plain" | "run-on" | "prose"} look run-on breaks no lines, and prose joins the
    *   characters that tokens have split
-   * @param {(index: number) => void} [select]
+   * @param {(index: number, anchor?: number) => void} [select] a drag, or a move with Shift, has another end
    */
   constructor(label, look, select) {
     super();
@@ -40,9 +41,11 @@ export class TokenStrip extends HTMLElement {
     this.setAttribute("aria-label", label);
     if (!select) return;
     this.setAttribute("aria-orientation", "horizontal");
-    this.addEventListener("click", ({ target }) => {
-      const index = this.#pieces.indexOf(/** @type {HTMLElement} */ (target));
-      if (index >= 0) select(index);
+    this.addEventListener("mousedown", (event) => event.shiftKey && event.preventDefault());
+    this.addEventListener("click", ({ target, shiftKey }) => {
+      const [index, dragged] = [this.#pieces.indexOf(/** @type {HTMLElement} */ (target)), this.#dragged()];
+      if (dragged.length > 1 && !shiftKey) select(dragged[dragged.length - 1], dragged[0]);
+      else if (index >= 0) select(index, shiftKey ? this.#otherEnd() : undefined);
     });
     this.addEventListener("keydown", (event) => {
       const [at, last] = [this.#selected, this.#pieces.length - 1];
@@ -56,20 +59,40 @@ export class TokenStrip extends HTMLElement {
       }[event.key];
       if (to === undefined || last < 0 || event.altKey || event.metaKey) return;
       event.preventDefault();
-      select(Math.max(0, Math.min(to, last)));
+      select(Math.max(0, Math.min(to, last)), event.shiftKey ? this.#otherEnd() : undefined);
     });
+  }
+
+  #otherEnd() {
+    return this.#anchor < 0 ? this.#selected : this.#anchor;
+  }
+
+  /** The tokens of which the browser has some text selected. */
+  #dragged() {
+    const selection = getSelection();
+    if (!selection || selection.isCollapsed) return [];
+    const range = selection.getRangeAt(0);
+    /** @param {Node | null} text */
+    const isOnlyTouched = (text) =>
+      (text === range.startContainer && range.startOffset === text.textContent?.length) ||
+      (text === range.endContainer && range.endOffset === 0);
+    return this.#pieces.flatMap((piece, at) =>
+      range.intersectsNode(piece) && !isOnlyTouched(piece.firstChild) ? [at] : [],
+    );
   }
 
   /**
    * @param {Token[]} tokens
    * @param {number} selected
+   * @param {number} anchor
    */
-  show(tokens, selected = -1) {
+  show(tokens, selected = -1, anchor = -1) {
+    this.#anchor = anchor;
     let same = 0;
     while (same < tokens.length && tokens[same] === this.#tokens[same]) same++;
     for (const piece of this.#pieces.splice(same)) piece.remove();
     while (this.lastElementChild?.childElementCount === 0) this.lastElementChild.remove();
-    this.#heat.length = same;
+    this.#tints.length = same;
     if (this.#selected >= same) this.#selected = -1;
     this.#tokens = tokens;
     for (let index = same; index < tokens.length; index++) this.#append(index);
@@ -137,16 +160,17 @@ export class TokenStrip extends HTMLElement {
   }
 
   /**
-   * Tints the tokens.
-   * @param {number[]} heat from 0 to 1 for each token; those past its end get none
-   * @param {(index: number) => string} describe
+   * Tints the tokens. Those past the end of the lists get no tint and no title.
+   * @param {number[]} heat from 0 to 1
+   * @param {string[]} titles
    */
-  tint(heat, describe) {
+  tint(heat, titles) {
     for (const [index, piece] of this.#pieces.entries()) {
-      if (heat[index] === this.#heat[index]) continue;
-      this.#heat[index] = heat[index];
-      piece.style.setProperty("--heat", String(heat[index] ?? 0));
-      piece.title = index < heat.length ? describe(index) : "";
+      const [share, title] = [String(heat[index] ?? 0), titles[index] ?? ""];
+      if (this.#tints[index] === `${share} ${title}`) continue;
+      this.#tints[index] = `${share} ${title}`;
+      piece.style.setProperty("--heat", share);
+      piece.title = title;
     }
   }
 }

@@ -1,17 +1,19 @@
 /** @import { Child } from "../core/dom.js" */
 /** @import { Embeddings, Neighbors, Term, WordMap } from "../core/types.js" */
 import { inspect } from "../core/api.js";
-import { bar, card, h, note, table } from "../core/dom.js";
+import { bar, card, h, note, redraw, table } from "../core/dom.js";
 import { chip, count, counted, fixed, percent } from "../core/format.js";
-import { allTokens, featured, model } from "../core/sequence.js";
+import { model } from "../core/model.js";
+import { aboutSelection, featured, selectionAt, sequence } from "../core/sequence.js";
 import { change, state } from "../core/state.js";
 import { Answer } from "../parts/answer.js";
-import { slider, textBox } from "../parts/controls.js";
+import { segmented, slider, textBox } from "../parts/controls.js";
 import { pixels } from "../parts/pixels.js";
 import { TokenStrip } from "../parts/token-strip.js";
-import { aboutSelection, callOf, View } from "./view.js";
+import { callOf, View } from "./view.js";
+import { wordMap } from "./word-map.js";
 
-const depth = () => (state.depth < 0 ? model.layers : state.depth);
+const depth = () => (state.depth < 0 ? model.layers : Math.min(state.depth, model.layers));
 
 /**
  * Says which words are not tokens, so that their vectors are not taken for the model's own.
@@ -41,61 +43,13 @@ function neighbors({ neighbors, terms }) {
  * @param {WordMap} answer
  * @returns {Child[]}
  */
-function wordMap({ words, vectors, explained_variance: [across, up] }) {
-  /** @param {number} axis */
-  const places = (axis) => {
-    const values = vectors.map((vector) => vector[axis]);
-    const [least, most] = [Math.min(...values), Math.max(...values)];
-    return values.map((value) => (most > least ? (value - least) / (most - least) : 0.5));
-  };
-  const [xs, ys] = [places(0), places(1)];
-  const points = words.map(({ text }, index) =>
-    h(
-      "li",
-      {
-        "--x": xs[index],
-        "--y": ys[index],
-        title: vectors[index].map((value) => fixed(value, 3)).join(", "),
-      },
-      h("span", {}, text.trim()),
-    ),
-  );
-  const map = h("ul", { class: "word-map", "aria-label": "Words on the map" }, ...points);
-  new ResizeObserver(() => spreadLabels(map)).observe(map);
+function mapped(answer) {
+  const [across, up] = answer.explained_variance.map(percent);
   return [
-    map,
-    note(
-      `The two directions in which these words differ most hold ${percent(across)} and ${percent(up)} of their variance.`,
-    ),
-    splitWords(words),
+    wordMap(answer),
+    note(`The two directions in which these words differ most hold ${across} and ${up} of their variance.`),
+    splitWords(answer.words),
   ];
-}
-
-/**
- * Moves each label to the nearest place by its point where it covers no other.
- * @param {HTMLElement} map
- */
-function spreadLabels(map) {
-  const frame = map.getBoundingClientRect();
-  const points = [...map.children].map((point) => point.getBoundingClientRect());
-  const labels = [...map.querySelectorAll("span")];
-  const sizes = labels.map((label) => label.getBoundingClientRect());
-  const taken = [...points];
-  /** @param {DOMRect} a */
-  const isFree = (a) =>
-    a.left >= frame.left - 40 &&
-    a.right <= frame.right + 40 &&
-    taken.every((b) => a.left >= b.right || b.left >= a.right || a.top >= b.bottom || b.top >= a.bottom);
-  for (const [index, label] of labels.entries()) {
-    const [point, { width, height }] = [points[index], sizes[index]];
-    const places = [0, -0.6, 0.6, -1.2, 1.2, -1.8, 1.8].flatMap((lines) => {
-      const y = point.y + point.height / 2 + (lines - 0.5) * height;
-      return [point.right, point.left - width].map((x) => new DOMRect(x, y, width, height));
-    });
-    const place = places.find(isFree) ?? places[0];
-    taken.push(place);
-    label.style.translate = `${place.x - point.x}px ${place.y - point.y}px`;
-  }
 }
 
 /**
@@ -119,10 +73,17 @@ function vector({ vectors: [values] }) {
 }
 
 export class EmbeddingsView extends View {
-  #strip = new TokenStrip("Tokens", "run-on", (token) => change({ token, expression: "" }));
-  #expression = textBox("expression", { "aria-label": "Word or sum", class: "mono" });
+  #strip = new TokenStrip("Tokens", "run-on", (position) =>
+    change({ ...selectionAt(position), near: "token" }),
+  );
+  #expression = textBox(
+    "expression",
+    { "aria-label": "Word or sum", class: "mono", placeholder: "king - man + woman" },
+    { near: "sum" },
+  );
+  #token = h("p");
   #neighbors = new Answer(neighbors);
-  #map = new Answer(wordMap);
+  #map = new Answer(mapped);
   #before = new Answer(vector);
   #after = new Answer(vector);
   #afterTitle = h("h4");
@@ -132,6 +93,10 @@ export class EmbeddingsView extends View {
       "Embeddings",
       `Each token becomes a list of ${count(model.hidden)} numbers. Tokens that are used alike lie close together.`,
     );
+    const near = segmented("near", "Nearest to", [
+      ["sum", "A sum"],
+      ["token", "The selected token"],
+    ]);
     this.columns(
       [
         card(
@@ -145,7 +110,7 @@ export class EmbeddingsView extends View {
           this.#map,
         ),
       ],
-      [card("Nearest tokens", null, this.#expression, this.#neighbors)],
+      [card("Nearest tokens", near, this.#expression, this.#token, this.#neighbors)],
     );
     this.append(
       card(
@@ -171,17 +136,22 @@ export class EmbeddingsView extends View {
   }
 
   #neighborsCall() {
-    if (state.expression.trim()) return inspect("neighbors", { prompt: state.expression });
-    return aboutSelection(() => inspect("neighbors", { prompt: `#${allTokens()[featured()].id}` }));
+    const sum = state.expression;
+    if (state.near === "sum")
+      return sum.trim() ? inspect("neighbors", { prompt: sum }) : "Type a word, or a sum of words.";
+    return aboutSelection(
+      () => inspect("neighbors", { prompt: `#${sequence.tokens[featured()].id}` }),
+      featured(),
+    );
   }
 
   /** @override */
   update() {
-    this.#strip.show(allTokens(), featured());
-    const token = allTokens()[featured()];
-    this.#expression.placeholder = token
-      ? `The selected token, ${JSON.stringify(token.text)}`
-      : "king - man + woman";
+    this.#strip.show(sequence.tokens, featured());
+    const token = sequence.tokens[featured()];
+    this.#expression.hidden = state.near !== "sum";
+    this.#token.hidden = !this.#expression.hidden;
+    redraw(this.#token, [token], () => [token && chip(token)]);
     this.#afterTitle.textContent = `After ${counted(depth(), "layer")}: shaped by the tokens before it`;
     const words = state.words
       .split(/[,\n]/)

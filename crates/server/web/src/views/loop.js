@@ -1,152 +1,91 @@
 /** @import { Branch } from "../core/branch.js" */
-/** @import { Child } from "../core/dom.js" */
-/** @import { Candidate, Step } from "../core/types.js" */
-import { button, card, failure, h, note, replace } from "../core/dom.js";
-import { count, counted, fixed, label, percent } from "../core/format.js";
-import {
-  canFork,
-  currentBranch,
-  fork,
-  generate,
-  model,
-  replyCall,
-  replyFields,
-  selected,
-  sequence,
-} from "../core/sequence.js";
-import { change, state } from "../core/state.js";
-import { labelled, numberBox, segmented, textBox } from "../parts/controls.js";
-import { samplerControls } from "../parts/sampler-controls.js";
-import { candidates, chosen, draw, funnel, spread } from "../parts/step.js";
+import { button, card, h, redraw } from "../core/dom.js";
+import { count, counted } from "../core/format.js";
+import { replyCall, reseeded } from "../core/request.js";
+import { selectedSpan } from "../core/span.js";
+import { change, NO_SELECTION, state } from "../core/state.js";
+import { allBranches, currentBranch, generate } from "../core/tree.js";
+import { segmented } from "../parts/controls.js";
+import { FULL_BITS, showReply } from "../parts/reply-strip.js";
+import { settingsCard } from "../parts/settings.js";
+import { wasOverruled } from "../parts/step.js";
 import { TokenStrip } from "../parts/token-strip.js";
 import { BranchTree } from "./branch-tree.js";
+import { Cause, causeButtons } from "./cause.js";
+import { Comparison } from "./comparison.js";
 import { EntropyLine } from "./entropy-line.js";
+import { edits, remarks } from "./remarks.js";
+import { StepDetail } from "./step-detail.js";
 import { View } from "./view.js";
-
-const ROWS = 8;
 
 /** While the step in view is the newest, it changes no faster than it can be glanced at. */
 const GLANCE_MS = 400;
 
-/** The entropy that gets the strongest tint. */
-const FULL_BITS = 6;
-
-/** Masks that keep a promise, which no pick can lift. */
-const GUARANTEES = ["constraint", "bans", "closing"];
-
 /** @type {Record<string, string>} */
 const ENDINGS = {
   eos: "the model ended it",
-  constraint: "the schema is complete",
+  stop_string: "it reached a stop string",
+  stop_token: "it reached a stop token",
+  constraint: "the constraint is complete",
   max_tokens: "cut at max_tokens",
   context_full: "the context is full",
+  loop: "it fell into a cycle",
   dead_end: "the bans left no way on",
 };
 
 /** @param {number} step */
-const select = (step) => change({ token: sequence.prompt.length + step });
+const select = (step, anchor = -1) => change({ step, token: -1, anchor });
 
 /** @param {Branch} branch */
-function status(branch) {
-  const tokens = counted(branch.visible.length, "token");
-  if (!branch.over) return `${tokens} · ${branch.paused ? "paused" : "writing…"}`;
-  const ending = branch.closedEarly
-    ? "closed early to fit max_tokens"
-    : (ENDINGS[branch.stopCause] ?? branch.stopCause);
+function status({ visible, over, paused, ending: { closed_early, stop_cause = "" } }) {
+  const tokens = counted(visible.length, "token");
+  if (!over) return `${tokens} · ${paused ? "paused" : "writing…"}`;
+  const ending = closed_early ? "closed early to fit max_tokens" : (ENDINGS[stop_cause] ?? stop_cause);
   return `${tokens} · ${ending || "failed"}`;
-}
-
-/** @param {Step} step */
-const wasOverruled = (step) => GUARANTEES.includes(step.candidates[0].removed_by ?? "");
-
-/**
- * @param {Step} step
- * @param {number} at
- * @returns {Child[]}
- */
-function stepDetail(step, at) {
-  /** @param {Candidate} candidate */
-  const take = (candidate) =>
-    candidate.id !== step.token.id &&
-    !GUARANTEES.includes(candidate.removed_by ?? "") &&
-    button("Take", () => fork(at, candidate.id), {
-      "aria-label": `Branch with ${label(candidate)}`,
-      "data-focus": candidate.id,
-      disabled: !canFork(),
-    });
-  // A token is predicted at the position before it.
-  const token = sequence.prompt.length + at - 1;
-  return [
-    spread(step),
-    candidates(step, ROWS, take),
-    !canFork() && note("The tree is full. Generate starts another."),
-    funnel(step, model.vocab),
-    draw(step),
-    h(
-      "div",
-      { class: "row" },
-      button("What was it attending to?", () => change({ view: "transformer", token })),
-      button("Try other settings here", () => change({ view: "sampler", source: "model", token })),
-    ),
-  ];
-}
-
-function replySettings() {
-  const schema = {
-    rows: 3,
-    class: "mono",
-    placeholder: '{"type": "object", "properties": {"answer": {"type": "string"}}}',
-  };
-  return h(
-    "details",
-    { class: "card" },
-    h("summary", {}, h("h3", {}, "Settings, schema and bans")),
-    note("They apply to the next reply or branch."),
-    samplerControls(),
-    h(
-      "div",
-      { class: "row top" },
-      labelled("JSON Schema", textBox("schema", schema)),
-      labelled("Banned strings, one a line", textBox("ban", { rows: 3, class: "mono" })),
-    ),
-    labelled("max_tokens", numberBox("max_tokens", { min: 1 })),
-  );
 }
 
 export class LoopView extends View {
   #strip = new TokenStrip("Reply", "prose", select);
   #entropy = new EntropyLine(select);
   #tree = new BranchTree();
+  #comparison = new Comparison();
+  #cause = new Cause();
+  #causeButtons = h("div", { class: "row causes" });
+  #detail = new StepDetail();
   #status = h("span", { class: "status" });
-  #legend = h("span");
+  #scale = h("span");
   #overruled = h("span", { class: "overruled" }, "first choice removed by a schema or ban");
-  #remarks = h("div", { class: "stack" });
+  #legend = h(
+    "p",
+    { class: "legend" },
+    h("i", { class: "ramp" }),
+    this.#scale,
+    this.#overruled,
+    this.#status,
+  );
+  #edits = h("div", { class: "edits" });
+  #remarks = h("div", { class: "stack remarks" });
   #empty = h(
     "p",
     { class: "empty" },
     "Press Generate to watch a reply being written, or Step for one token at a time.",
   );
-  #detail = h("div", { class: "stack step" });
   #position = h("span", { class: "status" });
   #pause = button("Pause", () => {
     const branch = currentBranch();
     branch?.pause(!branch.paused);
-    change({ token: -1 });
+    change(NO_SELECTION);
   });
   #next = button("Step", () => {
     if (!currentBranch()) generate();
-    const branch = currentBranch();
-    branch?.step();
-    if (branch) select(branch.shown - 1);
+    select(currentBranch()?.step() ?? -1);
   });
-  #reseed = button("New seed", () => {
-    change({ seed: state.seed + 1 });
-    generate();
-  });
-  #branches = card("Branches", null, this.#tree);
+  #branches = card(
+    "Branches",
+    button("Delete all", () => change({ branches: [], branch: -1, rival: -1 }), { class: "quiet" }),
+    this.#tree,
+  );
   #glanceEnds = 0;
-  /** What the detail and the remarks were last drawn from. */
-  #drawn = /** @type {{step?: Step | null, canFork?: boolean, remarks?: string}} */ ({ step: null });
 
   constructor() {
     super(
@@ -157,21 +96,25 @@ export class LoopView extends View {
       ["probability", "Probability"],
       ["entropy", "Entropy"],
     ]);
+    const reseed = button("New seed", () => generate(reseeded(state.request)));
+    this.append(this.#comparison);
     this.columns(
       [
         card(
           "Reply",
-          h("div", { class: "row" }, this.#pause, this.#next, this.#reseed, color),
+          h("div", { class: "row" }, this.#pause, this.#next, reseed, color),
           this.#empty,
           this.#strip,
-          h("p", { class: "legend" }, h("i", { class: "ramp" }), this.#legend, this.#overruled, this.#status),
+          this.#legend,
+          this.#causeButtons,
           this.#entropy,
           this.#remarks,
+          this.#edits,
         ),
         this.#branches,
-        replySettings(),
+        settingsCard(),
       ],
-      [card("Why this token", this.#position, this.#detail)],
+      [this.#cause, card("Why this token", this.#position, this.#detail)],
     );
   }
 
@@ -179,79 +122,52 @@ export class LoopView extends View {
   update() {
     const branch = currentBranch();
     const steps = branch?.visible ?? [];
-    const at = Math.max(selected() - sequence.prompt.length, -1);
+    const at = state.step < 0 ? steps.length - 1 : Math.min(state.step, steps.length - 1);
+    const writing = branch !== undefined && !branch.over && !branch.paused;
+    this.setAttribute("data-writing", String(writing));
+    this.#tree.setAttribute("aria-busy", String(allBranches().some(({ phase }) => phase !== "ended")));
     this.#empty.hidden = branch !== undefined;
-    this.#strip.hidden = this.#branches.hidden = !branch;
+    this.#branches.hidden = state.branches.length === 0;
+    this.#strip.hidden = this.#legend.hidden = !branch || (branch.over && steps.length === 0);
     this.#pause.textContent = branch?.paused && !branch.over ? "Resume" : "Pause";
     this.#pause.disabled = branch?.over ?? true;
     this.#next.textContent = branch?.over ? "Step through" : "Step";
+    this.#next.disabled = branch?.over === true && steps.length === 0;
     this.#status.textContent = branch ? status(branch) : "";
-    const writing = branch !== undefined && !branch.over && !branch.paused;
-    this.setAttribute("data-writing", String(writing));
-    this.#showReply(steps, at);
-    this.#entropy.show(steps, at);
-    this.#tree.show();
-    if (!writing || state.token >= 0 || performance.now() > this.#glanceEnds) this.#showDetail(steps[at], at);
-    this.#showRemarks(branch?.over ? branch : undefined);
-  }
 
-  /**
-   * @param {Step[]} steps
-   * @param {number} at
-   */
-  #showReply(steps, at) {
-    const byEntropy = state.color === "entropy";
-    /** @param {Step} step */
-    const heat = (step) =>
-      byEntropy
-        ? Math.min(step.model.entropy_bits / FULL_BITS, 1)
-        : (1 - chosen(step).model_probability) ** 3;
-    /** @param {number} index */
-    const describe = (index) =>
-      `${percent(chosen(steps[index]).model_probability)} likely, ${fixed(steps[index].model.entropy_bits)} bits`;
-    this.#strip.show(
-      steps.map((step) => step.token),
-      at,
-    );
-    this.#strip.tint(steps.map(heat), describe);
+    showReply(this.#strip, steps, at);
     const overruled = steps.map(wasOverruled);
     this.#strip.mark("overruled", overruled);
     this.#overruled.hidden = !overruled.includes(true);
-    this.#legend.textContent = byEntropy ? `decided to undecided (${FULL_BITS} bits)` : "likely to unlikely";
-  }
+    this.#scale.textContent =
+      state.color === "entropy" ? `decided to undecided (${FULL_BITS} bits)` : "likely to unlikely";
+    const span = branch && selectedSpan(branch);
+    const isMarked = state.anchor >= 0 || (state.cause && state.step >= 0);
+    this.#strip.mark(
+      "spanned",
+      steps.map((_, step) => isMarked && !!span && span.from <= step && step < span.to),
+    );
+    redraw(this.#causeButtons, [branch, span?.from, span?.to, state.cause], () =>
+      branch && span ? causeButtons(branch, span) : [],
+    );
+    this.#cause.show(branch, span);
+    this.#entropy.show(steps, at);
+    this.#tree.show();
+    this.#comparison.show();
+    redraw(this.#remarks, [branch, branch?.over], () => (branch?.over ? remarks(branch) : []));
+    redraw(this.#edits, [branch, state.request, state.fingerprint], () => (branch ? edits(branch) : []));
 
-  /**
-   * @param {Step | undefined} step
-   * @param {number} at
-   */
-  #showDetail(step, at) {
-    if (step === this.#drawn.step && canFork() === this.#drawn.canFork) return;
-    Object.assign(this.#drawn, { step, canFork: canFork() });
+    if (writing && at > 0 && state.step < 0 && performance.now() < this.#glanceEnds) return;
     this.#glanceEnds = performance.now() + GLANCE_MS;
-    this.#position.textContent = step ? `step ${count(at + 1)}` : "";
-    replace(
-      this.#detail,
-      ...(step ? stepDetail(step, at) : [note("Click a token of the reply to see its step.")]),
-    );
-  }
-
-  /** @param {Branch | undefined} branch */
-  #showRemarks(branch) {
-    const { error = "", warnings = [] } = branch ?? {};
-    const remarks = JSON.stringify([error, warnings]);
-    if (remarks === this.#drawn.remarks) return;
-    this.#drawn.remarks = remarks;
-    replace(
-      this.#remarks,
-      error && failure(error),
-      ...warnings.map((warning) => h("p", { class: "warning" }, warning)),
-    );
+    this.#position.textContent = at < 0 ? "" : `step ${count(at + 1)}`;
+    this.#detail.show(branch, at);
   }
 
   /** @override */
   call() {
-    const { route, body } = replyCall();
-    return currentBranch()?.call ?? { route, body: { ...body, ...replyFields() } };
+    const branch = currentBranch();
+    if (this.#cause.call) return this.#cause.call;
+    return branch && !branch.isForeign ? branch.call : replyCall(state.request);
   }
 }
 

@@ -1,13 +1,16 @@
 /** @import { Child } from "../core/dom.js" */
 /** @import { Token, Tokenized } from "../core/types.js" */
 import { inspect } from "../core/api.js";
-import { card, figures, h, note } from "../core/dom.js";
+import { card, figures, h, note, redraw } from "../core/dom.js";
 import { chip, count, counted, fixed, hex, money, percent } from "../core/format.js";
-import { allTokens, featured, model, promptFields, sequence } from "../core/sequence.js";
-import { change, state } from "../core/state.js";
+import { model } from "../core/model.js";
+import { hasPromptIds, lastText } from "../core/request.js";
+import { featured, select, sequence } from "../core/sequence.js";
+import { notify, state } from "../core/state.js";
 import { Answer } from "../parts/answer.js";
 import { checkbox, labelled, textBox } from "../parts/controls.js";
 import { TokenStrip } from "../parts/token-strip.js";
+import { mergeTree } from "./merge-tree.js";
 import { View } from "./view.js";
 
 /** @param {string} text */
@@ -21,34 +24,15 @@ const counts = (text) =>
     [
       "Tokens",
       count(text.count),
-      text.from_template ? `${count(text.from_template)} from the template` : undefined,
+      text.from_template
+        ? `${count(text.count - text.from_template)} yours, ${count(text.from_template)} added`
+        : undefined,
     ],
     ["Characters a token", text.characters_per_token === null ? "–" : fixed(text.characters_per_token)],
     ["Of the context", percent(text.context_share), `of ${count(model.context)}`],
     text.cost_in !== null && ["Cost as input", money(text.cost_in)],
     text.cost_out !== null && ["Cost as output", money(text.cost_out)],
   ]);
-
-/**
- * A token above the two that were merged to make it, and so on down to single characters.
- * @param {Token} token
- * @param {NonNullable<Token["merges"]>} merges in the order in which they were made
- */
-function mergeTree(token, merges) {
-  const unused = new Set(merges.keys());
-  /** @type {(part: Token, before: number) => HTMLElement} */
-  const node = (part, before) => {
-    const made = merges.findLastIndex(
-      ({ joined }, at) => at < before && unused.has(at) && joined.id === part.id,
-    );
-    if (made < 0) return h("li", {}, chip(part));
-    unused.delete(made);
-    // Of two equal merges the left was made first, so the right is looked up first.
-    const [right, left] = [node(merges[made].right, made), node(merges[made].left, made)];
-    return h("li", {}, h("span", {}, chip(part), h("sup", {}, String(made + 1))), h("ul", {}, left, right));
-  };
-  return h("ul", { class: "merges", tabindex: 0, "aria-label": "Merges" }, node(token, merges.length));
-}
 
 /**
  * @param {Tokenized} answer
@@ -68,28 +52,42 @@ function anatomy({ tokens: [token] }) {
     merges.length > 0 && mergeTree(token, merges),
     note(
       merges.length > 0
-        ? `Built from the bottom up by ${counted(merges.length, "merge")}, in the numbered order.`
+        ? `Built from single characters by ${counted(merges.length, "merge")}, in the numbered order.`
         : whole,
     ),
   ];
 }
 
+/**
+ * @param {string} title
+ * @param {Tokenized} text
+ */
+const ownCounts = (title, text) =>
+  figures([
+    [title, counted(text.count - text.from_template, "token")],
+    ["Characters a token", text.characters_per_token === null ? "–" : fixed(text.characters_per_token)],
+    text.cost_in !== null && ["Cost as input", money(text.cost_in)],
+    text.cost_out !== null && ["Cost as output", money(text.cost_out)],
+  ]);
+
 export class TokensView extends View {
-  /** A token of the second text, which is not part of the shared selection. */
-  #other = -1;
+  /** @type {Token | undefined} one of the second text, which is not part of the shared selection */
+  #other;
   /** @type {Token[]} */
   #otherTokens = [];
-  #strip = new TokenStrip("Tokens", "pieces", (token) => this.#pick(-1, token));
-  #otherStrip = new TokenStrip("Tokens of the second text", "pieces", (other) =>
-    this.#pick(other, state.token),
+  #strip = new TokenStrip("Tokens", "pieces", (position) => this.#pick(position));
+  #replyStrip = new TokenStrip("Tokens of the reply", "pieces", (step) =>
+    this.#pick(sequence.replyStart + step),
   );
-  #counts = new Answer((/** @type {Tokenized} */ text) => [counts(text)]);
-  #comparison = new Answer((/** @type {Tokenized} */ text) => {
-    this.#otherTokens = text.tokens;
-    this.#other = -1;
-    queueMicrotask(() => this.update());
-    return [this.#otherStrip, counts(text)];
+  #replyCount = h("div");
+  #reply = card("The reply", null, this.#replyStrip, this.#replyCount);
+  #otherStrip = new TokenStrip("Tokens of the second text", "pieces", (index) => {
+    this.#other = this.#otherTokens[index];
+    notify();
   });
+  #counts = new Answer((/** @type {Tokenized} */ text) => [counts(text)]);
+  #second = new Answer((/** @type {Tokenized} */ text) => [ownCounts("This text", text)]);
+  #first = new Answer((/** @type {Tokenized} */ text) => [ownCounts("Your prompt alone", text)]);
   #anatomy = new Answer(anatomy);
 
   constructor() {
@@ -104,11 +102,12 @@ export class TokensView extends View {
       h("i", { class: "own" }),
       "your text",
       h("i", { class: "template" }),
-      "added by the template",
+      "added by the template or the tokenizer",
     );
     this.columns(
       [
         card("As the model reads it", checkbox("ids", "Show ids"), this.#strip, legend, this.#counts),
+        this.#reply,
         card(
           "A second text, to compare",
           null,
@@ -118,7 +117,8 @@ export class TokensView extends View {
             "aria-label": "Second text",
             placeholder: "The same in another language",
           }),
-          this.#comparison,
+          this.#otherStrip,
+          h("div", { class: "likes" }, this.#second, this.#first),
         ),
       ],
       [
@@ -137,35 +137,39 @@ export class TokensView extends View {
     );
   }
 
-  /**
-   * @param {number} other
-   * @param {number} token
-   */
-  #pick(other, token) {
-    this.#other = other;
-    change({ token });
+  /** @param {number} position */
+  #pick(position) {
+    this.#other = undefined;
+    select(position);
   }
 
   /** @override */
   update() {
-    const position = featured();
-    const token = this.#otherTokens[this.#other] ?? allTokens()[position];
+    const { prompt, reply, replyStart, tokens, error } = sequence;
+    // Both texts are counted without a template, so that like stands against like.
+    /** @param {string} text */
+    const alone = (text) => (text && state.compare ? inspect("tokens", { prompt: text, ...prices() }) : "");
+    this.#first.show(hasPromptIds(state.request) ? "" : alone(lastText(state.request)));
+    this.#otherTokens = this.#second.show(alone(state.compare))?.tokens ?? [];
+    const other = this.#other ? this.#otherTokens.indexOf(this.#other) : -1;
+    this.#otherStrip.show(this.#otherTokens, other);
+
+    const position = other < 0 ? featured() : -1;
     this.classList.toggle("with-ids", state.ids);
-    this.#strip.show(
-      position < sequence.prompt.length ? sequence.prompt : allTokens(),
-      this.#other < 0 ? position : -1,
-    );
-    this.#otherStrip.show(this.#otherTokens, this.#other);
-    this.#counts.show(this.call());
-    this.#comparison.show(inspect("tokens", { prompt: state.compare, ...prices() }));
+    this.#strip.show(prompt, position < replyStart ? position : -1);
+    this.#counts.show(error ? "" : (this.call() ?? "Type a prompt to begin."));
+    this.#reply.hidden = reply.length === 0;
+    this.#replyStrip.show(tokens.slice(replyStart), Math.max(position - replyStart, -1));
+    redraw(this.#replyCount, [reply.length], () => [figures([["Tokens", count(reply.length)]])]);
+    const token = this.#otherTokens[other] ?? tokens[position];
     this.#anatomy.show(
-      token ? inspect("tokens", { prompt: [token.id], merges: true }) : "Type a prompt to begin.",
+      token ? inspect("tokens", { prompt: [token.id], merges: true }) : "No token is selected.",
     );
   }
 
   /** @override */
   call() {
-    return inspect("tokens", { ...promptFields(), ...prices() });
+    return sequence.fields && inspect("tokens", { ...sequence.fields, ...prices() });
   }
 }
 

@@ -1,20 +1,18 @@
 /** @import { Child } from "../core/dom.js" */
-/** @import { Attention, Call, Lens, Token } from "../core/types.js" */
+/** @import { Attention, Fields, Lens, Token } from "../core/types.js" */
 import { inspect } from "../core/api.js";
-import { card, h, note, table } from "../core/dom.js";
+import { card, h, note, redraw, table } from "../core/dom.js";
 import { chip, label, percent } from "../core/format.js";
-import { model, selected } from "../core/sequence.js";
+import { model } from "../core/model.js";
+import { aboutSelection, select, selected, sequence } from "../core/sequence.js";
 import { change, state } from "../core/state.js";
 import { Answer } from "../parts/answer.js";
 import { checkbox, labelled, menu, slider } from "../parts/controls.js";
-import { pixels } from "../parts/pixels.js";
-import { aboutSelection, callOf, selectionStrip, showSelection, View } from "./view.js";
-
-/** Past this many columns their labels would run together. */
-const MAX_LABELS = 64;
-
-/** @param {number} layer */
-const isRecurrent = (layer) => model.recurrent_layers.includes(layer);
+import { heatMap, isRecurrent } from "../parts/heat-map.js";
+import { TokenStrip } from "../parts/token-strip.js";
+import { headSwitches } from "./head-switches.js";
+import { Patching } from "./patching.js";
+import { callOf, View } from "./view.js";
 
 const allLayers = () => [...Array(model.layers).keys()];
 
@@ -28,53 +26,38 @@ function layer() {
 /** The first token attends to nothing but itself. */
 const skipFirst = () => state.skip_first && selected() > 0;
 
-const heads = () => (state.head < 0 ? { mean: true } : { head: state.head });
+/** Another model may have had more. */
+const head = () => (state.head < model.heads ? state.head : -1);
 
-/** @param {Call["body"]} choice */
+const heads = () => (head() < 0 ? { mean: true } : { head: head() });
+
+/** @param {Fields} choice */
 const attention = (choice) =>
   aboutSelection((fields) => inspect("attention", { ...fields, skip_first: skipFirst(), ...choice }));
 
 /**
- * Weights with a row for each layer or head, and a column for each token.
- * @param {"layer" | "head"} name
- * @param {number[][]} rows
- * @param {Token[]} [tokens] to label the columns with
+ * @param {"layer" | "head"} by
+ * @param {(number[] | undefined)[]} weights
+ * @param {Token[]} tokens
  */
-function heatMap(name, rows, tokens) {
-  const strengths = rows.map((row) => row.map(Math.sqrt));
-  /** @type {(row: number, key: number) => string} */
-  const describe = (row, key) =>
-    name === "layer" && isRecurrent(row)
-      ? `layer ${row} keeps a state, and has no attention weights`
-      : `${name} ${row}, ${tokens ? label(tokens[key]) : key}: ${percent(rows[row][key])}`;
-  const every = Math.ceil(rows.length / 10);
-  const labelled = tokens && tokens.length <= MAX_LABELS;
-  return h(
-    "div",
-    {
-      class: `heat-map by-${name}`,
-      "--rows": rows.length,
-      "--columns": rows[0].length,
-      "data-sparse": labelled,
-    },
-    h(
-      "div",
-      { class: "rows", "aria-hidden": "true" },
-      ...rows.map((_, row) => h("span", {}, row % every === 0 && String(row))),
-    ),
-    h(
-      "div",
-      { class: "grid" },
-      pixels(strengths, `Attention by ${name}`, describe, (row) => change({ [name]: row })),
-    ),
-    labelled &&
-      h(
-        "div",
-        { class: "keys", "aria-hidden": "true" },
-        ...tokens.map((token) => h("span", {}, label(token))),
-      ),
+const attentionMap = (by, weights, tokens) =>
+  heatMap({
+    name: `Attention by ${by}`,
+    by,
+    rows: weights.map((row) => row?.map(Math.sqrt)),
+    tokens,
+    value: (row, key) => percent(weights[row]?.[key] ?? 0),
+    choose: (row) => change({ [by]: row }),
+  });
+
+const recurrentLegend = () =>
+  model.recurrent_layers.length > 0 &&
+  h(
+    "p",
+    { class: "legend" },
+    h("i", { class: "recurrent" }),
+    "a recurrent layer: it keeps a state, and has no attention weights",
   );
-}
 
 /**
  * @param {Lens} answer
@@ -86,7 +69,15 @@ function lens({ layers }) {
     h(
       "tr",
       {},
-      h("th", { scope: "row" }, String(index)),
+      h(
+        "th",
+        {
+          scope: "row",
+          class: isRecurrent(index) && "recurrent",
+          title: isRecurrent(index) && "A recurrent layer",
+        },
+        String(index),
+      ),
       ...top.map((guess) =>
         h(
           "td",
@@ -108,27 +99,26 @@ function lens({ layers }) {
 }
 
 export class TransformerView extends View {
-  #strip = selectionStrip("plain");
-  /** @type {number[]} */
-  #weights = [];
+  #strip = new TokenStrip("Tokens", "plain", select);
   #strongest = new Answer((/** @type {Attention} */ { tokens, weights: [[weights]] }) => {
-    this.#weights = weights;
-    this.#tint();
     const keys = [...weights.keys()].sort((a, b) => weights[b] - weights[a]).slice(0, 5);
     const items = keys.map((key) => h("li", {}, chip(tokens[key]), h("span", {}, percent(weights[key]))));
     return [h("ol", { class: "strongest", "aria-label": "Strongest weights" }, ...items)];
   });
   #byLayer = new Answer((/** @type {Attention} */ { tokens, layers, weights }) => [
-    heatMap(
+    attentionMap(
       "layer",
-      allLayers().map((index) => weights[layers.indexOf(index)]?.[0] ?? tokens.map(() => 0)),
+      allLayers().map((index) => weights[layers.indexOf(index)]?.[0]),
       tokens,
     ),
+    recurrentLegend(),
   ]);
   #byHead = new Answer((/** @type {Attention} */ { tokens, weights: [rows] }) => [
-    heatMap("head", rows, tokens),
+    attentionMap("head", rows, tokens),
   ]);
   #lens = new Answer(lens);
+  #switches = h("div", { class: "edits" });
+  #patching = new Patching();
   #headsTitle = h("h4");
 
   constructor() {
@@ -142,12 +132,15 @@ export class TransformerView extends View {
       "div",
       { class: "row" },
       slider("layer", "Layer", { min: 0, max: model.layers - 1, value: layer }),
-      labelled("Head", menu("head", [[-1, "Mean of all"], ...each])),
+      labelled(
+        "Head",
+        menu("Head", [[-1, "Mean of all"], ...each], head, (head) => change({ head })),
+      ),
       checkbox("skip_first", "Leave out the first token"),
     );
     this.columns(
       [
-        card("What the selected token attends to", null, tools, this.#strip, this.#strongest),
+        card("What the selected token attends to", null, tools, this.#strip, this.#strongest, this.#switches),
         card(
           "Heat map",
           note("Click a row to choose it"),
@@ -157,28 +150,28 @@ export class TransformerView extends View {
           this.#byHead,
           note("Heads park spare attention on the first token. Leaving it out scales the rest to 100%."),
         ),
+        this.#patching,
       ],
       [card("Logit lens", null, this.#lens)],
     );
   }
 
-  #tint() {
-    const weights = this.#weights;
+  /** @override */
+  update() {
+    this.#strip.show(sequence.tokens, selected());
+    this.#headsTitle.textContent = `Every head of layer ${layer()}`;
+    this.style.setProperty("--layer", String(layer()));
+    this.style.setProperty("--head", String(head()));
+    const weights = this.#strongest.show(attention({ layer: layer(), ...heads() }))?.weights[0][0] ?? [];
     const largest = weights.reduce((most, weight) => Math.max(most, weight), 0);
     this.#strip.tint(
       weights.map((weight) => Math.sqrt(weight / (largest || 1))),
-      (key) => percent(weights[key]),
+      weights.map(percent),
     );
-  }
-
-  /** @override */
-  update() {
-    showSelection(this.#strip);
-    this.#tint();
-    this.#headsTitle.textContent = `Every head of layer ${layer()}`;
-    this.style.setProperty("--layer", String(layer()));
-    this.style.setProperty("--head", String(state.head));
-    this.#strongest.show(attention({ layer: layer(), ...heads() }));
+    redraw(this.#switches, [state.request, layer(), head(), sequence.branch], () =>
+      headSwitches(layer(), head()),
+    );
+    this.#patching.show();
     this.#byLayer.show(attention(heads()));
     this.#byHead.show(attention({ layer: layer() }));
     this.#lens.show(aboutSelection((fields) => inspect("lens", { ...fields, top: 3 })));
@@ -186,7 +179,7 @@ export class TransformerView extends View {
 
   /** @override */
   call() {
-    return callOf(attention({ layer: layer(), ...heads() }));
+    return this.#patching.call ?? callOf(attention({ layer: layer(), ...heads() }));
   }
 }
 

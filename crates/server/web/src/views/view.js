@@ -1,9 +1,6 @@
 /** @import { Child } from "../core/dom.js" */
 /** @import { Call } from "../core/types.js" */
 import { h, present } from "../core/dom.js";
-import { allTokens, fieldsUpTo, selected } from "../core/sequence.js";
-import { change } from "../core/state.js";
-import { TokenStrip } from "../parts/token-strip.js";
 
 /** One station on a token's way. */
 export class View extends HTMLElement {
@@ -33,24 +30,6 @@ export class View extends HTMLElement {
   call() {
     return null;
   }
-}
-
-/**
- * The shared tokens, where a click moves the shared selection.
- * @param {"plain" | "run-on"} look
- */
-export const selectionStrip = (look) => new TokenStrip("Tokens", look, (token) => change({ token }));
-
-/** @param {TokenStrip} strip */
-export const showSelection = (strip) => strip.show(allTokens(), selected());
-
-/**
- * What an `Answer` about the selected token should show.
- * @param {(fields: Call["body"]) => Call} ask
- */
-export function aboutSelection(ask, position = selected()) {
-  const fields = fieldsUpTo(position);
-  return fields && (position < 0 ? "Type a prompt to begin." : ask(fields));
 }
 
 /** @param {Call | string | null} shown */
