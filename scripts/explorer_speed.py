@@ -22,7 +22,7 @@ WIRE = {"offline": False, "latency": 0, "downloadThroughput": 1_000_000, "upload
 
 # From each input event to the end of the frame that shows its answer.
 MOVE_SLIDER = """async () => {
-  const slider = document.querySelector('input[name="temperature"]');
+  const slider = document.querySelector('input[type="range"][name="temperature"]');
   const answer = document.querySelector("server-answer");
   const times = [];
   for (let move = 0; move < 40; move++) {

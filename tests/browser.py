@@ -1,4 +1,4 @@
-"""Drives the explorer in a real Chromium, found on PATH or named by PELLUCID_CHROMIUM."""
+"""Drives the explorer in a real browser, found on PATH or named by PELLUCID_CHROMIUM or PELLUCID_FIREFOX."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 NAMES = [os.environ.get("PELLUCID_CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
 CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)
+FIREFOX = shutil.which(os.environ.get("PELLUCID_FIREFOX", "firefox-esr")) or shutil.which("firefox")
 # Chromium is to call no host of its own accord.
 FLAGS = [
     "--disable-gpu",
@@ -29,6 +30,14 @@ def chromium():
     assert CHROMIUM, "these tests need Chromium: install it, or name it in PELLUCID_CHROMIUM"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+
+
+@contextmanager
+def firefox():
+    """The system's own, over WebDriver BiDi."""
+    assert FIREFOX, "this test needs Firefox: install it, or name it in PELLUCID_FIREFOX"
+    with sync_playwright() as playwright:
+        yield playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX)
 
 
 class Explorer:
@@ -58,6 +67,13 @@ class Explorer:
 
     def press(self, name):
         self.page.get_by_role("button", name=name, exact=True).click()
+        self.settle()
+
+    def paste(self, request):
+        self.press("Open")
+        self.page.get_by_role("textbox", name="Request").fill(request)
+        self.page.get_by_role("button", name="Open it", exact=True).click()
+        expect(self.page.get_by_role("dialog")).to_have_count(0)
         self.settle()
 
     def card(self, title):

@@ -70,7 +70,7 @@ def peak_mebibytes(process):
 class Server:
     """`pellucid serve` on a free port of loopback, as a context manager."""
 
-    def __init__(self, *flags, model=TINY, key=None, binary=BINARY, address_space=None):
+    def __init__(self, *flags, model=TINY, key=None, binary=BINARY, address_space=None, port=0):
         self.key = key
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name) / "log"
@@ -78,7 +78,7 @@ class Server:
         if key:
             env["PELLUCID_API_KEY"] = key
         threads = ["--threads", "1"] if model == TINY else []
-        command = [binary, "serve", "-m", model, "--port", "0", *threads, *map(str, flags)]
+        command = [binary, "serve", "-m", model, "--port", str(port), *threads, *map(str, flags)]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 command, stdout=log, stderr=log, env=env, preexec_fn=capped(address_space)

@@ -6,8 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from browser import Explorer, chromium
 from harness import BINARY, CHAT, COMPLETIONS, ROOT, Server
+from main_path import MARKUP
+from oracle import ids
 from playwright.sync_api import expect
 
 VIEWS = {
@@ -20,33 +21,6 @@ VIEWS = {
 PROMPT = "Write the first line of a ghost story."
 MESSAGES = [{"role": "user", "content": PROMPT}]
 SETTINGS = {"temperature": 0.8, "top_p": 0.9, "top_k": 0, "seed": 7}
-MARKUP = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def tab(browser, tiny):
-    """Opens tabs, none of which may end with a fault."""
-    tabs = []
-
-    def open_tab(server=tiny, **options):
-        tabs.append(Explorer(browser, server, **options))
-        return tabs[-1]
-
-    yield open_tab
-    for each in tabs:
-        each.page.close()
-    assert [fault for each in tabs for fault in each.faults] == []
-
-
-@pytest.fixture
-def explorer(tab):
-    return tab()
 
 
 def number(text):
@@ -78,10 +52,6 @@ def trace(server, **fields):
     route, prompt = (COMPLETIONS, {}) if "prompt" in fields else (CHAT, {"messages": MESSAGES})
     reply = server.post(route, **prompt, trace=8, **{**SETTINGS, "max_tokens": 12, **fields})
     return reply["choices"][0]["pellucid"]["trace"]
-
-
-def ids(steps):
-    return [step["token"]["id"] for step in steps]
 
 
 def test_tokens_show_ids_origin_merges_and_cost(explorer, tiny):
@@ -125,7 +95,7 @@ def test_the_transformer_shows_attention_and_the_lens(explorer, tiny):
     explorer.open(view="transformer")
     explorer.tokens().nth(9).click()
     explorer.page.get_by_role("slider", name="Layer").fill("0")
-    explorer.page.get_by_role("combobox").select_option("1")
+    explorer.page.get_by_role("combobox", name="Head").select_option("1")
     explorer.page.get_by_label("Leave out the first token").uncheck()
     explorer.settle()
     weights = tiny.post("/v1/inspect/attention", messages=MESSAGES, token=9)["weights"][0][1]
@@ -152,7 +122,7 @@ def test_sliders_reshape_the_step_without_another_pass(explorer, tiny):
 
 def test_the_sandbox_needs_no_model(explorer):
     explorer.open(view="sampler", source="logits", logits="a=8, b=4.5, c=-2", temperature=1, top_p=1)
-    assert [row[3] for row in explorer.rows("candidates")] == ["97.1%", "2.9%", "<0.1%"]
+    assert [row[3] for row in explorer.rows("candidates")] == ["97.1%", "2.9%", "0.004%"]
 
     explorer.page.get_by_role("radio", name="Word counts").check()
     explorer.settle()
@@ -284,7 +254,8 @@ def test_a_refusal_a_damaged_link_and_a_lost_server_are_explained(tab):
             view="sampler", source="logits", logits="a=b", top_p="[", branches='[{"fields": {"store": "x"}}]'
         )
         alerts = explorer.page.get_by_role("alert")
-        expect(alerts).to_contain_text(["top_p, branches", "not a finite number"])
+        expect(explorer.page.get_by_role("status")).to_contain_text("top_p, branches")
+        expect(alerts).to_contain_text("not a finite number")
     explorer.page.get_by_label("Tokens and their logits").fill("a=1")
     expect(alerts.last).to_contain_text("the server does not answer")
     assert all("Failed to load resource" in fault for fault in explorer.faults)
@@ -311,7 +282,7 @@ def test_the_keyboard_reaches_a_step_and_branches(explorer):
     expect(explorer.card("Why this token")).to_contain_text("step 2")
     tab_to(explorer.page.get_by_role("button", name="Branch with").first)
     keyboard.press("Enter")
-    expect(explorer.page.locator("branch-tree button")).to_have_count(2)
+    expect(explorer.page.locator(".branch")).to_have_count(2)
 
 
 def test_a_model_without_a_template_gets_plain_text(tab):

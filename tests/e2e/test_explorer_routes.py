@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import BINARY, TINY, Server
+from harness import BINARY, CHAT, HELLO, TINY, Server
 
 TEXT = "the sky is blue"
 
@@ -69,6 +69,10 @@ def test_a_control_token_that_a_user_types_is_the_users_text(tiny):
         ("tokens", {"prompt": TEXT, "price_in": -1}, "price_in"),
         ("next", {"logits": "a=1", "prompt": TEXT}, "logits"),
         ("next", {"corpus": "", "prompt": TEXT}, "corpus"),
+        ("next", {"prompt": TEXT, "after": [5, 6], "max_tokens": 1}, "after"),
+        ("allowed", {"prompt": TEXT, "tokens": [512]}, "tokens"),
+        ("why", {"prompt": TEXT, "reply": [5, 6], "span": {"tokens": [1, 3]}}, "span"),
+        ("request", {"url": "/v1/other", "body": {}}, "url"),
     ],
 )
 def test_a_bad_field_is_named(tiny, name, body, param):
@@ -102,10 +106,15 @@ def test_the_page_may_load_only_its_own_files(tiny):
 def test_the_operators_bans_switch_it_all_off(tmp_path):
     (tmp_path / "bans").write_text("secret\n")
     with Server("--ban-file", tmp_path / "bans") as server:
-        for path in ["/", "/explorer/src/main.js", "/v1/inspect/model"]:
+        for path in ["/", "/explorer/src/main.js", "/v1/inspect/model", "/v1/runs"]:
             assert server.http.get(path).status_code == 403
         for name in ["attention", "lens", "neighbors", "embeddings", "tokens"]:
-            assert server.http.post(f"/v1/inspect/{name}", json={"prompt": TEXT}).status_code == 403
+            # A body that is refused unread may end its connection.
+            once = {"Connection": "close"}
+            assert (
+                server.http.post(f"/v1/inspect/{name}", json={"prompt": TEXT}, headers=once).status_code
+                == 403
+            )
 
 
 @pytest.mark.parametrize("route", ["next", "score", "attention", "lens", "neighbors", "embeddings", "tokens"])
@@ -115,3 +124,49 @@ def test_an_unknown_field_is_named_and_changes_nothing(tiny, route):
     (warning,) = answer.pop("warnings")
     assert warning["code"] == "unknown_field" and "layer_index" in warning["message"]
     assert answer == tiny.post(f"/v1/inspect/{route}", **known)
+
+
+def test_a_step_in_mid_reply_is_that_replys_step(tiny):
+    request = {
+        "messages": HELLO,
+        "seed": 3,
+        "max_tokens": 8,
+        "frequency_penalty": 1,
+        "regex": "[a-z ]+",
+        "trace": 5,
+    }
+    steps = tiny.post(CHAT, **request)["choices"][0]["pellucid"]["trace"]
+    after = [step["token"]["id"] for step in steps[:3]]
+    assert tiny.post("/v1/inspect/next", **request, after=after) == steps[3]
+
+
+def test_a_caller_can_insist_on_a_fingerprint(tiny):
+    own = tiny.http.get("/v1/inspect/model").json()["fingerprint"]
+    for expected, status in [(own, 200), ("another", 412)]:
+        body = {"prompt": TEXT, "max_tokens": 1, "expect_fingerprint": expected}
+        for route in [CHAT, "/v1/inspect/lens"]:
+            assert tiny.http.post(route, json=body).status_code == status
+
+
+def test_runs_are_shown_only_if_the_operator_says_so(tmp_path):
+    store = tmp_path / "runs.db"
+    with Server("--store", store) as server:
+        old, new = (server.post(CHAT, prompt=prompt, max_tokens=2) for prompt in [TEXT, "100% new"])
+        run = old["pellucid"]["run_id"]
+        assert [server.http.get(path).status_code for path in ["/v1/runs", f"/v1/runs/{run}"]] == [403, 403]
+        assert server.http.post("/v1/inspect/request", json={"run": run}).status_code == 403
+    with Server("--store", store, "--show-runs", key="key") as server:
+
+        def listed(**query):
+            answer = server.http.get("/v1/runs", params=query).json()
+            return [it["id"] for it in answer["data"]], answer["has_more"]
+
+        assert listed(limit=1) == ([new["pellucid"]["run_id"]], True)
+        assert listed(search="SKY") == ([run], False)
+        shown = json.loads(pellucid("runs", "show", run, "--store", store, "--json").stdout)
+        assert server.http.get(f"/v1/runs/{old['id']}").json() == shown
+        missing = server.http.get("/v1/runs/none")
+        assert missing.status_code == 404 and str(tmp_path) not in missing.text
+        assert server.http.get("/v1/runs?limit=10001").status_code == 400
+        assert server.http.get("/v1/runs", headers={"Authorization": "Bearer no"}).status_code == 401
+    assert pellucid("serve", "--show-runs").returncode == 2
