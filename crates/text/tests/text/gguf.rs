@@ -3,6 +3,7 @@ use std::path::Path;
 use pellucid_checkpoint::Checkpoint;
 use pellucid_text::{ChatTemplate, Encode, Tokenizer, Utf8Decoder};
 use serde_json::{Value, json};
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use crate::support::{load, read, within};
 
@@ -13,6 +14,13 @@ fn assert_vectors(path: &Path) {
     let texts: Vec<_> = texts.split_terminator("\n__ggml_vocab_test__\n").collect();
     assert!(texts.len() > 40 && texts.len() == ids.lines().count());
     for (text, ids) in texts.into_iter().zip(ids.lines()) {
+        // Qwen3.5's own tokenizer composes accents first. llama.cpp does not, and recorded its own ids for these.
+        if path.ends_with("ggml-vocab-qwen35.gguf") && !is_nfc(text) {
+            let [whole, parts] = [&text.nfc().collect::<String>(), text]
+                .map(|it| tokenizer.encode_with(it, Encode::default()));
+            assert_eq!(parts, whole);
+            continue;
+        }
         let ids: Vec<u32> = ids.split_whitespace().map(|id| id.parse().unwrap()).collect();
         assert_eq!(tokenizer.encode_with(text, Encode::default()), ids, "{}: {text:?}", path.display());
 
