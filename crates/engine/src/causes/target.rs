@@ -87,7 +87,8 @@ impl Written {
         match *range {
             [from, to] if from < to && to <= written.len() => {
                 let start = (self.lead_in + from).checked_sub(1).map_or(0, |before| self.ends[before]);
-                let text = String::from_utf8_lossy(&self.bytes[start..written[to - 1]]).into_owned();
+                let text =
+                    String::from_utf8_lossy(&self.whole.as_bytes()[start..written[to - 1]]).into_owned();
                 Ok(Target { text, tokens: self.tokens[..self.lead_in + to].to_vec(), scored: to - from })
             }
             _ => {
