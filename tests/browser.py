@@ -48,9 +48,19 @@ class Explorer:
         self.page = browser.new_page(viewport={"width": width, "height": height}, **options)
         self.page.set_default_timeout(PATIENCE_MS)
         self.faults = []
-        self.page.on("console", lambda line: line.type == "error" and self.faults.append(line.text))
+        self._expected = []
+        self.page.on("console", lambda line: line.type == "error" and self._note(line.text))
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
         self.page.on("request", self._check_host)
+
+    def _note(self, fault):
+        if not any(text in fault for text in self._expected):
+            self.faults.append(fault)
+
+    def expect_fault(self, text):
+        """Passes over console errors with `text`, later ones too: a request may still be under way."""
+        self._expected.append(text)
+        self.faults[:] = [fault for fault in self.faults if text not in fault]
 
     def _check_host(self, request):
         if not request.url.startswith(self.server.url + "/"):

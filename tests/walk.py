@@ -181,7 +181,7 @@ class Walk:
         )
         if (again := self.page.get_by_role("button", name="Try again")).count():
             again.first.click()
-        self.explorer.faults[:] = [it for it in self.explorer.faults if "ERR_CONNECTION_REFUSED" not in it]
+        self.explorer.expect_fault("ERR_CONNECTION_REFUSED")
 
     def check(self):
         self.explorer.settle()

@@ -258,8 +258,7 @@ def test_a_refusal_a_damaged_link_and_a_lost_server_are_explained(tab):
         expect(alerts).to_contain_text("not a finite number")
     explorer.page.get_by_label("Tokens and their logits").fill("a=1")
     expect(alerts.last).to_contain_text("the server does not answer")
-    assert all("Failed to load resource" in fault for fault in explorer.faults)
-    explorer.faults.clear()
+    explorer.expect_fault("Failed to load resource")
 
 
 def test_the_keyboard_reaches_a_step_and_branches(explorer):

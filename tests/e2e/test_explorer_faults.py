@@ -13,11 +13,6 @@ def figure(card, name):
     return card.locator(f'[data-figure="{name}"] b')
 
 
-def forget_failed_requests(explorer):
-    assert all("Failed to load resource" in fault for fault in explorer.faults)
-    explorer.faults.clear()
-
-
 def test_a_lost_server_another_key_and_another_model_are_noticed(tab):
     with Server() as server:
         explorer, page = (explorer := tab(server)), explorer.page
@@ -40,7 +35,7 @@ def test_a_lost_server_another_key_and_another_model_are_noticed(tab):
         expect(page.locator(".model")).to_contain_text("gpt2")
         expect(explorer.card("Reply")).to_contain_text("another model made this branch")
         assert other.metric("forward_passes_total") == 0
-    forget_failed_requests(explorer)
+    explorer.expect_fault("Failed to load resource")
 
 
 def test_tokens_are_counted_like_for_like(explorer, tiny):

@@ -88,8 +88,8 @@ fn public_data_templates_say_what_they_support() {
         ("Qwen-Qwen2.5-7B-Instruct", true, Some("hermes"), false),
         ("Qwen-Qwen3-0.6B", true, Some("hermes"), true),
         ("meta-llama-Llama-3.2-3B-Instruct", true, Some("llama3"), false),
-        ("mistralai-Mistral-Nemo-Instruct-2407", true, None, false),
-        ("deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", false, None, true),
+        ("mistralai-Mistral-Nemo-Instruct-2407", true, Some("mistral_list"), false),
+        ("deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", false, Some("deepseek_r1"), true),
         ("google-gemma-2-2b-it", false, None, false),
     ] {
         let template = ChatTemplate::new(&read(folder.join(format!("{name}.jinja"))), &tokenizer).unwrap();
