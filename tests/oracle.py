@@ -24,7 +24,7 @@ READ_NUMBERS = """() => {
   const NUMBER = /[<>+\\u2212]?\\d+(,\\d{3})*(\\.\\d+)?%?/g;
   const QUOTES = "[data-id], .line span, .word-map li, code, .quote, q, blockquote, mark, .keys, .warning";
   const APART = ".differences, .causes, .sampler-controls, canvas";
-  const isQuoted = (text) => text.parentElement.closest(QUOTES);
+  const isQuoted = (text) => text.parentElement.closest(`${QUOTES}, [aria-label="The cause"] .status`);
   const read = (node) => {
     if (node instanceof Text) return (!isQuoted(node) && node.data.match(NUMBER)) || [];
     if (!node.checkVisibility() || node.matches(APART)) return [];

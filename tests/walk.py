@@ -57,7 +57,7 @@ class Walk:
         here = {
             "tokens": {"select": 4},
             "embeddings": {"select": 4, "depth": 2},
-            "transformer": {"select": 4, "layer": 2, "head": 3, "switch": 3 * (oracle.head >= 0)},
+            "transformer": {"select": 4, "layer": 2, "head": 5, "switch": 8 * (oracle.head >= 0)},
             "sampler": {"select": 4, "slide": 6},
             "loop": {"slide": 2, "ban": 1.5, "color": 0.5},
         }[oracle.view]

@@ -149,11 +149,14 @@ INPUTS = {
     ),
     "rows under 10,000 bans": (30, lambda at, size: banned_rows(at, size, 10_000)),
     "bans": (10_000, lambda at, size: [*RUN, "--ban-file", saved(at, "\n".join(words(size)))]),
-    "enum values": (500, lambda at, size: [*RUN, "--schema", saved(at, json.dumps({"enum": words(size)}))]),
-    "grammar rules": (100, lambda at, size: [*RUN, "--grammar", saved(at, chain(size))]),
+    "enum values": (
+        500,
+        lambda at, size: [*RUN, "--schema-file", saved(at, json.dumps({"enum": words(size)}))],
+    ),
+    "grammar rules": (100, lambda at, size: [*RUN, "--grammar-file", saved(at, chain(size))]),
     "bytes to quote": (
         6000,
-        lambda at, size: [*RUN, "--quote-from", saved(at, " ".join(words(size))[:size])],
+        lambda at, size: [*RUN, "--quote-from-file", saved(at, " ".join(words(size))[:size])],
     ),
 }
 
