@@ -156,7 +156,7 @@ INPUTS = {
     "grammar rules": (100, lambda at, size: [*RUN, "--grammar-file", saved(at, chain(size))]),
     "bytes to quote": (
         6000,
-        lambda at, size: [*RUN, "--quote-from-file", saved(at, " ".join(words(size))[:size])],
+        lambda at, size: [*RUN, "--quote-from", " ".join(words(size))[:size]],
     ),
 }
 
