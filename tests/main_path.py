@@ -8,7 +8,8 @@ from pathlib import Path
 
 from dialogue import CHAT_TOOL
 from harness import CHAT, TINY
-from oracle import ids, marked_span, shows
+from oracle import ids, shows
+from page_check import marked_span
 from playwright.sync_api import expect
 
 MARKUP = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"

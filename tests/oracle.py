@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from functools import cache
 from urllib.parse import parse_qsl, urlsplit
 
@@ -15,28 +14,16 @@ DEFAULTS = {
     "skip_first": True,
     "near": "sum",
     "color": "probability",
+    "source": "model",
+    "corpus_prompt": "the",
+    "patch": False,
+    "site": "residual",
+    "question": "",
 }
 OF_THE_PROMPT = ["prompt", "messages", "tools", "edits", "steer"]
 MASKS = ["constraint", "bans", "closing"]
-
-# By card: each token's id, and each number in a text or a tooltip. Quoted texts and warnings are left out.
-READ_NUMBERS = """() => {
-  const NUMBER = /[<>+\\u2212]?\\d+(,\\d{3})*(\\.\\d+)?%?/g;
-  const QUOTES = "[data-id], .line span, .word-map li, code, .quote, q, blockquote, mark, .keys, .warning";
-  const APART = ".differences, .causes, .sampler-controls, canvas";
-  const isQuoted = (text) => text.parentElement.closest(`${QUOTES}, [aria-label="The cause"] .status`);
-  const read = (node) => {
-    if (node instanceof Text) return (!isQuoted(node) && node.data.match(NUMBER)) || [];
-    if (!node.checkVisibility() || node.matches(APART)) return [];
-    if (node.matches('[data-figure="Bytes"]')) return [node.querySelector("b").textContent];
-    const title = node.matches(".lens code") ? "" : node.getAttribute("title") ?? "";
-    const tooltip = (node.matches(".line span") ? title.split(" ").at(-1) : title).match(NUMBER) ?? [];
-    const own = [node.dataset.id, ...tooltip, node.dataset.effect].filter(Boolean);
-    return [...own, ...[...node.childNodes].flatMap(read)];
-  };
-  const cards = [...document.querySelectorAll(".view section.card")].map((it) => [it.ariaLabel, read(it)]);
-  return Object.fromEntries(cards.filter(([, numbers]) => numbers.length > 0));
-}"""
+# The page says these beside the count of tokens, in its own words.
+ENDINGS = ["truncated", "closed_early"]
 
 
 def shows(text, value):
@@ -97,7 +84,8 @@ def funnel(step, vocab):
         [it["kept"], *[it["removed_mass"]] * (it["removed_mass"] > 0), it["entropy_bits"]]
         for it in step["stages"]
     ]
-    return [vocab, step["model"]["entropy_bits"], *(number for row in rows for number in row)]
+    start = [vocab, step["model"]["entropy_bits"]] if vocab else []
+    return [*start, *(number for row in rows for number in row)]
 
 
 def draw(step):
@@ -124,13 +112,21 @@ class Api:
     def inspect(self, name, **body):
         return self._post(f"/v1/inspect/{name}", json.dumps(body))
 
+    def ask(self, question):
+        return self._post("/v1/ask", json.dumps({"question": question}))
+
     def choice(self, plan):
+        return self.reply(plan)["choices"][0]
+
+    def reply(self, plan):
         request = {**plan["request"], "start_token_ids": plan.get("start"), "trace": 32}
-        return self._post(CHAT if "messages" in request else COMPLETIONS, json.dumps(request))["choices"][0]
+        return self._post(CHAT if "messages" in request else COMPLETIONS, json.dumps(request))
 
 
 class Oracle:
     """The page at one link, with a request and texts to compare and to map of its own."""
+
+    FIGURES = ("temperature", "top_k", "top_p", "seed", "edits")
 
     def __init__(self, api, link, span=None):
         """`span` is the steps that the page marks as explained."""
@@ -176,6 +172,44 @@ class Oracle:
     def numbers(self):
         return {title: numbers for title, numbers in getattr(self, f"{self.view}_view")().items() if numbers}
 
+    def in_force(self, request, name):
+        return request.get(name, self.model["defaults"].get(name))
+
+    def differences(self):
+        """By place and field: the numbers of the earlier value, and of the later."""
+
+        def numbers(request, name):
+            if name == "edits":
+                return [n for edit in request.get(name, []) for n in (edit["head"], edit["layer"])]
+            return [self.in_force(request, name)]
+
+        pairs, plans = {}, self.plans
+        if self.view == "loop":
+            pairs = {
+                str(id): (plans[it["parent"]]["request"], it["request"])
+                for id, it in plans.items()
+                if it.get("parent")
+            }
+            if self.plan and self.rival in plans.keys() - {self.branch}:
+                pairs["rival"] = plans[self.rival]["request"], self.plan["request"]
+        is_on_a_step = (
+            self.view == "sampler" and self.source == "model" and 0 <= self.sampled()[1] < len(self.reply)
+        )
+        if self.plan and (self.view == "loop" or is_on_a_step):
+            pairs["editor"] = self.plan["request"], self.request
+        return {
+            (place, name): (numbers(before, name), numbers(after, name))
+            for place, (before, after) in pairs.items()
+            for name in self.FIGURES
+            if before.get(name) != after.get(name)
+        }
+
+    def warnings(self):
+        if self.view == "sources" and self.question and self.api.ask(self.question)["weak"]:
+            return ["little of this stands in the sources, so check it against them"]
+        given = self.api.reply(self.plan)["pellucid"]["warnings"] if self.view == "loop" and self.plan else []
+        return [it["message"] for it in given if it["code"] not in ENDINGS]
+
     def tokens_view(self):
         text, added = self.prompt, self.prompt["from_template"]
         own = self.request.get("prompt") or self.request["messages"][-1]["content"]
@@ -219,17 +253,19 @@ class Oracle:
             ],
         }
 
+    def vectors(self):
+        """The chosen depth, and the selected token's vector before any layer and at that depth."""
+        depth, text = self.model["layers"] if self.depth < 0 else self.depth, self.upto(self.featured())
+        return depth, [
+            self.api.inspect("embeddings", **text, token=-1, layer=it)["vectors"][0] for it in (0, depth)
+        ]
+
     def embeddings_view(self):
         def split(terms):
             return [token["id"] for term in terms if len(term["tokens"]) > 1 for token in term["tokens"]]
 
-        def values(layer):
-            (vector,) = self.api.inspect("embeddings", **self.upto(position), token=-1, layer=layer)[
-                "vectors"
-            ]
-            return [*vector[:5], max(map(abs, vector))]
-
-        position, depth = self.featured(), self.model["layers"] if self.depth < 0 else self.depth
+        position, (depth, vectors) = self.featured(), self.vectors()
+        first, last = ([*vector[:5], max(map(abs, vector))] for vector in vectors)
         words = self.api.inspect("embeddings", words=self.fields["words"].split(", "), project=2)
         token = [self.ids[position]] if self.near == "token" else []
         near = self.api.inspect("neighbors", prompt=token or "king - man + woman")
@@ -244,7 +280,7 @@ class Oracle:
                 *(n for it in near["neighbors"] for n in (it["id"], it["similarity"])),
                 *split(near["terms"]),
             ],
-            "The selected token's vector": [depth, *self.ids, *values(0), depth, *values(depth)],
+            "The selected token's vector": [depth, *self.ids, *first, depth, *last],
         }
 
     def attention(self, **choice):
@@ -260,12 +296,25 @@ class Oracle:
     def chosen_layer(self):
         return int(self.model["layers"] * 0.6) if self.layer < 0 else self.layer
 
-    def heat_maps(self):
-        """The weights behind each cell, by the map's name."""
+    def patches(self):
+        texts = only(self.fields, ["clean", "corrupt", "answer"])
+        return self.api.inspect("patch", **texts, site=self.site, **only(self.request, ["edits", "steer"]))
+
+    def canvases(self):
+        """Each with its name, and the numbers of each cell's tooltip."""
+        if self.view == "embeddings":
+            return [("The vector's values", [list(enumerate(it))]) for it in self.vectors()[1]]
         if self.view != "transformer":
-            return {}
+            return []
         by_layer, (by_head,) = self.attention(**self.heads()), self.attention(layer=self.chosen_layer())
-        return {"Attention by layer": [row for (row,) in by_layer], "Attention by head": by_head}
+        maps = [("Attention by layer", [row for (row,) in by_layer]), ("Attention by head", by_head)]
+        maps = [(name, [[(at, it) for it in row] for at, row in enumerate(rows)]) for name, rows in maps]
+        if self.patch:
+            rows = [
+                [(at, math.exp(it), it) for it in row] for at, row in enumerate(self.patches()["restored"])
+            ]
+            maps.append(("Patching by layer and position", rows))
+        return maps
 
     def transformer_view(self):
         layer = self.chosen_layer()
@@ -274,7 +323,10 @@ class Oracle:
         lens = self.api.inspect("lens", **self.upto(len(weights) - 1), top=3)["layers"]
         switches = [(edit["head"], edit["layer"]) for edit in self.request.get("edits", [])]
         switches += [(self.head, layer)] * (self.head >= 0 and (self.head, layer) not in switches)
+        ends = [self.patches()[name] for name in ("clean", "corrupt") if self.patch]
         return {
+            "Patching": ends
+            and [*(n for it in ends for n in (math.exp(it), it)), *range(self.model["layers"])],
             "What the selected token attends to": [
                 layer,
                 *(n for at, id in enumerate(self.ids) for n in (id, *weights[at : at + 1])),
@@ -288,9 +340,40 @@ class Oracle:
             ],
         }
 
-    def sampler_view(self):
+    def sampled(self):
+        """The position whose logits the sampler is shown on, and the step of the reply that follows it."""
         position = self.selected if self.selected >= 0 else len(self.ids) - 1 - bool(self.reply)
-        at = position + 1 - self.start
+        return position, position + 1 - self.start
+
+    def stand_in(self):
+        given = only(self.fields, ["logits"])
+        if self.source == "corpus":
+            given = {"corpus": self.model["example_corpus"], "prompt": self.corpus_prompt}
+        names = [*(it["name"] for it in self.model["sliders"]), "seed"]
+        step = self.api.inspect(
+            "next", **given, **{it: self.in_force(self.request, it) for it in names}, trace=100
+        )
+        return {
+            "Logits from": [0] * (self.source == "corpus"),
+            "Candidates": candidates(step, 11),
+            "Stages": spread(step) + funnel(step, None),
+            "The draw": draw(step),
+        }
+
+    def sources_view(self):
+        if not self.question:
+            return {}
+        answer = self.api.ask(self.question)
+        places = [[*dict.fromkeys(it["lines"]), it["score"]] for it in answer["passages"]]
+        return {
+            "Answer": [answer["support"]] * (answer["answer"] is not None),
+            "Passages": [n for it in places for n in it],
+        }
+
+    def sampler_view(self):
+        if self.source != "model":
+            return self.stand_in()
+        position, at = self.sampled()
         source = {"Logits from": self.ids + ([at + 1, self.branch] if 0 <= at < len(self.reply) else [])}
         if self.reply and at == len(self.reply):
             return source
@@ -352,32 +435,3 @@ class Oracle:
         effects = [part["effect"] for part in why["parts"] if part["effect"] is not None]
         shown = [n for effect in effects for n in [effect] * (1 + (abs(effect) >= why["threshold"]))]
         return [math.exp(why["logprob"]), why["logprob"], *shown]
-
-
-def marked_span(page):
-    marked = page.locator('[aria-label="Reply"] [role="option"]').evaluate_all(
-        "all => all.map(it => it.matches('.spanned'))"
-    )
-    return [marked.index(True), marked.index(True) + sum(marked)] if any(marked) else None
-
-
-def check(page, oracle, random):
-    """Compares the page with the oracle, and one cell of each heat map. Returns how many numbers that was."""
-    shown, expected = page.evaluate(READ_NUMBERS), oracle.numbers()
-    assert shown.keys() == expected.keys(), (shown.keys(), expected.keys())
-    for title, texts in shown.items():
-        is_right = len(texts) == len(expected[title]) and all(map(shows, texts, expected[title]))
-        assert is_right, f"{title} shows\n{texts}\nbut the API has\n{expected[title]}"
-    for name, rows in oracle.heat_maps().items():
-        row, column = random.randrange(len(rows)), random.randrange(len(rows[0]))
-        tooltip = cell_tooltip(page, name, (column + 0.5) / len(rows[0]), (row + 0.5) / len(rows))
-        assert re.match(rf"\w+ {row}, ", tooltip) and shows(tooltip.split()[-1], rows[row][column]), tooltip
-    return sum(map(len, shown.values())) + len(oracle.heat_maps())
-
-
-def cell_tooltip(page, name, across, down):
-    """What a heat map tells a pointer at these shares of its width and height."""
-    canvas = page.get_by_role("img", name=name)
-    box = canvas.bounding_box()
-    canvas.hover(position={"x": across * box["width"], "y": down * box["height"]})
-    return canvas.get_attribute("title")

@@ -9,11 +9,14 @@ from random import Random
 
 from browser import Explorer
 from harness import Server
-from oracle import Api, Oracle, check, marked_span
+from oracle import Api, Oracle
+from page_check import check, marked_span
+from playwright.sync_api import expect
 
 VIEWS = ["Tokens", "Embeddings", "Transformer", "Sampler", "The loop"]
 PROMPTS = ["It rains. The door is red. Why?", "the sky is blue ", "Größe ✓ <b>1</b>\nIs it so?", "a"]
 START = {"max_tokens": 8, "compare": "the keeper", "words": "the, and, of, lighthouse"}
+START |= {"clean": "1+2=", "corrupt": "1+5=", "answer": "3", "logits": "a=3, b=2.5, c=-1"}
 
 # The very functions that Share calls.
 LINK = "async () => (await import('/explorer/src/core/address.js')).link()"
@@ -40,9 +43,9 @@ def run_curl(command):
 class Walk:
     """Each method that `actions` names is one thing that a user does."""
 
-    def __init__(self, browser, servers, seed, **model):
-        self.servers, self.model, self.random = servers, model, Random(seed)
-        self.server = servers.enter_context(Server(**model))
+    def __init__(self, browser, servers, seed, flags):
+        self.servers, self.flags, self.random = servers, flags, Random(seed)
+        self.server = servers.enter_context(Server(*flags))
         self.api, self.explorer = Api(self.server), Explorer(browser, self.server)
         self.page = self.explorer.page
         self.explorer.open(**START)
@@ -52,13 +55,23 @@ class Walk:
         """Those that the page offers now, each with its weight."""
         oracle, offers = self.oracle, self.page.locator("button:enabled:visible").all_text_contents()
         anywhere = {"view": 7, "edit": 1.5, "mode": 0.5, "generate": 2, "reload": 1, "restart": 0.7}
-        anywhere |= {"undo": "Undo" in offers, "redo": 2 * ("Redo" in offers)}
+        anywhere |= {
+            "undo": "Undo" in offers,
+            "redo": 2 * ("Redo" in offers),
+            "ask": "Ask the documents" in offers,
+        }
         anywhere["back"] = 1.5 * self.page.evaluate("navigation.canGoBack")
         here = {
             "tokens": {"select": 4},
             "embeddings": {"select": 4, "depth": 2},
-            "transformer": {"select": 4, "layer": 2, "head": 5, "switch": 8 * (oracle.head >= 0)},
-            "sampler": {"select": 4, "slide": 6},
+            "transformer": {"select": 4, "layer": 2, "head": 5, "switch": 8 * (oracle.head >= 0), "patch": 4},
+            "sampler": {
+                "select": 4 * (oracle.source == "model"),
+                "slide": 6,
+                "source": 3,
+                "write": 4 * ("Write a word" in offers),
+            },
+            "sources": {},
             "loop": {"slide": 2, "ban": 1.5, "color": 0.5},
         }[oracle.view]
         if oracle.view == "loop" and oracle.plan:
@@ -110,6 +123,29 @@ class Walk:
 
     def switch(self):
         self.pick(self.page.get_by_role("button", name="Switch o")).click()
+
+    def patch(self):
+        if not self.page.get_by_role("combobox", name="Site").is_visible():
+            self.page.get_by_role("heading", name="Patching").click()
+        self.page.get_by_role("combobox", name="Site").select_option(
+            self.random.choice(["residual", "attention", "feed_forward"])
+        )
+        if not self.oracle.patch:
+            self.press("Run the patches")
+
+    def source(self):
+        self.page.get_by_role(
+            "radio", name=self.random.choice(["Model", "Word counts", "Typed logits"])
+        ).check()
+
+    def write(self):
+        text = self.page.get_by_label("Text so far")
+        before = text.input_value()
+        self.press("Write a word")
+        expect(text).not_to_have_value(before)
+
+    def ask(self):
+        self.press("Ask the documents")
 
     def settings(self, change):
         is_folded = self.oracle.view == "loop"
@@ -176,9 +212,7 @@ class Walk:
         self.servers.close()
         self.press("Generate")
         self.explorer.settle()
-        self.server = self.api.server = self.servers.enter_context(
-            Server(**self.model, port=self.server.port)
-        )
+        self.server = self.api.server = self.servers.enter_context(Server(*self.flags, port=self.server.port))
         if (again := self.page.get_by_role("button", name="Try again")).count():
             again.first.click()
         self.explorer.expect_fault("ERR_CONNECTION_REFUSED")
@@ -188,15 +222,16 @@ class Walk:
         self.oracle = Oracle(self.api, self.page.evaluate(LINK), marked_span(self.page))
         for id, curl, text in self.page.evaluate(CURLS):
             assert run_curl(curl) == text == text_of(self.api.choice(self.oracle.plans[id])), curl
-        assert self.explorer.faults == [] and self.page.get_by_role("alert").all_inner_texts() == []
-        return check(self.page, self.oracle, self.random)
+        faults = self.explorer.faults + self.page.get_by_role("alert").all_inner_texts()
+        assert not faults, faults
+        return check(self.page, self.oracle)
 
 
-def walk(browser, seed, length, first=(), **model):
+def walk(browser, seed, length, first=(), flags=()):
     """Takes the actions in `first`, then random ones. Counts them, and the numbers that were compared."""
     taken, numbers = [], 0
     with ExitStack() as servers:
-        walker = Walk(browser, servers, seed, **model)
+        walker = Walk(browser, servers, seed, flags)
         try:
             while len(taken) < length:
                 actions = walker.actions()

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import CHAT, ROOT, Server
+from harness import CHAT, ROOT, SMOL, Server
 from oracle import ids
 from playwright.sync_api import expect
 
@@ -135,3 +135,15 @@ def test_embeddings_keep_the_sum_and_are_legible_on_a_phone(tab):
     explorer.press("Transformer")
     assert "\N{REPLACEMENT CHARACTER}" not in page.locator(".view").inner_text()
     expect(page.locator(".heat-map .keys span").last).to_be_visible()
+
+
+def test_a_long_merge_tree_is_whole_on_a_phone(tab):
+    with Server("--threads", 1, model=SMOL) as server:
+        explorer, word = tab(server, width=360, height=740), " responsibilities"
+        explorer.open(chat="false", prompt=word)
+        (token,) = server.post("/v1/inspect/tokens", prompt=word, merges=True)["tokens"]
+        (frame,), chips = (
+            explorer.page.locator(it).evaluate_all(BOXES) for it in [".merges", ".merges .chip"]
+        )
+    assert len(chips) == 2 * len(token["merges"]) + 1 == 2 * len(word) - 1
+    assert all(frame["left"] <= it["left"] and it["right"] <= frame["right"] <= 360 for it in chips)

@@ -18,7 +18,8 @@ from main_path import (
     follow_main_path,
     reply_ids,
 )
-from oracle import cell_tooltip, shows
+from oracle import shows
+from page_check import cell_tooltip
 from playwright.sync_api import expect
 from walk import walk
 

@@ -1,19 +1,25 @@
 """The explorer under a long random walk, in Firefox, with a start token and with a large text."""
 
 import os
+import subprocess
 
 from browser import Explorer, chromium, firefox
-from harness import ROOT, Server
+from harness import BINARY, ROOT, Server
 from isolation import require_isolation, run_isolated
 from main_path import follow_main_path, with_start_token
 from walk import walk
 
 
-def test_300_random_actions_show_only_what_the_api_says():
+def test_300_random_actions_show_only_what_the_api_says(tmp_path):
+    (tmp_path / "door.txt").write_text("It rains.\nThe door is red, because the keeper painted it.\n")
+    (tmp_path / "sky.txt").write_text("The sky is blue.")
+    index = tmp_path / "index.db"
+    subprocess.run([BINARY, "index", *tmp_path.glob("*.txt"), "-o", index], check=True, capture_output=True)
     with chromium() as browser:
-        taken, numbers = walk(browser, seed=1, length=300)
+        taken, numbers = walk(browser, seed=1, length=300, flags=["--index", index])
     print(f"\n{numbers} numbers compared, after {dict(taken)}")
     assert taken.keys() >= {"edit", "view", "slide", "take", "back", "reload", "restart", "cause", "switch"}
+    assert taken.keys() >= {"patch", "source", "write", "ask"}
 
 
 def test_the_main_path_where_the_tokenizer_adds_a_start_token(tmp_path):
