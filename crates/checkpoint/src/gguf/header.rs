@@ -39,7 +39,7 @@ impl<'a, R: Read> Parser<'a, R> {
     pub fn header(&mut self) -> Result<(Metadata, Vec<TensorInfo>)> {
         let metadata = self.metadata()?;
         let mut tensors = self.tensors(&metadata)?;
-        tensors.retain(|tensor| !ollama::is_for_images(tensor));
+        tensors.retain(|tensor| !ollama::is_not_for_text(tensor));
         Ok((metadata, tensors))
     }
 

@@ -15,21 +15,42 @@ const GEMMA_TEMPLATE: &str = r"{{ bos_token }}
 {%- endfor %}
 {%- if add_generation_prompt %}{{ '<start_of_turn>model\n' }}{% endif %}";
 
+/// Ollama's names for some of Ministral 3's settings, and llama.cpp's.
+const MINISTRAL_KEYS: [(&str, &str); 4] = [
+    ("rope.scaling_beta", "attention.temperature_scale"),
+    ("rope.scaling.mscale_all_dim", "rope.scaling.yarn_log_multiplier"),
+    ("rope.scaling.beta_fast", "rope.scaling.yarn_beta_fast"),
+    ("rope.scaling.beta_slow", "rope.scaling.yarn_beta_slow"),
+];
+
 pub(super) fn complete(metadata: &mut Metadata) {
     if is_gemma3(metadata) {
         complete_gemma3(metadata);
     }
-    // Llama 3's first files are older than this key.
+    let is = |architecture| text(metadata, "general.architecture") == Some(architecture);
+    let (is_ministral, is_gemma4, model) =
+        (is("mistral3"), is("gemma4"), text(metadata, "tokenizer.ggml.model"));
     let names_no_pre_tokenizer = text(metadata, "tokenizer.ggml.pre").is_none_or(|name| name == "default");
-    if names_no_pre_tokenizer && text(metadata, "tokenizer.ggml.model") == Some("gpt2") && is_llama3(metadata)
-    {
-        metadata.0.insert("tokenizer.ggml.pre".into(), Value::String("llama-bpe".into()));
+    let tokenizer = match model {
+        // Llama 3's first files are older than this key.
+        Some("gpt2") if names_no_pre_tokenizer && is_llama3(metadata) => Some(("pre", "llama-bpe")),
+        Some("gpt2") if names_no_pre_tokenizer && is_ministral => Some(("pre", "tekken")),
+        Some("llama") if is_gemma4 => Some(("model", "gemma4")),
+        _ => None,
+    };
+    if let Some((key, name)) = tokenizer {
+        metadata.0.insert(format!("tokenizer.ggml.{key}"), Value::String(name.into()));
+    }
+    for (ollamas, usual) in MINISTRAL_KEYS {
+        if let Some(value) = metadata.0.remove(&format!("mistral3.{ollamas}")) {
+            metadata.0.entry(format!("mistral3.{usual}")).or_insert(value);
+        }
     }
 }
 
-/// Ollama keeps a model's vision encoder and its projector in the same file as the text model.
-pub(super) fn is_for_images(tensor: &TensorInfo) -> bool {
-    tensor.name.starts_with("v.") || tensor.name.starts_with("mm.")
+/// Ollama keeps a model's encoders of images and sound, and their projector, in the same file as the text model.
+pub(super) fn is_not_for_text(tensor: &TensorInfo) -> bool {
+    ["v.", "a.", "mm."].iter().any(|start| tensor.name.starts_with(start))
 }
 
 fn text<'a>(metadata: &'a Metadata, key: &str) -> Option<&'a str> {
@@ -69,5 +90,18 @@ fn complete_gemma3(metadata: &mut Metadata) {
     }
     for (key, value) in assumed {
         metadata.0.entry(key.into()).or_insert(value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gemma4s_tokenizer_is_not_sentencepiece() {
+        let keys = [("general.architecture", "gemma4"), ("tokenizer.ggml.model", "llama")];
+        let mut metadata = Metadata(keys.map(|(key, name)| (key.into(), Value::String(name.into()))).into());
+        complete(&mut metadata);
+        assert_eq!(text(&metadata, "tokenizer.ggml.model"), Some("gemma4"));
     }
 }

@@ -147,3 +147,22 @@ fn an_adapter_beside_the_weights_is_named() {
     assert_has(&online(&hub, "run Hi --max-tokens 1").exits(0).stderr, &["warning:", "adapter_config.json"]);
     assert!(!pellucid("run Hi --max-tokens 1").exits(0).stderr.contains("adapter"));
 }
+
+#[test]
+fn ollamas_ministral_gives_the_logits_of_llama_cpps() {
+    let ollama = Gguf::of("ministral3")
+        .without("mistral3.attention.temperature_scale")
+        .without("mistral3.rope.scaling.yarn_log_multiplier")
+        .with_float("mistral3.rope.scaling_beta", 0.1)
+        .with_float("mistral3.rope.scaling.mscale_all_dim", 1.0);
+    let score = |gguf: &Gguf| {
+        pellucid("score -m m.gguf").arg("The tide comes in. ".repeat(15)).file("m.gguf", &gguf.0).json()
+    };
+    assert_eq!(score(&ollama), score(&Gguf::of("ministral3")));
+}
+
+#[test]
+fn show_counts_two_weights_in_each_byte_of_mxfp4() {
+    let show = |path| pellucid("models show").arg(fixture(path)).json();
+    assert_eq!(show("models/gpt-oss.mxfp4")["parameters"], show("gguf/gpt-oss.mxfp4.gguf")["parameters"]);
+}

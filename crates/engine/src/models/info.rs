@@ -78,8 +78,15 @@ impl Fetcher {
         let stored = whole.as_ref().ok().and_then(Option::as_ref).unwrap_or(&headers);
         let mut types = BTreeMap::new();
         for tensor in stored.tensors() {
-            let count: &mut u64 = types.entry(tensor.dtype.to_string()).or_default();
-            *count = count.saturating_add(tensor.shape.iter().product::<usize>() as u64);
+            let (kind, values) = (tensor.dtype.to_string(), tensor.shape.iter().product::<usize>() as u64);
+            // Safetensors hold MXFP4 as two weights to a byte, with the scales apart.
+            let (kind, values) = match (kind.as_str(), tensor.name.rsplit('_').next()) {
+                ("U8", Some("blocks")) => ("MXFP4".to_owned(), values.saturating_mul(2)),
+                ("U8", Some("scales")) => continue,
+                _ => (kind, values),
+            };
+            let count: &mut u64 = types.entry(kind).or_default();
+            *count = count.saturating_add(values);
         }
         let is_sized = !types.is_empty() && stored.tensors().all(|tensor| tensor.byte_len > 0);
         let template = tokenizer.as_ref().ok().and_then(Tokenizer::template);

@@ -100,3 +100,10 @@ fn a_classifier_is_not_run_as_if_it_generated_text() {
     let message = try_load(copy.path(), &exact()).err().unwrap().to_string();
     assert!(message.contains("\"score.weight\" has no place"), "{message}");
 }
+
+#[test]
+fn a_model_with_only_its_experts_quantized_is_told_that_the_rest_can_shrink() {
+    let checkpoint = Checkpoint::open(fixture("models/gpt-oss.mxfp4")).unwrap();
+    let error = Decoder::load_within(&checkpoint, &LoadOptions::default(), Some(1)).err().unwrap();
+    assert!(error.to_string().contains("all but the experts"), "{error}");
+}

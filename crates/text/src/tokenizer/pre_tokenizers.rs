@@ -35,7 +35,7 @@ const PLAIN: PreTokenizer =
     PreTokenizer { names: &[], patterns: &[], composes_accents: false, whole_words: false, adds_bos: false };
 
 const KNOWN: &[PreTokenizer] = &[
-    PreTokenizer { names: &["gpt-2"], patterns: &[GPT2], ..PLAIN },
+    PreTokenizer { names: &["gpt-2", "granite-docling"], patterns: &[GPT2], ..PLAIN },
     PreTokenizer {
         names: &["smollm", "starcoder", "refact", "command-r"],
         patterns: &[r"\p{N}", GPT2],
@@ -60,7 +60,13 @@ const KNOWN: &[PreTokenizer] = &[
     PreTokenizer { names: &["qwen35"], patterns: &[QWEN35], composes_accents: true, ..PLAIN },
     // gpt-oss's and Phi-4-mini's.
     PreTokenizer { names: &["gpt-4o"], patterns: &[O200K], whole_words: true, ..PLAIN },
-    PreTokenizer { names: &["tekken"], patterns: &[TEKKEN], whole_words: true, adds_bos: true, ..PLAIN },
+    PreTokenizer {
+        names: &["tekken", "pixtral"],
+        patterns: &[TEKKEN],
+        whole_words: true,
+        adds_bos: true,
+        ..PLAIN
+    },
 ];
 
 pub(super) fn find(name: &str) -> Result<&'static PreTokenizer> {

@@ -148,6 +148,7 @@ fn checkpoint(changes: Value) -> Checkpoint {
 fn the_pre_tokenizer_is_chosen_by_name() {
     let encode = |name| Tokenizer::load(&checkpoint(json!({"ggml.pre": name}))).unwrap().encode("1212");
     assert_eq!(encode("gpt-2"), [2, 2]);
+    assert_eq!(encode("granite-docling"), [2, 2]);
     assert_eq!(encode("smollm"), [0, 1, 0, 1]);
     assert_eq!(encode("llama-bpe"), [2, 0, 1]);
 }
