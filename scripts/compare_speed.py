@@ -6,13 +6,16 @@
 
 PEER is a folder with llama.cpp's tools in build/bin and the models in gguf. The engines take turns, with the
 same file and threads, and llama.cpp is given its best of flash attention and repacking, each on or off,
-as found in a first round that does not count. Run nothing else meanwhile.
+as found in a first round that does not count. Run nothing else meanwhile. With --baseline, another build of
+pellucid takes its turn too.
 """
 
 import argparse
+import contextlib
 import itertools
 import json
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -29,12 +32,14 @@ class Work:
     gen_tokens: int = 0
     depth: int = 0
     batch: int = 1
+    kv: str = "f16"
+    """Ours. llama.cpp keeps f16."""
 
     def __str__(self) -> str:
         name = f"prefill {self.prompt_tokens}" if self.prompt_tokens else "decode"
         name += f" at depth {self.depth:,}" if self.depth else ""
         name += f", {self.batch} sequences" if self.batch > 1 else ""
-        return f"{name}, {self.model}"
+        return f"{name}, {self.model}" + (f", `--kv {self.kv}`" if self.kv != "f16" else "")
 
 
 MODELS = [
@@ -44,12 +49,14 @@ MODELS = [
     "random-1b-Q4_K_M",
     "random-1b-IQ4_XS",
     "random-hybrid-Q4_K_M",
+    "random-moe-Q4_K_M",
 ]
 WORK = [
     *(Work(model, gen_tokens=64) for model in MODELS),
     *(Work(model, prompt_tokens=512) for model in MODELS),
     Work("smollm2-360m-Q8_0", gen_tokens=32, batch=16),
     Work("smollm2-135m-Q8_0", gen_tokens=64, depth=4096),
+    Work("smollm2-135m-Q8_0", gen_tokens=64, depth=4096, kv="q8_0"),
     Work("smollm2-135m-Q8_0", prompt_tokens=256, depth=4096),
 ]
 
@@ -73,11 +80,11 @@ def execute(*command: object) -> tuple[str, float]:
         return output.read().decode(), usage.ru_maxrss / 1024
 
 
-def ours(work: Work, args: argparse.Namespace) -> Run:
+def ours(work: Work, args: argparse.Namespace, binary: Path) -> Run:
     output, peak = execute(
-        *(args.binary, "bench", "--json", "--no-limits", "--repeat", 1, "--threads", args.threads),
+        *(binary, "bench", "--json", "--no-limits", "--repeat", 1, "--threads", args.threads),
         *("-m", args.peer / "gguf" / f"{work.model}.gguf", "--depth", work.depth, "--batch", work.batch),
-        *("--prompt-tokens", work.prompt_tokens, "--gen-tokens", work.gen_tokens),
+        *("--prompt-tokens", work.prompt_tokens, "--gen-tokens", work.gen_tokens, "--kv", work.kv),
     )
     speeds = json.loads(output)
     return Run(speeds["prefill_tokens_per_s" if work.prompt_tokens else "decode_tokens_per_s"], peak)
@@ -105,15 +112,20 @@ def compare(work: Work, args: argparse.Namespace) -> str:
     best = max(settings, key=lambda setting: theirs(work, args, *setting).tokens_per_s)
     our_runs: list[Run] = []
     better: list[Run] = []
+    earlier: list[Run] = []
     for _ in range(args.rounds):
-        our_runs.append(ours(work, args))
+        our_runs.append(ours(work, args, args.binary))
+        # An earlier release may not run this work.
+        with contextlib.suppress(SystemExit):
+            earlier += [ours(work, args, args.baseline)] if args.baseline else []
         better.append(theirs(work, args, *best))
     ratios = [a.tokens_per_s / b.tokens_per_s for a, b in zip(our_runs, better, strict=True)]
     us, them = median(our_runs), median(better)
     return (
-        f"| {work} | {us.tokens_per_s:,.0f} | {them.tokens_per_s:,.0f} "
+        f"| {work} | {us.tokens_per_s:,.1f} | {them.tokens_per_s:,.1f} "
         f"| **{us.tokens_per_s / them.tokens_per_s:.2f}** | {min(ratios):.2f} to {max(ratios):.2f} "
-        f"| {us.peak_mib:,.0f} / {them.peak_mib:,.0f} |"
+        f"| {us.peak_mib:,.0f} / {them.peak_mib:,.0f} | {best[0]}, {'on' if best[1] else 'off'} "
+        f"| {f'{us.tokens_per_s / median(earlier).tokens_per_s:.2f}' if earlier else ''} |"
     )
 
 
@@ -121,14 +133,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("peer", type=Path)
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/pellucid")
+    parser.add_argument("--baseline", type=Path, help="the binary of an earlier release")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", default="", help="measure the rows whose name has this in it")
+    parser.add_argument("--only", default="", help="measure the rows whose name matches this pattern")
     args = parser.parse_args()
-    print("| work | pellucid, tokens/s | llama.cpp | ratio | by round | peak MiB, ours / theirs |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| work | pellucid, tokens/s | llama.cpp | ratio | by round | peak MiB, ours / theirs", end=" ")
+    print("| flash attention, repacking | to the baseline |\n|---|--:|--:|--:|--:|--:|---|--:|")
     for work in WORK:
-        if args.only in str(work):
+        if re.search(args.only, str(work)):
             print(compare(work, args), flush=True)
 
 

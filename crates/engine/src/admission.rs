@@ -47,6 +47,7 @@ impl Admission {
         let account = engine.reserve(held, bytes(tokens))?;
         let terms = Terms {
             speculate: engine.shared.speculate,
+            uses_drafter: true,
             keeps_details: matches!(delivery, Delivery::Whole { .. }),
             allowance: grows
                 .then(|| Arc::new(Allowance { account: account.clone(), per_token, tokens: tokens.into() })),

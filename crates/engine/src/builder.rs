@@ -16,9 +16,10 @@ use crate::engine::{Engine, ServerBans, Shared};
 use crate::hex::hex;
 use crate::models::{Fetcher, ModelInfo};
 use crate::request::{EditFields, ModelDefaults};
-use crate::runtime::{Capacity, Runtime};
+use crate::runtime::{Capacity, DraftModel, Runtime};
 use crate::{
     EngineOptions, Error, Isa, KvType, NamedFile, Progress, Quantize, Result, Speculate, Summary, Tokenizer,
+    draft_model,
 };
 
 /// Raised by any change that gives another reply for the same logits, settings and seed.
@@ -42,6 +43,7 @@ pub struct EngineBuilder {
     bans: Vec<String>,
     fetcher: Fetcher,
     sharing: Sharing,
+    draft: Option<DraftModel>,
 }
 
 /// What the models of one program have in common: their threads, and the budgets of memory.
@@ -120,6 +122,7 @@ impl EngineOptions {
             bans: Vec::new(),
             fetcher,
             sharing: Sharing::default(),
+            draft: None,
         }
     }
 }
@@ -138,8 +141,13 @@ pub fn engine_around(
     builder.start(Box::new(model), digest, None, tokenizer, Default::default())
 }
 
+/// Has any model draft, which is taken to be a tenth of the size.
+pub fn drafting_with(builder: EngineBuilder, model: impl Forward + 'static) -> EngineBuilder {
+    EngineBuilder { draft: Some(DraftModel { model: Box::new(model), size_ratio: 0.1 }), ..builder }
+}
+
 impl EngineBuilder {
-    /// How many threads compute a pass. By default, as many as there are cores.
+    /// How many threads compute a pass. By default, one for each physical core that the process may use, up to 64.
     pub fn threads(mut self, threads: usize) -> Self {
         self.options.threads = Some(threads);
         self
@@ -214,7 +222,13 @@ impl EngineBuilder {
         self
     }
 
-    /// Whether to guess tokens ahead.
+    /// A smaller model with the same tokenizer, which guesses tokens ahead. It is named as the model is.
+    pub fn draft(mut self, name: impl Into<String>) -> Self {
+        self.options.draft = Some(name.into());
+        self
+    }
+
+    /// Whether to guess tokens ahead from the text so far.
     pub fn speculate(mut self, speculate: Speculate) -> Self {
         self.options.speculate = Some(speculate);
         self
@@ -274,6 +288,9 @@ impl EngineBuilder {
         });
         let (decoder, tokenizer) = (decoder?, tokenizer.map_err(|payload| Error::from_panic(&*payload))??);
         self.fetcher.warn_of(&checkpoint, &tokenizer);
+        if let Some(name) = &self.options.draft {
+            self.draft = Some(draft_model::load(name, &mut self.fetcher, &options, &decoder, &tokenizer)?);
+        }
         let (digest, summary) = (decoder.digest(), decoder.summary().clone());
         let loaded = Loaded::read(&decoder, &checkpoint, adapters, vectors)?;
         self.start(Box::new(decoder), digest, Some(summary), tokenizer, (loaded, adapter))
@@ -351,7 +368,7 @@ impl EngineBuilder {
     }
 
     fn start(
-        self,
+        mut self,
         model: Box<dyn Forward>,
         digest: u128,
         summary: Option<Summary>,
@@ -368,9 +385,10 @@ impl EngineBuilder {
             server_bans: self.bans.len(),
             ..tokenizer.defaults()
         };
+        let capacity = self.capacity(&shape)?;
         Ok(Engine::new(
             Shared {
-                runtime: Runtime::start(model, self.capacity(&shape)?, tokenizer.end_ids())?,
+                runtime: Runtime::start(model, self.draft.take(), capacity, tokenizer.end_ids())?,
                 compiler: Compiler::new(Arc::clone(tokenizer.text()), tokenizer.end_ids()),
                 fingerprint: fingerprint(digest, &tokenizer),
                 server_bans: compile_bans(self.bans)?,
@@ -401,7 +419,9 @@ impl EngineBuilder {
     }
 
     fn capacity(&self, shape: &Shape) -> Result<Capacity> {
-        let page_each = shape.page_bytes.max(1) as u64 * self.sharing.generators.max(1);
+        // A draft model gets as many pages.
+        let page_bytes = shape.page_bytes + self.draft.as_ref().map_or(0, |it| it.model.shape().page_bytes);
+        let page_each = page_bytes.max(1) as u64 * self.sharing.generators.max(1);
         let pages_in = |bytes: u64| (bytes / page_each).min(u32::MAX.into()) as usize;
         let (kv_pages, idle_pages) = match self.options.kv_memory {
             Some(bytes) if pages_in(bytes) == 0 => {

@@ -82,19 +82,21 @@ load_options! {
     /// Quantize the weights as they load.
     quantize: Quantize, Model, "TYPE", ["q8_0", "q4_0"], "their stored precision";
     /// The precision of cached keys and values.
-    kv: KvType, Model, "TYPE", ["f16", "f32"], "f16";
+    kv: KvType, Model, "TYPE", ["f16", "f32", "q8_0"], "f16";
     /// The most tokens of prompt and reply together.
     context: usize, Model, "TOKENS", [], "the model's";
     /// A file of Jinja that replaces the model's chat template.
     chat_template: PathBuf, Model, "FILE", [], "the model's";
     /// Threads to compute with.
-    threads: usize, Speed, "N", [], "one a core";
+    threads: usize, Speed, "N", [], "one a physical core";
     /// The most prompt tokens in one pass.
     prefill_chunk: usize, Speed, "TOKENS", [], "256";
     /// The instruction set of the kernels.
-    isa: Isa, Speed, "ISA", ["auto", "scalar", "avx2", "avx512", "neon"], "the best that this CPU has";
-    /// Guess tokens ahead, to check several in one pass.
+    isa: Isa, Speed, "ISA", ["auto", "scalar", "avx2", "avx512bw", "avx512", "neon"], "the best that this CPU has";
+    /// Guess tokens ahead from the text so far, to check several in one pass.
     speculate: Speculate, Speed, "HOW", ["off", "lookup"], "lookup";
+    /// A smaller model with the same tokenizer, which guesses tokens ahead too.
+    draft: String, Speed, "MODEL", [], "none";
     /// The most bytes of keys and values.
     kv_memory: u64, Capacity, "SIZE", [], "half of the free memory";
     /// The most bytes that requests hold besides their keys and values.

@@ -5,11 +5,11 @@ use std::str::FromStr;
 
 use crate::{Error, Result};
 
-/// How the engine guesses tokens ahead, to check several in one pass. It changes no result.
+/// How the engine guesses tokens ahead without a draft model, to check several in one pass. It changes no result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Speculate {
-    /// One token a pass.
+    /// It does not.
     Off,
     /// Guesses from repeats of the prompt and the reply, and from what a constraint forces.
     #[default]

@@ -3,6 +3,7 @@
 use std::io;
 use std::num::NonZero;
 use std::ops::Range;
+use std::time::Duration;
 
 use crate::attention::Workspace;
 use crate::isa::{Backend, Isa};
@@ -71,8 +72,23 @@ impl Cpu {
         self.pool.run(count, &|index, _| work(index));
     }
 
+    /// How long the steps that all threads could share have taken so far. The rest of the time, one worked alone.
+    pub fn parallel_time(&self) -> Duration {
+        self.pool.parallel_time()
+    }
+
+    /// Copies `rows` one after another into `values`, which is resized to them.
+    pub fn flatten(&self, rows: &Rows, values: &mut Vec<f32>) {
+        values.resize(rows.count() * rows.width(), 0.0);
+        let values = Disjoint::new(values);
+        self.pool.run(rows.count(), &|index, _| {
+            // SAFETY: this task alone has this row.
+            unsafe { values.part(index * rows.width(), rows.width()) }.copy_from_slice(rows.row(index));
+        });
+    }
+
     /// Calls `update` on each row with its index.
-    pub(crate) fn update_rows(&self, rows: &mut Rows, update: impl Fn(usize, &mut [f32]) + Sync) {
+    pub fn update_rows(&self, rows: &mut Rows, update: impl Fn(usize, &mut [f32]) + Sync) {
         self.update_columns(rows.width(), rows, update);
     }
 
@@ -98,5 +114,6 @@ impl Cpu {
 /// Shares light work on `count` rows between threads, in groups that are worth a task.
 pub(crate) fn for_row_groups(pool: &Pool, count: usize, work: impl Fn(Range<usize>) + Sync) {
     const GROUP: usize = 8;
-    pool.run(count.div_ceil(GROUP), &|task, _| work(task * GROUP..count.min((task + 1) * GROUP)));
+    let group = if count <= GROUP { GROUP } else { count.div_ceil(pool.threads()).clamp(2, GROUP) };
+    pool.run(count.div_ceil(group), &|task, _| work(task * group..count.min((task + 1) * group)));
 }

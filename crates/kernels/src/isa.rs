@@ -15,10 +15,12 @@ pub enum Isa {
     Avx512,
     /// 64-bit Arm with the dot-product extension.
     Neon,
+    /// x86-64 with AVX-512 (F, BW, VL) but no VNNI, such as Skylake servers.
+    Avx512Bw,
 }
 
 impl Isa {
-    const SLOWEST_FIRST: [Self; 4] = [Self::Scalar, Self::Neon, Self::Avx2, Self::Avx512];
+    const SLOWEST_FIRST: [Self; 5] = [Self::Scalar, Self::Neon, Self::Avx2, Self::Avx512Bw, Self::Avx512];
 
     /// The instruction sets that this CPU has, slowest first.
     pub fn available() -> impl Iterator<Item = Self> {
@@ -31,7 +33,10 @@ impl Isa {
     }
 }
 
-names!(Isa { Scalar: "scalar", Neon: "neon", Avx2: "avx2", Avx512: "avx512" }, "auto" => Isa::best());
+names!(
+    Isa { Scalar: "scalar", Neon: "neon", Avx2: "avx2", Avx512Bw: "avx512bw", Avx512: "avx512" },
+    "auto" => Isa::best()
+);
 
 /// Proof that the CPU has an instruction set.
 #[derive(Clone, Copy)]
@@ -39,6 +44,8 @@ pub(crate) enum Backend {
     Scalar(simd::Scalar),
     #[cfg(target_arch = "x86_64")]
     Avx2(simd::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512Bw(simd::Avx512Bw),
     #[cfg(target_arch = "x86_64")]
     Avx512(simd::Avx512),
     #[cfg(target_arch = "aarch64")]
@@ -51,6 +58,8 @@ impl Backend {
             Isa::Scalar => Some(Self::Scalar(simd::Scalar)),
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2 => simd::Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512Bw => simd::Avx512Bw::detect().map(Self::Avx512Bw),
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512 => simd::Avx512::detect().map(Self::Avx512),
             #[cfg(target_arch = "aarch64")]
@@ -72,6 +81,8 @@ macro_rules! dispatch {
             $crate::isa::Backend::Scalar($simd) => dispatch!(@enter $simd, $body),
             #[cfg(target_arch = "x86_64")]
             $crate::isa::Backend::Avx2($simd) => dispatch!(@enter $simd, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::isa::Backend::Avx512Bw($simd) => dispatch!(@enter $simd, $body),
             #[cfg(target_arch = "x86_64")]
             $crate::isa::Backend::Avx512($simd) => dispatch!(@enter $simd, $body),
             #[cfg(target_arch = "aarch64")]

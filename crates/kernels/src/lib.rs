@@ -43,7 +43,7 @@ pub use dot::dot;
 pub use elementwise::Activation;
 pub use isa::Isa;
 pub use low_rank::{Correction, LowRank};
-pub use matrix::{Matrix, Quantize};
+pub use matrix::{Matrix, Quantize, Routed};
 pub use memory::Arena;
 pub use names::UnknownName;
 pub use norm::Norm;

@@ -11,7 +11,7 @@ use crate::cpu::Cpu;
 use crate::memory::{Arena, Buffer, Disjoint};
 use crate::rows::{PADDING, Rows};
 use crate::simd::LANES;
-use crate::tile::{Element, Product};
+use crate::tile::{Element, NO_SCALES, Prefetch, Product};
 
 /// The most tokens in one task.
 const TASK_ROWS: usize = 24;
@@ -67,9 +67,9 @@ impl Panels {
             let lane = (row / LANES * (columns / depth) + column / depth) * LANES + row % LANES;
             let place = &mut bytes.bytes_mut()[lane * element.bytes() + column % depth * 2..];
             match element {
-                Element::F32 => place[..4].copy_from_slice(&value.to_le_bytes()),
                 Element::F16 => place[..2].copy_from_slice(&f16::from_f32(value).to_le_bytes()),
                 Element::Bf16Pair => place[..2].copy_from_slice(&bf16::from_f32(value).to_le_bytes()),
+                _ => place[..4].copy_from_slice(&value.to_le_bytes()),
             }
         }
         Self { element, rows, columns, bytes }
@@ -95,7 +95,8 @@ impl Panels {
             panels: panels.len(),
             panel_stride,
             steps,
-            ahead: None,
+            scales: NO_SCALES,
+            prefetch: Prefetch::Along,
             rows,
             input,
             input_stride,

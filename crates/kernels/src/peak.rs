@@ -3,6 +3,8 @@
 use std::hint::black_box;
 use std::time::Instant;
 
+use pellucid_formats::scheme::{BLOCK, STEPS};
+
 use crate::cpu::Cpu;
 use crate::isa::dispatch;
 use crate::memory::{Arena, STREAMS};
@@ -15,12 +17,21 @@ pub struct PeakRates {
     pub bytes_per_s: f64,
     /// `f32` operations, counting a fused multiply-add as two.
     pub flops_per_s: f64,
+    /// Operations on codes of 4 bits, likewise, with nothing done to scale their sums.
+    pub int4_ops_per_s: f64,
+    /// The same for codes of 8 bits, which take longer on a CPU without an instruction for them.
+    pub int8_ops_per_s: f64,
 }
 
 impl Cpu {
     /// Measures the machine. This takes about half a second and half a gigabyte.
     pub fn measure_peak_rates(&self) -> PeakRates {
-        PeakRates { bytes_per_s: self.bandwidth(), flops_per_s: self.multiply_add_rate() }
+        PeakRates {
+            bytes_per_s: self.bandwidth(),
+            flops_per_s: self.multiply_add_rate(),
+            int4_ops_per_s: self.dot_rate::<4>(),
+            int8_ops_per_s: self.dot_rate::<8>(),
+        }
     }
 
     fn bandwidth(&self) -> f64 {
@@ -41,6 +52,13 @@ impl Cpu {
         let (backend, tasks) = (self.backend, 8 * self.threads());
         let seconds = self.least_seconds(tasks, |_| dispatch!(backend, |s| multiply_add(s, PER_TASK)));
         (2 * LANES * PER_TASK * tasks) as f64 / seconds
+    }
+
+    fn dot_rate<const BITS: usize>(&self) -> f64 {
+        const BLOCKS_PER_TASK: usize = 1 << 16;
+        let (backend, tasks) = (self.backend, 4 * self.threads());
+        let seconds = self.least_seconds(tasks, |_| dispatch!(backend, |s| dot(s, BITS, BLOCKS_PER_TASK)));
+        (2 * LANES * BLOCK * BLOCKS_PER_TASK * tasks) as f64 / seconds
     }
 
     fn least_seconds(&self, tasks: usize, work: impl Fn(usize) + Sync) -> f64 {
@@ -83,5 +101,30 @@ fn multiply_add<S: Simd>(s: S, count: usize) {
     }
     for chain in 0..S::ACCUMULATORS {
         black_box(s.lanes(sums[chain]));
+    }
+}
+
+/// Multiplies one panel's block of codes by `count` blocks of activations.
+#[inline(always)]
+fn dot<S: Simd>(s: S, bits: usize, count: usize) {
+    let (bits, count) = if bits == 8 && S::SPLITS_BYTES { (4, 2 * count) } else { (bits, count) };
+    let (chains, run) = (S::ACCUMULATORS / 2, S::dot_steps(bits).min(STEPS));
+    let (mut codes, mut sums) = ([s.splat_int(0); STEPS], [s.splat_int(0); 12]);
+    for code in &mut codes {
+        *code = s.splat_int(black_box(0));
+    }
+    let activations = [[[0; 4]; STEPS]; 12];
+    for _ in 0..count / chains {
+        let activations = black_box(&activations);
+        for index in 0..STEPS / run {
+            let steps = index * run..(index + 1) * run;
+            for chain in 0..chains {
+                sums[chain] =
+                    s.dot(bits, sums[chain], &codes[steps.clone()], &activations[chain][steps.clone()]);
+            }
+        }
+    }
+    for chain in 0..chains {
+        black_box(sums[chain]);
     }
 }

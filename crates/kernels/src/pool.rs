@@ -9,7 +9,6 @@
 
 use std::any::Any;
 use std::cell::{Cell, UnsafeCell};
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -39,8 +38,8 @@ type Job<'a> = &'a (dyn Fn(usize, usize) + Sync);
 /// One caller's way to the workers.
 pub(crate) struct Pool {
     workers: Arc<Workers>,
-    /// A caller is thread 0 of all its jobs, so there is one at a time.
-    not_sync: PhantomData<Cell<()>>,
+    /// Being a cell, this also keeps to one caller at a time, which is thread 0 of all its jobs.
+    parallel_time: Cell<Duration>,
 }
 
 struct Workers {
@@ -59,7 +58,7 @@ impl SharedThreads {
     pub(crate) fn pool(&self, threads: usize) -> io::Result<Pool> {
         let mut started = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(workers) = started.iter().find(|workers| workers.shared.queues.len() == threads) {
-            return Ok(Pool { workers: Arc::clone(workers), not_sync: PhantomData });
+            return Ok(Pool { workers: Arc::clone(workers), parallel_time: Cell::default() });
         }
         let pool = Pool::new(threads)?;
         started.push(Arc::clone(&pool.workers));
@@ -131,11 +130,16 @@ impl Pool {
             let builder = thread::Builder::new().name(format!("pellucid-{index}"));
             workers.handles.push(builder.spawn(move || shared.serve(index))?);
         }
-        Ok(Self { workers: Arc::new(workers), not_sync: PhantomData })
+        Ok(Self { workers: Arc::new(workers), parallel_time: Cell::default() })
     }
 
     pub fn threads(&self) -> usize {
         self.workers.shared.queues.len()
+    }
+
+    /// The time spent in jobs that were open to the workers.
+    pub fn parallel_time(&self) -> Duration {
+        self.parallel_time.get()
     }
 
     /// Says which addresses the job after the next will stream, so that workers can start on their shares
@@ -179,12 +183,14 @@ impl Pool {
             }
         }
 
+        let began = Instant::now();
         shared.work(job, 0);
         shared.state.fetch_and(!OPEN, SeqCst);
         let mut spins = 0;
         while shared.state.load(Acquire) & INSIDE != 0 {
             pause(&mut spins);
         }
+        self.parallel_time.update(|time| time + began.elapsed());
         let panic = shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
         drop(turn);
         if let Some(payload) = panic {

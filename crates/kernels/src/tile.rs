@@ -3,16 +3,16 @@
 //! `output[row][lane] = Σ input[row][k] · weight[k][lane]`, as one chain of fused multiply-adds in
 //! ascending `k`. A tile is as many rows and panels (vectors of lanes) as the registers hold.
 
+use std::ops::Range;
+
+use pellucid_formats::scheme::BLOCK;
+
 use crate::isa::{Backend, dispatch};
 use crate::memory::prefetch_to_l2;
 use crate::simd::{LANES, Lanes, Simd};
 
 /// The most rows in a tile.
 pub(crate) const TILE_ROWS: usize = 6;
-
-/// From this many rows, the tiles of a BF16 product prefetch the weights that follow it, a share each.
-/// Otherwise the first tile would wait for memory and the rest leave it idle.
-const MANY_ROWS: usize = 4 * TILE_ROWS;
 
 /// How weights are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,12 +21,20 @@ pub(crate) enum Element {
     F16,
     /// Two consecutive `k` share a lane, so that a shift and a mask widen both.
     Bf16Pair,
+    /// Bytes, with a vector of scales for each [`BLOCK`] steps of a panel.
+    KeyCodes,
+    /// Bytes, with a scale for each step of [`BLOCK`] lanes, which are two panels.
+    ValueCodes,
 }
 
 impl Element {
     /// The bytes of a lane.
     pub const fn bytes(self) -> usize {
-        if matches!(self, Self::F16) { 2 } else { 4 }
+        match self {
+            Self::KeyCodes | Self::ValueCodes => 1,
+            Self::F16 => 2,
+            Self::F32 | Self::Bf16Pair => 4,
+        }
     }
 
     /// The bytes of one step of a panel. A panel's steps lie one after another.
@@ -40,17 +48,29 @@ impl Element {
     }
 }
 
+/// What a product asks of memory while it computes.
+#[derive(Clone)]
+pub(crate) enum Prefetch {
+    /// Each panel prefetches further along itself.
+    Along,
+    /// What will be wanted next, laid out as the weights are.
+    Beside(*const u8),
+    /// These addresses, a share for each tile of rows. With many rows, the first tile would otherwise wait for
+    /// memory and the rest leave it idle. Only for [`Element::F32`] and [`Element::Bf16Pair`].
+    Spread(Range<usize>),
+}
+
 /// Where a product's operands are. Strides count the pointer's own unit.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Product {
     pub element: Element,
     pub weights: *const u8,
     pub panels: usize,
     pub panel_stride: usize,
     pub steps: usize,
-    /// Memory that will be wanted next, laid out as `weights` is, and prefetched on the way. Without
-    /// it, each panel prefetches further along itself.
-    pub ahead: Option<*const u8>,
+    /// For codes: their scales, and the distance from those of one panel, or pair of panels, to the next.
+    pub scales: (*const f32, usize),
+    pub prefetch: Prefetch,
     pub rows: usize,
     pub input: *const f32,
     pub input_stride: usize,
@@ -60,25 +80,32 @@ pub(crate) struct Product {
     pub resume: bool,
 }
 
+/// For weights that are no codes.
+pub(crate) const NO_SCALES: (*const f32, usize) = (std::ptr::null(), 0);
+
 impl Product {
     /// # Safety
     /// The pointers are valid for the stated counts and strides, and nothing else uses the output.
     pub unsafe fn run(&self, backend: Backend) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.element {
-                Element::F32 => dispatch!(backend, |s| self.tiles::<_, false>(s, Element::F32)),
-                Element::F16 => dispatch!(backend, |s| self.tiles::<_, false>(s, Element::F16)),
-                Element::Bf16Pair if self.rows >= MANY_ROWS => {
-                    dispatch!(backend, |s| self.tiles::<_, true>(s, Element::Bf16Pair));
-                }
-                Element::Bf16Pair => dispatch!(backend, |s| self.tiles::<_, false>(s, Element::Bf16Pair)),
-            }
+        macro_rules! tiles {
+            ($element:ident, $spread:literal) => {
+                // SAFETY: the caller's promise.
+                unsafe { dispatch!(backend, |s| self.tiles::<_, $spread>(s, Element::$element)) }
+            };
+        }
+        match (self.element, matches!(self.prefetch, Prefetch::Spread(_))) {
+            (Element::F32, true) => tiles!(F32, true),
+            (Element::F32, false) => tiles!(F32, false),
+            (Element::Bf16Pair, true) => tiles!(Bf16Pair, true),
+            (Element::Bf16Pair, false) => tiles!(Bf16Pair, false),
+            (Element::F16, _) => tiles!(F16, false),
+            (Element::KeyCodes, _) => tiles!(KeyCodes, false),
+            (Element::ValueCodes, _) => tiles!(ValueCodes, false),
         }
     }
 
     #[inline(always)]
-    unsafe fn tiles<S: Simd, const MANY: bool>(&self, s: S, element: Element) {
+    unsafe fn tiles<S: Simd, const SPREAD: bool>(&self, s: S, element: Element) {
         // Widening pairs takes registers of its own, which a tile of four panels cannot spare.
         let most = if element == Element::Bf16Pair && S::ACCUMULATORS >= 16 { 4 } else { TILE_ROWS };
         let mut row = 0;
@@ -95,12 +122,12 @@ impl Product {
             // SAFETY: these rows are among the product's.
             unsafe {
                 match rows {
-                    1 => self.band::<S, MANY, 1>(s, element, row),
-                    2 => self.band::<S, MANY, 2>(s, element, row),
-                    3 => self.band::<S, MANY, 3>(s, element, row),
-                    4 => self.band::<S, MANY, 4>(s, element, row),
-                    5 => self.band::<S, MANY, 5>(s, element, row),
-                    _ => self.band::<S, MANY, TILE_ROWS>(s, element, row),
+                    1 => self.band::<S, SPREAD, 1>(s, element, row),
+                    2 => self.band::<S, SPREAD, 2>(s, element, row),
+                    3 => self.band::<S, SPREAD, 3>(s, element, row),
+                    4 => self.band::<S, SPREAD, 4>(s, element, row),
+                    5 => self.band::<S, SPREAD, 5>(s, element, row),
+                    _ => self.band::<S, SPREAD, TILE_ROWS>(s, element, row),
                 }
             }
             row += rows;
@@ -109,26 +136,31 @@ impl Product {
 
     /// All panels for `ROWS` rows, in the widest tiles that fit.
     #[inline(always)]
-    unsafe fn band<S: Simd, const MANY: bool, const ROWS: usize>(&self, s: S, element: Element, row: usize) {
+    unsafe fn band<S: Simd, const SPREAD: bool, const ROWS: usize>(
+        &self,
+        s: S,
+        element: Element,
+        row: usize,
+    ) {
         let mut panel = 0;
         while panel < self.panels {
             let left = self.panels - panel;
             // SAFETY: these panels are among the product's.
             panel += unsafe {
                 if const { 4 * ROWS <= S::ACCUMULATORS } && left >= 4 {
-                    self.tile::<S, MANY, ROWS, 4>(s, element, row, panel)
+                    self.tile::<S, SPREAD, ROWS, 4>(s, element, row, panel)
                 } else if const { 2 * ROWS < S::ACCUMULATORS } && left >= 2 {
                     // Strictly fewer: with a second panel's weights, a full set of sums would spill.
-                    self.tile::<S, MANY, ROWS, 2>(s, element, row, panel)
+                    self.tile::<S, SPREAD, ROWS, 2>(s, element, row, panel)
                 } else {
-                    self.tile::<S, MANY, ROWS, 1>(s, element, row, panel)
+                    self.tile::<S, SPREAD, ROWS, 1>(s, element, row, panel)
                 }
             };
         }
     }
 
     #[inline(always)]
-    unsafe fn tile<S: Simd, const MANY: bool, const ROWS: usize, const PANELS: usize>(
+    unsafe fn tile<S: Simd, const SPREAD: bool, const ROWS: usize, const PANELS: usize>(
         &self,
         s: S,
         element: Element,
@@ -149,14 +181,20 @@ impl Product {
                     }
                 }
             }
-            let ahead = self.ahead.unwrap_or(self.weights.wrapping_add(S::PREFETCH_BYTES / PANELS));
-            let bytes = self.panels * panel_stride;
-            let following = self.weights.addr() + bytes + if MANY { row * bytes / self.rows } else { 0 };
-            let pace = if MANY { (ROWS * step_stride).div_ceil(self.rows) } else { 0 };
+            let (mut ahead, mut first, mut pace) =
+                (self.weights.wrapping_add(S::PREFETCH_BYTES / PANELS), 0, 0);
+            match &self.prefetch {
+                Prefetch::Spread(addresses) if SPREAD => {
+                    first = addresses.start + row * addresses.len() / self.rows;
+                    pace = (ROWS * addresses.len()).div_ceil(self.rows * self.panels * self.steps);
+                }
+                Prefetch::Beside(next) => ahead = *next,
+                _ => {}
+            }
             for step in 0..self.steps {
                 let offset = panel * panel_stride + step * step_stride;
-                if MANY {
-                    prefetch_to_l2(following + (panel * self.steps + step * PANELS) * pace);
+                if SPREAD {
+                    prefetch_to_l2(first + (panel * self.steps + step * PANELS) * pace);
                 } else {
                     for p in 0..PANELS {
                         s.prefetch(ahead.wrapping_add(offset + p * panel_stride));
@@ -166,6 +204,14 @@ impl Product {
                     let mut weights = [s.splat(0.0); PANELS];
                     for p in 0..PANELS {
                         weights[p] = widen(s, element, self.weights.add(offset + p * panel_stride), part);
+                        let (scales, stride) = self.scales;
+                        if element == Element::KeyCodes {
+                            let scales = scales.add((panel + p) * stride + step / BLOCK * LANES);
+                            weights[p] = s.mul(weights[p], s.load(&*scales.cast()));
+                        } else if element == Element::ValueCodes {
+                            let scale = *scales.add((panel + p) * LANES / BLOCK * stride + step);
+                            weights[p] = s.mul(weights[p], s.splat(scale));
+                        }
                     }
                     for r in 0..ROWS {
                         let x = s.splat(*input.add(r * input_stride + step * element.depth() + part));
@@ -188,12 +234,13 @@ impl Product {
 /// # Safety
 /// `panel` points to [`LANES`] elements.
 #[inline(always)]
-unsafe fn widen<S: Simd>(s: S, element: Element, panel: *const u8, part: usize) -> S::Floats {
+pub(crate) unsafe fn widen<S: Simd>(s: S, element: Element, panel: *const u8, part: usize) -> S::Floats {
     // SAFETY: the caller's promise.
     unsafe {
         match element {
             Element::F32 => s.as_floats(s.load_ints(&*panel.cast())),
             Element::F16 => s.load_f16(&*panel.cast()),
+            Element::KeyCodes | Element::ValueCodes => s.to_floats(s.load_i8(&*panel.cast())),
             Element::Bf16Pair if part == 0 => s.as_floats(s.shift_left(s.load_ints(&*panel.cast()), 16)),
             Element::Bf16Pair => s.as_floats(s.and(s.load_ints(&*panel.cast()), s.splat_int(-1 << 16))),
         }

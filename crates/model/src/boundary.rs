@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use pellucid_kernels::Cpu;
 pub use pellucid_kernels::PAGE_TOKENS;
 
 use crate::intervention::{Intervention, Site};
@@ -121,6 +122,11 @@ pub trait Forward: Send {
 
     /// Where it keeps the past, unless it needs none of it.
     fn cache(&mut self) -> Option<&mut dyn Cache> {
+        None
+    }
+
+    /// Its threads, if it has any, for work between passes.
+    fn cpu(&self) -> Option<&Cpu> {
         None
     }
 

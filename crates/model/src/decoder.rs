@@ -61,7 +61,6 @@ impl<'a> Hooks<'a> {
 
 impl Forward for Decoder {
     fn forward(&mut self, batch: &[Span<'_>], output: &mut ForwardOutput) {
-        output.logits.clear();
         output.tapped.clear();
         let mut runs: Vec<_> =
             batch.iter().map(|span| Run { positions: positions(span), pages: span.pages }).collect();
@@ -96,6 +95,10 @@ impl Forward for Decoder {
 
     fn cache(&mut self) -> Option<&mut dyn Cache> {
         Some(self)
+    }
+
+    fn cpu(&self) -> Option<&Cpu> {
+        Some(&self.cpu)
     }
 
     fn inspect(&mut self) -> Option<&mut dyn Inspect> {
@@ -147,9 +150,9 @@ impl Decoder {
         let positions: Vec<_> = batch.iter().flat_map(positions).collect();
 
         scratch.residual.reshape(positions.len(), config.hidden);
-        for (row, &token) in tokens.iter().enumerate() {
-            weights.token_embeddings.read_row(token as usize, scratch.residual.row_mut(row));
-        }
+        self.cpu.update_rows(&mut scratch.residual, |index, row| {
+            weights.token_embeddings.read_row(tokens[index] as usize, row)
+        });
         self.cpu.scale(&mut scratch.residual, config.embedding_scale);
         if let Some(embeddings) = &weights.per_layer_embeddings {
             embeddings.embed(
@@ -236,7 +239,7 @@ impl Decoder {
         hooks.visit(index, Site::Residual, residual);
     }
 
-    /// Appends a logit for each token of the vocabulary, for each row of the residual stream.
+    /// Writes a logit for each token of the vocabulary, for each row of the residual stream.
     fn score(&mut self, output: &mut Vec<f32>) {
         let Scratch { residual, normed, logits, .. } = &mut self.scratch;
         self.cpu.normalize(&self.weights.final_norm, residual, normed);
@@ -245,7 +248,7 @@ impl Decoder {
         if let Some(cap) = self.config.logit_cap {
             self.cpu.activate(Activation::SoftCap(cap), logits, None);
         }
-        (0..logits.count()).for_each(|row| output.extend_from_slice(logits.row(row)));
+        self.cpu.flatten(logits, output);
     }
 
     /// Drops the rows that lie before each run's new first position.

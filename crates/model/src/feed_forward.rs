@@ -1,10 +1,12 @@
 //! The feed-forward half of a layer: one MLP for every token, or a few experts chosen for each.
 
+use std::ops::Range;
+
 use pellucid_kernels::{Activation, Cpu, Norm, Rows, exp_shifted, max};
 
 use crate::config::{ExpertsConfig, Scoring};
 use crate::intervention::EditedRows;
-use crate::weights::Linear;
+use crate::weights::{Linear, project_routed};
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each layer")]
 pub(crate) enum FeedForward {
@@ -62,8 +64,9 @@ pub(crate) struct Scratch {
 struct ExpertsScratch {
     inner: [Rows; 2],
     logits: Rows,
-    input: Rows,
-    output: Rows,
+    /// The routed experts' input, and then their output.
+    routed: Rows,
+    shared: Rows,
 }
 
 impl FeedForward {
@@ -121,11 +124,31 @@ impl Mlp {
         }
         edits.project(cpu, activated, [(&self.down, output)]);
     }
+
+    /// Replaces each range of `rows` by what its expert makes of it. All the experts share each parallel step. No
+    /// adapter reaches them.
+    fn apply_routed(
+        cpu: &mut Cpu,
+        routes: &[(Range<usize>, &Self)],
+        rows: &mut Rows,
+        [activated, up]: &mut [Rows; 2],
+    ) {
+        let Some((_, first)) = routes.first() else { return };
+        let each = routes.iter().cloned();
+        if first.gate.is_some() {
+            let gated =
+                each.clone().filter_map(|(rows, expert)| Some((rows, [expert.gate.as_ref()?, &expert.up])));
+            project_routed(cpu, rows, gated, [activated, up]);
+        } else {
+            project_routed(cpu, rows, each.clone().map(|(rows, expert)| (rows, [&expert.up])), [activated]);
+        }
+        cpu.activate(first.activation, activated, first.gate.is_some().then_some(up));
+        project_routed(cpu, activated, each.map(|(rows, expert)| (rows, [&expert.down])), [rows]);
+    }
 }
 
 impl Experts {
-    /// Each expert runs once, on the tokens that chose it. A token's results are summed in ascending id, and
-    /// the shared expert's comes last.
+    /// A token's results are summed in ascending id, and the shared expert's comes last.
     fn apply(
         &self,
         cpu: &mut Cpu,
@@ -136,42 +159,36 @@ impl Experts {
         output: &mut Rows,
     ) {
         edits.project(cpu, router_input, [(&self.router.logits, &mut scratch.logits)]);
-        output.reshape(input.count(), input.width());
-        let mut tokens_of = vec![Vec::new(); self.experts.len()];
+        // A row for each choice: its expert, its token and its weight, with each expert's rows together.
+        let mut choices = Vec::new();
         for token in 0..input.count() {
-            output.row_mut(token).fill(0.0);
-            for (expert, weight) in self.router.choose(scratch.logits.row(token)) {
-                tokens_of[expert].push((token, weight));
-            }
+            let chosen = self.router.choose(scratch.logits.row(token));
+            choices.extend(chosen.into_iter().map(|(expert, weight)| (expert, token, weight)));
+        }
+        choices.sort_unstable_by_key(|&(expert, token, _)| (expert, token));
+        let (mut routes, mut rows_of) = (Vec::new(), vec![Vec::new(); input.count()]);
+        for own in choices.chunk_by(|a, b| a.0 == b.0) {
+            let first = routes.last().map_or(0, |(rows, _): &(Range<usize>, _)| rows.end);
+            own.iter().zip(first..).for_each(|(&(_, token, weight), row)| rows_of[token].push((row, weight)));
+            routes.push((first..first + own.len(), &self.experts[own[0].0]));
         }
 
-        for (expert, tokens) in self.experts.iter().zip(&tokens_of).filter(|(_, tokens)| !tokens.is_empty()) {
-            scratch.input.reshape(tokens.len(), input.width());
-            for (row, &(token, _)) in tokens.iter().enumerate() {
-                scratch.input.row_mut(row).copy_from_slice(input.row(token));
-            }
-            // These rows are not the batch's, and no adapter reaches a routed expert.
-            expert.apply(
-                cpu,
-                &EditedRows::default(),
-                &scratch.input,
-                &mut scratch.inner,
-                &mut scratch.output,
-            );
-            for (row, &(token, weight)) in tokens.iter().enumerate() {
-                add_weighted(output.row_mut(token), weight, scratch.output.row(row));
-            }
-        }
+        scratch.routed.reshape(choices.len(), input.width());
+        cpu.update_rows(&mut scratch.routed, |index, row| row.copy_from_slice(input.row(choices[index].1)));
+        Mlp::apply_routed(cpu, &routes, &mut scratch.routed, &mut scratch.inner);
+        output.reshape(input.count(), input.width());
+        cpu.update_rows(output, |token, sum| {
+            sum.fill(0.0);
+            rows_of[token]
+                .iter()
+                .for_each(|&(row, weight)| add_weighted(sum, weight, scratch.routed.row(row)));
+        });
         if let Some((expert, gate)) = &self.shared {
-            expert.apply(cpu, edits, input, &mut scratch.inner, &mut scratch.output);
+            expert.apply(cpu, edits, input, &mut scratch.inner, &mut scratch.shared);
             edits.project(cpu, input, [(gate, &mut scratch.logits)]);
-            for token in 0..input.count() {
-                add_weighted(
-                    output.row_mut(token),
-                    sigmoid(scratch.logits.row(token)[0]),
-                    scratch.output.row(token),
-                );
-            }
+            cpu.update_rows(output, |token, sum| {
+                add_weighted(sum, sigmoid(scratch.logits.row(token)[0]), scratch.shared.row(token))
+            });
         }
     }
 }

@@ -1,5 +1,7 @@
 //! A model's learned values, in the order in which the decoder uses them.
 
+use std::ops::Range;
+
 use pellucid_kernels::{Cpu, Matrix, Norm, Rows};
 
 use crate::feed_forward::FeedForward;
@@ -52,6 +54,27 @@ pub(crate) fn project<const N: usize>(cpu: &mut Cpu, input: &Rows, mut targets: 
     for (linear, output) in targets {
         if let Some(bias) = &linear.bias {
             cpu.add_bias(output, bias);
+        }
+    }
+}
+
+/// The same, where each range of rows has maps of its own.
+pub(crate) fn project_routed<'a, const N: usize>(
+    cpu: &mut Cpu,
+    input: &Rows,
+    routes: impl Iterator<Item = (Range<usize>, [&'a Linear; N])> + Clone,
+    mut outputs: [&mut Rows; N],
+) {
+    let matrices: Vec<_> =
+        routes.clone().map(|(rows, linears)| (rows, linears.map(|it| &it.matrix))).collect();
+    cpu.project_routed(input, &matrices, outputs.each_mut().map(|output| &mut **output));
+    for (index, output) in outputs.into_iter().enumerate() {
+        if routes.clone().any(|(_, linears)| linears[index].bias.is_some()) {
+            let biases: Vec<_> =
+                routes.clone().flat_map(|(rows, linears)| rows.map(move |_| &linears[index].bias)).collect();
+            cpu.update_rows(output, |row, values| {
+                values.iter_mut().zip(biases[row].iter().flatten()).for_each(|(value, bias)| *value += bias);
+            });
         }
     }
 }

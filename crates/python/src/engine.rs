@@ -23,7 +23,7 @@ pub fn load_options(given: &Bound<'_, PyDict>) -> PyResult<EngineOptions> {
     for option in EngineOptions::ALL {
         let Some(value) = given.get_item(option.name)?.filter(|value| !value.is_none()) else { continue };
         let text = match option.words {
-            [] if option.placeholder == "FILE" => {
+            [] if matches!(option.placeholder, "FILE" | "MODEL") => {
                 value.extract::<std::path::PathBuf>()?.display().to_string()
             }
             [] => value.extract::<u64>()?.to_string(),

@@ -1,7 +1,7 @@
 //! `pellucid bench`.
 
 use anyhow::Context;
-use pellucid_engine::{MachineLimits, Speed, Summary, Workload};
+use pellucid_engine::{DraftGain, MachineLimits, Speed, Summary, Workload};
 use serde::Serialize;
 
 use crate::flags::{ModelFlags, count};
@@ -29,7 +29,7 @@ pub struct Args {
     /// How many runs to take the median of
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     repeat: u16,
-    /// Leave out the machine's bandwidth and FMA rate, which take half a gigabyte to measure
+    /// Leave out the machine's bandwidth and peak rates, which take half a gigabyte to measure
     #[arg(long)]
     no_limits: bool,
     /// Print the figures as JSON
@@ -56,7 +56,11 @@ struct Report<'a> {
     decode_bytes_per_s: f64,
     machine: Option<MachineLimits>,
     prefill_share_of_fma_rate: Option<f64>,
+    /// For quantized weights.
+    prefill_share_of_integer_rate: Option<f64>,
     decode_share_of_bandwidth: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    draft: Vec<DraftGain>,
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -69,14 +73,20 @@ pub fn run(args: Args) -> Outcome {
     }
     let engine = args.model.load()?;
     let summary = engine.summary().context("only a neural model can be measured")?;
-    let (runs, machine) = {
+    let (runs, draft, machine) = {
         let _working = spinner("measuring");
         let runs = workload.measure(&engine, args.repeat.into())?;
-        (runs, (!args.no_limits).then(|| MachineLimits::measure(&engine)).transpose()?)
+        let draft = DraftGain::measure(&engine, gen_tokens, args.repeat.into())?;
+        (runs, draft, (!args.no_limits).then(|| MachineLimits::measure(&engine)).transpose()?)
     };
 
     let median_of = |figure| Spread::of(&runs, figure).median;
-    let median = Speed { prefill_tokens_per_s: median_of(prefill), decode_tokens_per_s: median_of(decode) };
+    let median = Speed {
+        prefill_tokens_per_s: median_of(prefill),
+        decode_tokens_per_s: median_of(decode),
+        decode_serial_share: runs[0].decode_serial_share.map(|_| median_of(serial)),
+    };
+    let is_quantized = summary.active_narrow_integers + summary.active_wide_integers > 0;
     let prefill_ops_per_s = 2.0 * summary.active_parameters as f64 * median.prefill_tokens_per_s;
     let decode_bytes_per_s = bytes_per_token(summary, workload) * median.decode_tokens_per_s;
     let report = Report {
@@ -91,7 +101,11 @@ pub fn run(args: Args) -> Outcome {
         decode_bytes_per_s,
         machine,
         prefill_share_of_fma_rate: machine.map(|machine| prefill_ops_per_s / machine.flops_per_s),
+        prefill_share_of_integer_rate: machine
+            .filter(|_| is_quantized)
+            .map(|machine| prefill_ops_per_s / machine.weight_ops_per_s),
         decode_share_of_bandwidth: machine.map(|machine| decode_bytes_per_s / machine.bytes_per_s),
+        draft,
     };
 
     let mut out = Out::stdout();
@@ -100,6 +114,10 @@ pub fn run(args: Args) -> Outcome {
     } else {
         out.line(heading(&report, summary))?;
         out.write(table(&report))?;
+        if !report.draft.is_empty() {
+            out.line("")?;
+            out.write(draft_table(&report.draft))?;
+        }
     }
     Ok(Status::Done)
 }
@@ -110,6 +128,10 @@ fn prefill(speed: &Speed) -> f64 {
 
 fn decode(speed: &Speed) -> f64 {
     speed.decode_tokens_per_s
+}
+
+fn serial(speed: &Speed) -> f64 {
+    speed.decode_serial_share.unwrap_or(1.0)
 }
 
 /// A batch shares one reading of the weights; each sequence reads its own past, at its mean length.
@@ -165,9 +187,26 @@ fn table(report: &Report<'_>) -> Table {
         }
     };
     let Report { workload, machine, .. } = *report;
-    let fma_rate = machine.map(|machine| (machine.flops_per_s, "GFLOP/s in f32"));
-    row("prefill", workload.prompt_tokens, prefill, report.prefill_ops_per_s, "GOP/s", fma_rate);
+    let peak = machine.map(|machine| match report.prefill_share_of_integer_rate {
+        Some(_) => (machine.weight_ops_per_s, "GOP/s in integers"),
+        None => (machine.flops_per_s, "GFLOP/s in f32"),
+    });
+    row("prefill", workload.prompt_tokens, prefill, report.prefill_ops_per_s, "GOP/s", peak);
     let bandwidth = machine.map(|machine| (machine.bytes_per_s, "GB/s"));
     row("decode", workload.gen_tokens, decode, report.decode_bytes_per_s, "GB/s", bandwidth);
+    table
+}
+
+fn draft_table(gains: &[DraftGain]) -> Table {
+    let mut table = Table::new(["decode", ">temperature", ">tokens/s", ">with the draft model", ">gain"]);
+    for &DraftGain { text, temperature, without_tokens_per_s: without, with_tokens_per_s: with } in gains {
+        table.row([
+            text.into(),
+            temperature.to_string().into(),
+            format!("{without:.1}").into(),
+            format!("{with:.1}").into(),
+            styled(BOLD, format!("{:.2}x", with / without)),
+        ]);
+    }
     table
 }

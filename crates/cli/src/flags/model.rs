@@ -86,6 +86,7 @@ impl<const FOR_ENCODERS: bool> clap::Args for LoadFlags<FOR_ENCODERS> {
             let flag = flag.help(help).help_heading(heading);
             match option.words {
                 [] if option.placeholder == "FILE" => flag.value_hint(clap::ValueHint::FilePath),
+                [] if option.placeholder == "MODEL" => flag.value_hint(clap::ValueHint::AnyPath),
                 [] => flag
                     .value_parser(count.map(|count: usize| count.to_string()))
                     .allow_negative_numbers(true),
@@ -138,9 +139,9 @@ impl ModelFlags {
         Self { sharing: sharing.clone(), ..self }
     }
 
-    /// These flags, without the files that were made for one model: its template, adapters and vectors.
+    /// These flags, without the files that were made for one model: its template, draft model, adapters and vectors.
     pub fn without_files(mut self) -> Self {
-        (self.load.0.chat_template, self.loaded) = Default::default();
+        (self.load.0.chat_template, self.load.0.draft, self.loaded) = Default::default();
         self
     }
 

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use pellucid_constraint::Guard;
 use pellucid_model::Intervention;
+use pellucid_sampler::score;
 
 use super::outlet::Outlet;
 use super::sequence::Sequence;
 use super::{Recipe, Terms};
 use crate::Result;
-use crate::runtime::{Flow, Need, Pass, Task};
+use crate::runtime::{Flow, Guesser, Need, Pass, Task};
 
 pub(super) struct Deferred {
     pub recipe: Arc<Recipe>,
@@ -48,6 +49,22 @@ impl Task for Deferred {
 
     fn may_stall(&self) -> bool {
         self.recipe.has_custom_stages || self.recipe.settings.grammar.is_some()
+    }
+
+    fn draft_room(&self) -> usize {
+        self.sequence.as_ref().filter(|_| self.terms.uses_drafter).map_or(0, |sequence| sequence.draft_room())
+    }
+
+    fn guesser(&self) -> Guesser {
+        match &self.sequence {
+            Some(sequence) if !self.may_stall() => sequence.guesser(),
+            // A user's stage must not see guesses, and a slow grammar must not hold the loop.
+            _ => Box::new(|logits, scratch| Some(score(logits, 0, 1, scratch).ok()?.top.first()?.id)),
+        }
+    }
+
+    fn set_draft(&mut self, tokens: &[u32]) {
+        self.sequence.iter_mut().for_each(|sequence| sequence.set_draft(tokens));
     }
 
     fn advance(&mut self, pass: Pass<'_>) -> Result<Flow> {

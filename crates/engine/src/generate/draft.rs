@@ -24,8 +24,8 @@ impl Default for Lookup {
 }
 
 impl Lookup {
-    /// Appends at most `limit` guesses to `tokens`.
-    pub fn extend(&self, tokens: &mut Vec<u32>, limit: usize) {
+    /// Appends at most `limit` guesses to `tokens`, and says whether they are better than a draft model's would be.
+    pub fn extend(&self, tokens: &mut Vec<u32>, limit: usize) -> bool {
         let matched = |end: usize| {
             let pairs = tokens[..end].iter().rev().zip(tokens.iter().rev());
             pairs.take(LONGEST_MATCH).take_while(|(a, b)| a == b).count()
@@ -35,6 +35,7 @@ impl Lookup {
             // One at a time: in a cycle, the source runs on into the draft itself.
             (source..source + self.length.min(limit)).for_each(|index| tokens.push(tokens[index]));
         }
+        best.is_some_and(|(length, _)| length == LONGEST_MATCH)
     }
 
     /// Learns that `accepted` of `tried` guesses held.

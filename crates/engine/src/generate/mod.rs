@@ -70,6 +70,8 @@ const CHOICES_PER_LEXER: usize = 64;
 #[derive(Clone)]
 pub(crate) struct Terms {
     pub speculate: Speculate,
+    /// Whether it takes the guesses of the engine's draft model, if there is one.
+    pub uses_drafter: bool,
     /// Whether the choices keep the log-probabilities and steps that their deltas had.
     pub keeps_details: bool,
     /// For a reply that has been given memory for less than its longest.

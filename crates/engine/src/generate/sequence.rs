@@ -11,12 +11,23 @@ use super::outline::{Script, Section};
 use super::window::Window;
 use super::writer::{Ending, Writer};
 use super::{Recipe, Terms, warnings};
-use crate::runtime::{Flow, Need, Pass};
+use crate::runtime::{Flow, Guesser, Need, Pass};
 use crate::{Event, Result, Speculate};
+
+/// Where the present draft came from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    /// It is forced, or copies a long match.
+    Sure,
+    /// It is empty, or copies a short match.
+    Unsure,
+    DraftModel,
+}
 
 pub(super) struct Sequence {
     window: Window,
     lookup: Option<Lookup>,
+    source: Source,
     writer: Writer,
     deltas: Deltas,
     outlet: Arc<Outlet>,
@@ -34,6 +45,7 @@ impl Sequence {
         let mut sequence = Self {
             window: Window::new(&recipe.settings, recipe.start()),
             lookup: (terms.speculate == Speculate::Lookup).then(Lookup::default),
+            source: Source::Unsure,
             writer: Writer::new(recipe, choice, guard)?,
             deltas: Deltas::new(recipe, choice, terms.keeps_details),
             outlet: Arc::clone(outlet),
@@ -57,23 +69,51 @@ impl Sequence {
             }
             accepted += 1;
         }
-        if let Some(lookup) = &mut self.lookup {
+        if let Some(lookup) = self.lookup.as_mut().filter(|_| self.source != Source::DraftModel) {
             lookup.learn(tried, accepted);
         }
         Ok(None)
     }
 
+    fn longest_draft(&self) -> usize {
+        self.window.room().min(self.writer.left().saturating_sub(1)).min(LONGEST_DRAFT)
+    }
+
     fn draft(&mut self) {
-        let most = self.window.room().min(self.writer.left().saturating_sub(1)).min(LONGEST_DRAFT);
-        let given = &self.writer.recipe.settings.start_token_ids;
-        if let Some(given @ [_, ..]) = given.get(self.writer.transcript.len()..) {
-            self.window.tokens.extend(given.iter().take(most));
-        } else if let Some(lookup) = &self.lookup {
-            match self.writer.forced_tokens(most) {
-                forced if forced.is_empty() => lookup.extend(&mut self.window.tokens, most),
-                forced => self.window.tokens.extend(forced),
-            }
-        }
+        let most = self.longest_draft();
+        let forced = match self.writer.recipe.settings.start_token_ids.get(self.writer.transcript.len()..) {
+            Some(given @ [_, ..]) => given.iter().copied().take(most).collect(),
+            _ if self.lookup.is_some() => self.writer.forced_tokens(most),
+            _ => Vec::new(),
+        };
+        let is_sure = !forced.is_empty()
+            || self.lookup.as_ref().is_some_and(|it| it.extend(&mut self.window.tokens, most));
+        self.window.tokens.extend(forced);
+        self.source = if is_sure { Source::Sure } else { Source::Unsure };
+        self.trim_draft();
+    }
+
+    pub fn draft_room(&self) -> usize {
+        if self.source == Source::Unsure { self.longest_draft() } else { 0 }
+    }
+
+    /// A copy of the writer, so that guesses obey the constraint and the bans, and use the same random numbers.
+    pub fn guesser(&self) -> Guesser {
+        let mut writer = self.writer.clone();
+        Box::new(move |logits, scratch| {
+            let length = writer.transcript.len();
+            let goes_on = writer.write(logits, scratch).ok()?.is_none();
+            writer.transcript.history().output().get(length).copied().filter(|_| goes_on)
+        })
+    }
+
+    pub fn set_draft(&mut self, tokens: &[u32]) {
+        self.window.tokens.splice(self.window.settled.., tokens.iter().copied());
+        self.source = Source::DraftModel;
+        self.trim_draft();
+    }
+
+    fn trim_draft(&mut self) {
         // A tokenizer can have ids that the model lacks.
         let runnable = self.window.draft().iter().take_while(|&&id| (id as usize) < self.writer.recipe.vocab);
         self.window.tokens.truncate(self.window.settled + runnable.count());

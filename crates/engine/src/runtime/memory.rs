@@ -1,10 +1,10 @@
 //! All that the model keeps of sequences, within one budget: their pages and, if it has recurrent layers, their states.
 
-use pellucid_model::{Cache, PAGE_TOKENS, PageId};
+use pellucid_model::{Cache, PAGE_TOKENS, PageId, Shape, StateSpan};
 
-use super::pages::{PageOp, Pages, Table, common_prefix};
+use super::pages::{Footprint, PageOp, Pages, Table, common_prefix};
 use super::states::{State, StateOp, States};
-use super::{Need, Stats, Variant};
+use super::{Capacity, Need, Stats, Variant};
 
 /// What one sequence holds.
 #[derive(Debug)]
@@ -30,6 +30,21 @@ impl Past {
     pub fn pages(&self) -> &[PageId] {
         self.table.pages()
     }
+
+    /// How many of the first `tokens` it holds.
+    pub fn shared_with(&self, tokens: &[u32]) -> usize {
+        common_prefix(self.table.tokens(), tokens)
+    }
+
+    /// Where the next pass must stop at the latest, for a snapshot.
+    pub fn next_mark(&self) -> Option<usize> {
+        self.state.as_ref()?.next_mark()
+    }
+
+    /// As [`State::span`].
+    pub fn state_span(&self, end: usize, required: usize, rewind: usize) -> StateSpan {
+        self.state.as_ref().map(|state| state.span(end, required, rewind)).unwrap_or_default()
+    }
 }
 
 pub(super) struct Memory {
@@ -38,8 +53,14 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub fn new(pages: Pages, states: States) -> Self {
-        Self { pages, states }
+    /// `turn_ends` are the tokens that close a message, near which states are worth keeping.
+    pub fn within(capacity: &Capacity, shape: &Shape, turn_ends: &[u32]) -> Self {
+        let &Capacity { kv_pages, idle_pages, prefill_chunk, .. } = capacity;
+        let state_pages = shape.state_bytes.div_ceil(shape.page_bytes.max(1));
+        Self {
+            pages: Pages::new(kv_pages, idle_pages, Footprint::new(shape, prefill_chunk)),
+            states: States::new(state_pages, kv_pages, idle_pages, turn_ends.to_vec()),
+        }
     }
 
     pub fn report(&self, stats: &mut Stats) {
@@ -83,7 +104,7 @@ impl Memory {
 
     fn follow_with_state(&mut self, past: &mut Past, need: &Need<'_>) -> bool {
         let tokens = need.reusable();
-        let agreed = common_prefix(past.table.tokens(), tokens);
+        let agreed = past.shared_with(tokens);
         if let Some(committed) = past.state.as_ref().map(|state| state.committed).filter(|&at| at <= agreed) {
             if agreed < past.len() {
                 self.pages.seek(&mut past.table, &tokens[..agreed]);

@@ -1,6 +1,7 @@
 //! The loop that owns the model, on a thread of its own: plan a pass, run it, advance each task.
 
 mod aside;
+mod drafter;
 mod memory;
 mod observe;
 mod pages;
@@ -19,18 +20,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use pellucid_model::{Forward, Inspect, PAGE_TOKENS};
 use pellucid_problem::{Problem, grouped};
 
+pub(crate) use drafter::DraftModel;
 pub(crate) use observe::{Observation, observing_bytes};
 pub(crate) use pages::{Pages, Table, common_prefix};
 pub(crate) use roster::MAX_RUNNING;
 pub(crate) use stats::QueueTicket;
 pub use stats::{Stats, total_stats};
-pub(crate) use task::{Flow, Need, Pass, Task};
+pub(crate) use task::{Flow, Guesser, Need, Pass, Task};
 pub(crate) use variant::Variant;
 
+use self::drafter::Drafter;
 use self::memory::Memory;
-use self::pages::Footprint;
 use self::scheduler::Scheduler;
-use self::states::States;
 use self::worker::{Command, Worker};
 use crate::account::{Account, RequestMemory};
 use crate::{Error, ErrorKind, Result};
@@ -52,25 +53,33 @@ pub(crate) struct Runtime {
     capacity: Capacity,
     /// The most pages that a sequence can have, with all the memory to itself.
     most_pages: usize,
+    has_drafter: bool,
 }
 
 impl Runtime {
     /// `turn_ends` are the tokens that close a message, near which states are worth keeping.
-    pub fn start(model: Box<dyn Forward>, capacity: Capacity, turn_ends: &[u32]) -> Result<Self> {
+    pub fn start(
+        model: Box<dyn Forward>,
+        draft: Option<DraftModel>,
+        capacity: Capacity,
+        turn_ends: &[u32],
+    ) -> Result<Self> {
         let (commands, inbox) = mpsc::channel();
         let stats = Arc::new(Mutex::new(Stats { kv_pages_total: capacity.kv_pages, ..Stats::default() }));
-        let Capacity { kv_pages, idle_pages, prefill_chunk, .. } = capacity;
-        let state_pages = model.shape().state_bytes.div_ceil(model.shape().page_bytes.max(1));
-        let states = States::new(state_pages, kv_pages, idle_pages, turn_ends.to_vec());
-        let pages = Pages::new(kv_pages, idle_pages, Footprint::new(model.shape(), prefill_chunk));
-        let memory = Memory::new(pages, states);
-        let (most_pages, scheduler) = (memory.longest(), Scheduler::new(memory, prefill_chunk));
-        let worker = Worker::new(model, scheduler, Arc::clone(&stats));
+        let memory = Memory::within(&capacity, model.shape(), turn_ends);
+        let (most_pages, scheduler) = (memory.longest(), Scheduler::new(memory, capacity.prefill_chunk));
+        let drafter = draft.map(|draft| Drafter::new(draft, &capacity, model.shape().vocab));
+        let has_drafter = drafter.is_some();
+        let worker = Worker::new(model, drafter, scheduler, Arc::clone(&stats));
         std::thread::Builder::new()
             .name("pellucid-engine".into())
             .spawn(move || worker.serve(&inbox))
             .map_err(|error| Error::failed(format!("cannot start the engine's thread: {error}")))?;
-        Ok(Self { commands, stats, capacity, most_pages })
+        Ok(Self { commands, stats, capacity, most_pages, has_drafter })
+    }
+
+    pub fn has_drafter(&self) -> bool {
+        self.has_drafter
     }
 
     pub fn stats(&self) -> Stats {

@@ -14,7 +14,7 @@ const MAX_LOGIT_ROWS: usize = 2 * MAX_RUNNING;
 /// The prefill chunk while any sequence is decoding, and so waiting on each pass for its next token.
 const CHUNK_BESIDE_STREAMS: usize = 64;
 /// Drafts fill a pass up to this many rows. Beyond it a row costs nearly as much as it could save.
-const MAX_ROWS_WITH_DRAFTS: usize = 16;
+pub(super) const MAX_ROWS_WITH_DRAFTS: usize = 16;
 
 /// One running sequence's part in a pass.
 #[derive(Clone, Copy, Debug)]
@@ -61,11 +61,15 @@ impl Scheduler {
         self.roster.add(Slot::new(task, account, self.totals.passes));
     }
 
-    /// The next pass. Every share has the pages that it will write.
-    pub fn plan(&mut self) -> Vec<Share> {
+    /// Settles which sequences run, and gives each the pages for its tokens.
+    pub fn admit(&mut self) {
         self.roster.make_room(&mut self.memory);
         self.roster.admit(&mut self.memory);
         self.memory.pages.trim();
+    }
+
+    /// The next pass. Every share has the pages that it will write.
+    pub fn plan(&mut self) -> Vec<Share> {
         let (decoding, prompts): (Vec<_>, _) =
             self.ready().into_iter().partition(|(_, slot)| slot.missing() == 1);
         let next_token =
@@ -135,7 +139,7 @@ impl Scheduler {
         for (index, slot) in prompts {
             let (need, start) = (slot.task.need(), slot.past.len());
             let count = slot.missing().min(tokens).min(need.logits_from.saturating_sub(start) + rows);
-            let count = slot.next_mark().map_or(count, |mark| count.min(mark - start));
+            let count = slot.past.next_mark().map_or(count, |mark| count.min(mark - start));
             if count > 0 {
                 let share = Share::new(index, &need, start, count);
                 tokens -= count;
@@ -154,7 +158,7 @@ impl Scheduler {
             let need = slot.task.need();
             let (end, extra) = (share.start + share.count, need.drafted.min(each));
             if end == need.required()
-                && slot.next_mark().is_none()
+                && slot.past.next_mark().is_none()
                 && self.memory.reserve(&mut slot.past, end + extra)
             {
                 *share = Share::new(share.slot, &need, share.start, share.count + extra);

@@ -42,16 +42,9 @@ impl Slot {
         self.task.need().required() - self.past.len()
     }
 
-    pub fn next_mark(&self) -> Option<usize> {
-        self.past.state.as_ref()?.next_mark()
-    }
-
     /// For a pass that computes up to `end`.
     pub fn state_span(&self, end: usize) -> StateSpan {
-        let span = |state: &super::states::State| {
-            state.span(end, self.task.need().required(), self.task.may_rewind())
-        };
-        self.past.state.as_ref().map(span).unwrap_or_default()
+        self.past.state_span(end, self.task.need().required(), self.task.may_rewind())
     }
 
     pub fn advance(&mut self, pass: Pass<'_>) {

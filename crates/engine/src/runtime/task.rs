@@ -46,7 +46,7 @@ pub(crate) struct Pass<'a> {
     pub logits: ChunksExact<'a, f32>,
     pub tapped: Vec<Tapped>,
     pub began: Instant,
-    /// The sampler's buffers, which all tasks share.
+    /// The sampler's buffers, which pass from task to task.
     pub scratch: &'a mut Scratch,
 }
 
@@ -56,6 +56,9 @@ pub(crate) enum Flow {
     Continue,
     Done,
 }
+
+/// Chooses tokens one after another, from a draft model's logits. It gives nothing where it cannot go on.
+pub(crate) type Guesser = Box<dyn FnMut(&[f32], &mut Scratch) -> Option<u32>>;
 
 pub(crate) trait Task: Send {
     fn need(&self) -> Need<'_>;
@@ -79,6 +82,19 @@ pub(crate) trait Task: Send {
     fn may_rewind(&self) -> usize {
         0
     }
+
+    /// How many guesses of a draft model it would take now.
+    fn draft_room(&self) -> usize {
+        0
+    }
+
+    /// Guesses what it will choose next. The task itself is left as it is.
+    fn guesser(&self) -> Guesser {
+        Box::new(|_, _| None)
+    }
+
+    /// Replaces its draft, by at most [`draft_room`](Self::draft_room) tokens.
+    fn set_draft(&mut self, _tokens: &[u32]) {}
 
     /// Takes the results of a pass. An error or a panic ends this task alone.
     fn advance(&mut self, pass: Pass<'_>) -> Result<Flow>;

@@ -1,5 +1,6 @@
 //! The loop itself.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
@@ -9,9 +10,10 @@ use pellucid_model::{Forward, ForwardOutput};
 use pellucid_sampler::Scratch;
 
 use super::aside::{Aside, Results};
+use super::drafter::Drafter;
 use super::pages::Pages;
 use super::scheduler::{Scheduler, Share};
-use super::slot::contain;
+use super::slot::{Slot, contain};
 use super::{Pass, Stats, Task, lock};
 use crate::account::Account;
 use crate::{Error, Result};
@@ -30,21 +32,38 @@ pub(super) enum Command {
 
 pub(super) struct Worker {
     model: Box<dyn Forward>,
+    drafter: Option<Drafter>,
     scheduler: Scheduler,
     output: ForwardOutput,
-    scratch: Scratch,
+    /// As many as have been in use at once.
+    scratches: Mutex<Vec<Scratch>>,
     aside: Aside,
     stats: Arc<Mutex<Stats>>,
 }
 
 impl Worker {
-    pub fn new(model: Box<dyn Forward>, scheduler: Scheduler, stats: Arc<Mutex<Stats>>) -> Self {
+    pub fn new(
+        model: Box<dyn Forward>,
+        drafter: Option<Drafter>,
+        scheduler: Scheduler,
+        stats: Arc<Mutex<Stats>>,
+    ) -> Self {
         let aside = Aside::new(model.shape().vocab);
-        Self { model, scheduler, output: ForwardOutput::default(), scratch: Scratch::default(), aside, stats }
+        Self {
+            model,
+            drafter,
+            scheduler,
+            output: ForwardOutput::default(),
+            scratches: Mutex::default(),
+            aside,
+            stats,
+        }
     }
 
     pub fn serve(mut self, inbox: &Receiver<Command>) {
         while self.receive(inbox) {
+            self.scheduler.admit();
+            self.with_drafter(Drafter::propose);
             let plan = self.scheduler.plan();
             self.update_cache();
             self.publish();
@@ -53,6 +72,16 @@ impl Worker {
                 None => self.take_back(usize::from(!self.scheduler.roster.is_idle()), POLL),
             }
             self.retire();
+            self.with_drafter(|drafter, running| drafter.review(running));
+        }
+    }
+
+    /// No reply depends on the draft model, so one that fails is only dropped.
+    fn with_drafter(&mut self, work: impl FnOnce(&mut Drafter, &mut [Slot])) {
+        if let Some(drafter) = &mut self.drafter
+            && catch_unwind(AssertUnwindSafe(|| work(drafter, &mut self.scheduler.roster.running))).is_err()
+        {
+            self.drafter = None;
         }
     }
 
@@ -82,7 +111,10 @@ impl Worker {
         }
         let began = Instant::now();
         Some(match self.run(plan) {
-            Ok(()) => self.advance(plan, began),
+            Ok(()) => {
+                self.with_drafter(|drafter, running| drafter.note_pass(plan, running, began.elapsed()));
+                self.advance(plan, began)
+            }
             Err(error) => {
                 self.scheduler.fail(plan, error);
                 0
@@ -109,7 +141,7 @@ impl Worker {
 
     fn advance(&mut self, plan: &[Share], began: Instant) -> usize {
         let vocab = self.model.shape().vocab;
-        let (mut logits, mut slow) = (self.output.logits.as_slice(), Vec::new());
+        let (mut logits, mut quick, mut slow) = (self.output.logits.as_slice(), BTreeMap::new(), Vec::new());
         for (span, share) in plan.iter().enumerate() {
             self.scheduler.record(share);
             let (own, others) = logits.split_at(share.logit_rows * vocab);
@@ -117,14 +149,27 @@ impl Worker {
             let tapped = self.output.tapped.extract_if(.., |(owner, _)| *owner == span);
             let (positions, tapped) =
                 (share.start..share.start + share.count, tapped.map(|it| it.1).collect());
-            let slot = &mut self.scheduler.roster.running[share.slot];
-            if slot.is_slow && !own.is_empty() {
+            if self.scheduler.roster.running[share.slot].is_slow && !own.is_empty() {
                 slow.push((share.slot, Results { positions, logits: own.to_vec(), tapped, began }));
             } else {
-                let logits = own.chunks_exact(vocab);
-                slot.advance(Pass { positions, logits, tapped, began, scratch: &mut self.scratch });
+                quick.insert(share.slot, (positions, own.chunks_exact(vocab), tapped));
             }
         }
+        // A sequence's draw depends on no other's, so they share the model's threads.
+        let slots = self.scheduler.roster.running.iter_mut().enumerate();
+        let work: Vec<_> =
+            slots.filter_map(|(index, slot)| Some(Mutex::new(Some((slot, quick.remove(&index)?))))).collect();
+        let advance = |index: usize| {
+            let Some((slot, (positions, logits, tapped))) = lock(&work[index]).take() else { return };
+            let mut scratch = lock(&self.scratches).pop().unwrap_or_default();
+            slot.advance(Pass { positions, logits, tapped, began, scratch: &mut scratch });
+            lock(&self.scratches).push(scratch);
+        };
+        match self.model.cpu() {
+            Some(cpu) => cpu.for_each(work.len(), &advance),
+            None => (0..work.len()).for_each(advance),
+        }
+
         slow.sort_by_key(|&(index, _)| index);
         let roster = &mut self.scheduler.roster;
         let work = slow

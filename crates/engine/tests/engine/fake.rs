@@ -149,12 +149,16 @@ impl Fake {
         self.with(|builder| builder)
     }
 
-    pub fn with(self, options: impl FnOnce(EngineBuilder) -> EngineBuilder) -> Engine {
+    pub fn tokenizer(&self) -> pellucid::Tokenizer {
         let controls: Vec<_> = self.controls.iter().map(String::as_str).collect();
         let text = vocabulary(if controls.is_empty() { &SPECIALS[..self.specials] } else { &controls });
         let template = self.template.as_ref().map(|source| ChatTemplate::new(source, &text).unwrap());
         let config = self.generation_config.as_object().unwrap().clone();
-        let tokenizer = tokenizer_from_parts("fake", text, template, config);
+        tokenizer_from_parts("fake", text, template, config)
+    }
+
+    pub fn with(self, options: impl FnOnce(EngineBuilder) -> EngineBuilder) -> Engine {
+        let tokenizer = self.tokenizer();
         engine_around(options(Engine::builder("fake")), self, 1, tokenizer).unwrap()
     }
 }

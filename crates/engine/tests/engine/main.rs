@@ -5,6 +5,7 @@ mod causes;
 mod constraints;
 mod context;
 mod dialects;
+mod drafts;
 mod edits;
 mod fairness;
 mod fake;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use pellucid::{ContextOverflow, Engine, EngineBuilder, Reply, Request, Speculate, Tool, ToolChoice};
+use pellucid::{ContextOverflow, Engine, EngineBuilder, KvType, Reply, Request, Speculate, Tool, ToolChoice};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -11,7 +11,7 @@ use crate::real::{fixture, tiny_chat};
 use crate::{bits, run};
 
 /// Greedy, sampled, constrained, banned, healed, closed early and sliding, many with a shared prefix.
-fn mixed(count: u64) -> Vec<Request> {
+pub fn mixed(count: u64) -> Vec<Request> {
     let schema = json!({"type": "array", "minItems": 2, "items": {
         "type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"],
     }});
@@ -48,11 +48,11 @@ fn mixed(count: u64) -> Vec<Request> {
     (0..count).map(request).collect()
 }
 
-fn one_by_one(engine: &Engine, requests: &[Request]) -> Vec<Reply> {
+pub fn one_by_one(engine: &Engine, requests: &[Request]) -> Vec<Reply> {
     requests.iter().map(|request| bits(run(engine, request.clone()))).collect()
 }
 
-fn together(engine: &Engine, requests: &[Request]) -> Vec<Reply> {
+pub fn together(engine: &Engine, requests: &[Request]) -> Vec<Reply> {
     let batches = requests.chunks(32).map(|batch| {
         let prepared: Vec<_> = batch.iter().map(|request| engine.prepare(request.clone()).unwrap()).collect();
         let streams: Vec<_> = prepared.iter().map(|prepared| prepared.stream().unwrap()).collect();
@@ -84,6 +84,9 @@ pub fn check_every_way(
 
     let chunked = load(&|builder| builder.prefill_chunk(7).threads(1));
     check("small chunks", &chunked, together(&chunked, &requests));
+
+    let wide = load(&|builder| builder.threads(64));
+    check("64 threads", &wide, together(&wide, &requests[..requests.len().min(32)]));
 
     let speculating = load(&|builder| builder.speculate(Speculate::Lookup));
     check("speculating", &speculating, one_by_one(&speculating, &requests));
@@ -120,6 +123,15 @@ fn the_same_holds_through_the_real_decoder() {
         options(tiny_chat()).load().unwrap()
     });
     assert_eq!(hash(&replies), "9fed92a9a1e0b839");
+}
+
+#[test]
+fn keys_and_values_in_eight_bits_have_bits_of_their_own() {
+    let load = || tiny_chat().kv(KvType::Q8_0);
+    let replies =
+        check_every_way(mixed(33), 14 * 2 * 2 * (16 + 4) * 2 * 64, |options| options(load()).load().unwrap());
+    assert_eq!(hash(&replies), "");
+    assert_ne!(load().load().unwrap().fingerprint(), tiny_chat().load().unwrap().fingerprint());
 }
 
 #[test]

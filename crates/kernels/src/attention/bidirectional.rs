@@ -12,7 +12,7 @@ use crate::isa::{Backend, dispatch};
 use crate::memory::Disjoint;
 use crate::rows::{Rows, vectors_mut};
 use crate::simd::LANES;
-use crate::tile::{Element, Product, TILE_ROWS};
+use crate::tile::{Element, NO_SCALES, Prefetch, Product, TILE_ROWS};
 
 /// The queries whose scores are held at once, which should stay in the first-level cache.
 const QUERIES: usize = 2 * TILE_ROWS;
@@ -132,7 +132,8 @@ impl Head<'_> {
             panels: panels.count(),
             panel_stride: panels.stride() * size_of::<f32>(),
             steps,
-            ahead: Some(panels.padded().as_ptr().cast()),
+            scales: NO_SCALES,
+            prefetch: Prefetch::Beside(panels.padded().as_ptr().cast()),
             rows: output.count(),
             input: input.padded()[row * input.stride() + column..].as_ptr(),
             input_stride: input.stride(),

@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
+use pellucid_formats::scheme::BLOCK;
+
 use super::cache::{KvCache, KvShape, PAGE_TOKENS};
 use super::{Attention, Run};
 use crate::exp::{HIGHEST, exp};
 use crate::isa::{Backend, dispatch};
+use crate::memory::{CACHE_LINE, prefetch_to_l2};
 use crate::rows::{Rows, vectors_mut};
 use crate::simd::{LANES, Lanes, Simd, max_lane, sum_lanes};
-use crate::tile::Product;
+use crate::tile::{Prefetch, Product};
 
 /// A few consecutive queries of one run and one key-value head. Query `i` is head `i % group` of that
 /// head's group, for the run's token `i / group`.
@@ -97,6 +100,17 @@ impl Bundle<'_> {
         self.keys(page).wrapping_add(self.shape.half_bytes())
     }
 
+    /// The scales that follow a page's keys or values, if those are codes.
+    fn scales(&self, codes: *const u8) -> *const f32 {
+        codes.wrapping_add(self.shape.code_bytes()).cast()
+    }
+
+    /// A product prefetches `next` as it goes, but not its scales.
+    fn prefetch_scales(&self, next: *const u8) {
+        let scales = self.shape.code_bytes()..self.shape.half_bytes();
+        scales.step_by(CACHE_LINE).for_each(|offset| prefetch_to_l2(next.addr() + offset));
+    }
+
     /// Sizes `scratch`, and copies the queries into it.
     pub fn prepare(&self, queries: &Rows, scratch: &mut Scratch) -> Tables {
         let (count, head_dim) = (self.queries.len(), self.shape.head_dim);
@@ -123,20 +137,20 @@ impl Bundle<'_> {
     /// `tables` is from this bundle's `prepare`, `pages` lies within `self.pages()`, and nothing else uses
     /// those pages' scores.
     pub unsafe fn score(&self, tables: &Tables, pages: Range<usize>) {
-        let (shape, all_pages) = (&self.shape, self.pages());
+        let (shape, all_pages, [element, _]) = (&self.shape, self.pages(), self.shape.elements());
         let end = self.visible(self.queries.len() - 1).end;
         for page in pages {
+            let next =
+                if page + 1 < all_pages.end { self.keys(page + 1) } else { self.values(all_pages.start) };
+            self.prefetch_scales(next);
             let product = Product {
-                element: shape.element(),
+                element,
                 weights: self.keys(page),
                 panels: (end - page * PAGE_TOKENS).min(PAGE_TOKENS).div_ceil(LANES),
-                panel_stride: shape.head_dim * shape.element().step_bytes(),
+                panel_stride: shape.head_dim * element.step_bytes(),
                 steps: shape.head_dim,
-                ahead: Some(if page + 1 < all_pages.end {
-                    self.keys(page + 1)
-                } else {
-                    self.values(all_pages.start)
-                }),
+                scales: (self.scales(self.keys(page)), shape.blocks() * LANES),
+                prefetch: Prefetch::Beside(next),
                 rows: self.queries.len(),
                 input: tables.queries.start,
                 input_stride: tables.queries.stride,
@@ -175,28 +189,33 @@ impl Bundle<'_> {
     /// Third pass: sums the values by their weights, in ascending position, for some panels of dimensions.
     ///
     /// # Safety
-    /// `tables` is from this bundle's `prepare`, `panels` lies within a head, nothing writes the scores,
-    /// and nothing else uses those panels.
+    /// `tables` is from this bundle's `prepare`, `panels` lies within a head and starts at an even one,
+    /// nothing writes the scores, and nothing else uses those panels.
     pub unsafe fn mix(&self, tables: &Tables, panels: Range<usize>) {
         let (count, pages) = (self.queries.len(), self.pages());
-        let (element, first_position) = (self.shape.element(), pages.start * PAGE_TOKENS);
+        let ([_, element], first_position) = (self.shape.elements(), pages.start * PAGE_TOKENS);
         let step_stride = element.step_bytes();
         let seen_by_all = self.visible(count - 1).start..self.visible(0).end;
         for page in pages.clone() {
             let in_page = page * PAGE_TOKENS..(page + 1) * PAGE_TOKENS;
+            let next = self.values((page + 1).min(pages.end - 1));
+            self.prefetch_scales(next);
             let add = |queries: Range<usize>, positions: Range<usize>| {
                 let positions = positions.start.max(in_page.start)..positions.end.min(in_page.end);
                 if positions.is_empty() {
                     return;
                 }
                 let offset = (panels.start * PAGE_TOKENS + positions.start - in_page.start) * step_stride;
+                let first_scale =
+                    panels.start * LANES / BLOCK * PAGE_TOKENS + positions.start - in_page.start;
                 let product = Product {
                     element,
                     weights: self.values(page).wrapping_add(offset),
                     panels: panels.len(),
                     panel_stride: PAGE_TOKENS * step_stride,
                     steps: positions.len(),
-                    ahead: Some(self.values((page + 1).min(pages.end - 1)).wrapping_add(offset)),
+                    scales: (self.scales(self.values(page)).wrapping_add(first_scale), PAGE_TOKENS),
+                    prefetch: Prefetch::Beside(next.wrapping_add(offset)),
                     rows: queries.len(),
                     input: tables.scores.at(queries.start, positions.start - first_position),
                     input_stride: tables.scores.stride,

@@ -2,10 +2,16 @@
 //!
 //! For each layer and head a page holds its keys as `[panel of 16 positions][dimension][16]`, so that a lane owns
 //! a position, and then its values as `[panel of 16 dimensions][position][16]`, so that a lane owns a dimension.
+//! In 8 bits, each of the two is followed by its scales in `f32`: `[panel][block][16]` and `[block][position]`.
+
+use std::ops::Range;
+
+use pellucid_formats::scheme::BLOCK;
 
 use super::Run;
 use crate::cpu::Cpu;
 use crate::isa::dispatch;
+use crate::matrix::quantize_block;
 use crate::memory::{Arena, Buffer, Disjoint, product};
 use crate::names::names;
 use crate::rows::{Rows, vectors};
@@ -24,9 +30,11 @@ pub enum KvType {
     F16,
     /// No rounding beyond that of the arithmetic.
     F32,
+    /// Little more than half of `F16`'s memory: a byte for each value, and a scale for every 32.
+    Q8_0,
 }
 
-names!(KvType { F16: "f16", F32: "f32" });
+names!(KvType { F16: "f16", F32: "f32", Q8_0: "q8_0" });
 
 /// What a page holds for each position, in one layer.
 #[derive(Clone, Copy, Debug)]
@@ -44,19 +52,31 @@ pub struct KvShape {
 impl KvShape {
     /// The memory that the layer takes in a page.
     pub fn page_bytes(&self) -> usize {
-        product(&[self.heads, 2, self.head_dim, PAGE_TOKENS, self.element().bytes()])
+        product(&[self.heads, 2, self.half_bytes()])
     }
 
-    pub(super) fn element(&self) -> Element {
+    /// Of keys, and of values.
+    pub(super) fn elements(&self) -> [Element; 2] {
         match self.kv_type {
-            KvType::F16 => Element::F16,
-            KvType::F32 => Element::F32,
+            KvType::F16 => [Element::F16; 2],
+            KvType::F32 => [Element::F32; 2],
+            KvType::Q8_0 => [Element::KeyCodes, Element::ValueCodes],
         }
     }
 
-    /// The size of one head's keys, and of its values.
+    /// How many scales one key has, and one value.
+    pub(super) fn blocks(&self) -> usize {
+        if self.kv_type == KvType::Q8_0 { self.head_dim.div_ceil(BLOCK) } else { 0 }
+    }
+
+    /// The size of one head's keys, and of its values, without their scales.
+    pub(super) fn code_bytes(&self) -> usize {
+        product(&[self.head_dim, PAGE_TOKENS, self.elements()[0].bytes()])
+    }
+
+    /// The same with their scales.
     pub(super) fn half_bytes(&self) -> usize {
-        self.head_dim * PAGE_TOKENS * self.element().bytes()
+        self.code_bytes() + self.blocks() * PAGE_TOKENS * size_of::<f32>()
     }
 }
 
@@ -155,63 +175,81 @@ impl Cpu {
         assert!(slots.len() == keys.count() && slots.len() == values.count());
         cache.page_mut(slots.iter().map(|&(page, _)| page).max().unwrap_or(0));
         // Each page is borrowed once, however many rows go to it.
-        let mut written: Vec<u32> = slots.chunk_by(|a, b| a.0 == b.0).map(|slots| slots[0].0).collect();
-        written.sort_unstable();
-        written.dedup();
+        let mut written: Vec<(u32, Range<usize>)> = Vec::new();
+        for (row, &(page, _)) in slots.iter().enumerate() {
+            match written.last_mut() {
+                Some((last, rows)) if *last == page => rows.end += 1,
+                _ => written.push((page, row..row + 1)),
+            }
+        }
+        written.sort_unstable_by_key(|&(page, _)| page);
+        assert!(written.is_sorted_by(|a, b| a.0 < b.0), "two runs write one page");
         let (mut rest, mut next) = (cache.pages.iter_mut(), 0);
         let mut borrow = |page: u32| rest.nth((page - std::mem::replace(&mut next, page + 1)) as usize);
         let pages: Vec<_> =
-            written.iter().filter_map(|&page| Some(Disjoint::new(borrow(page)?.bytes_mut()))).collect();
+            written.iter().filter_map(|(page, _)| Some(Disjoint::new(borrow(*page)?.bytes_mut()))).collect();
 
-        let store_head = |head: usize| {
+        let store = |task: usize| {
+            let (page, head) = (task / shape.heads, task % shape.heads);
             let columns = head * shape.head_dim..(head + 1) * shape.head_dim;
-            for (row, &(page, slot)) in slots.iter().enumerate() {
-                let page = &pages[written.partition_point(|&other| other < page)];
-                // SAFETY: only this call has this head.
-                let stored =
-                    unsafe { page.part(offset + 2 * head * shape.half_bytes(), 2 * shape.half_bytes()) };
+            // SAFETY: only this call has this head of this page.
+            let stored =
+                unsafe { pages[page].part(offset + 2 * head * shape.half_bytes(), 2 * shape.half_bytes()) };
+            for row in written[page].1.clone() {
                 let (key, value) = (&keys.row(row)[columns.clone()], &values.row(row)[columns.clone()]);
-                dispatch!(backend, |s| store_position(s, shape.kv_type, key, value, slot, stored));
+                dispatch!(backend, |s| store_position(s, shape, key, value, slots[row].1, stored));
             }
         };
         if slots.len() < PARALLEL_ROWS {
-            (0..shape.heads).for_each(store_head);
+            (0..pages.len() * shape.heads).for_each(store);
         } else {
-            self.pool.run(shape.heads, &|head, _| store_head(head));
+            self.pool.run(pages.len() * shape.heads, &|task, _| store(task));
         }
     }
 }
 
 #[inline(always)]
-fn store_position<S: Simd>(
-    s: S,
-    kv_type: KvType,
-    key: &[f32],
-    value: &[f32],
+fn store_position<S: Simd>(s: S, shape: KvShape, key: &[f32], value: &[f32], slot: usize, stored: &mut [u8]) {
+    let (keys, values) = stored.split_at_mut(shape.half_bytes());
+    let [(keys, key_scales), (values, value_scales)] =
+        [keys, values].map(|half| half.split_at_mut(shape.code_bytes()));
+    if shape.kv_type != KvType::Q8_0 {
+        for (panel, (key, value)) in vectors(key).iter().zip(vectors(value)).enumerate() {
+            match shape.kv_type {
+                KvType::F16 => {
+                    store_panel([s.to_f16(s.load(key)), s.to_f16(s.load(value))], panel, slot, keys, values)
+                }
+                _ => store_panel([*key, *value], panel, slot, keys, values),
+            }
+        }
+        return;
+    }
+    let [key_scales, value_scales] = [key_scales, value_scales].map(bytemuck::cast_slice_mut::<u8, f32>);
+    for (block, (key, value)) in key.chunks(BLOCK).zip(value.chunks(BLOCK)).enumerate() {
+        let ((key_codes, key_scale), (value_codes, value_scale)) =
+            (quantize_block(key), quantize_block(value));
+        key_scales[(slot / LANES * shape.blocks() + block) * LANES + slot % LANES] = key_scale;
+        value_scales[block * PAGE_TOKENS + slot] = value_scale;
+        for half in 0..key.len() / LANES {
+            store_panel([key_codes[half], value_codes[half]], 2 * block + half, slot, keys, values);
+        }
+    }
+}
+
+/// Writes sixteen dimensions of one position.
+#[inline(always)]
+fn store_panel<T: bytemuck::Pod>(
+    [key, value]: [[T; LANES]; 2],
+    panel: usize,
     slot: usize,
-    stored: &mut [u8],
+    keys: &mut [u8],
+    values: &mut [u8],
 ) {
-    #[inline(always)]
-    fn store_panel<T: bytemuck::Pod>(
-        key: [T; LANES],
-        value: [T; LANES],
-        panel: usize,
-        slot: usize,
-        stored: &mut [u8],
-    ) {
-        let stored: &mut [T] = bytemuck::cast_slice_mut(stored);
-        let (keys, values) = stored.split_at_mut(stored.len() / 2);
-        let head_dim = keys.len() / PAGE_TOKENS;
-        let keys = &mut keys.as_chunks_mut::<LANES>().0[slot / LANES * head_dim + panel * LANES..][..LANES];
-        for lane in 0..LANES {
-            keys[lane][slot % LANES] = key[lane];
-        }
-        values.as_chunks_mut().0[panel * PAGE_TOKENS + slot] = value;
+    let keys: &mut [[T; LANES]] = bytemuck::cast_slice_mut(keys);
+    let head_dim = keys.len() * LANES / PAGE_TOKENS;
+    let keys = &mut keys[slot / LANES * head_dim + panel * LANES..][..LANES];
+    for lane in 0..LANES {
+        keys[lane][slot % LANES] = key[lane];
     }
-    for (panel, (key, value)) in vectors(key).iter().zip(vectors(value)).enumerate() {
-        match kv_type {
-            KvType::F16 => store_panel(s.to_f16(s.load(key)), s.to_f16(s.load(value)), panel, slot, stored),
-            KvType::F32 => store_panel(*key, *value, panel, slot, stored),
-        }
-    }
+    bytemuck::cast_slice_mut(values)[panel * PAGE_TOKENS + slot] = value;
 }

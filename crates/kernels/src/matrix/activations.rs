@@ -1,7 +1,7 @@
 //! Activations in 8 bits, for the quantized kernels. Each block of each token is scaled by itself, so a
 //! token's codes never depend on its neighbours in the batch.
 
-use pellucid_formats::scheme::{BLOCK, STEPS};
+use pellucid_formats::scheme::{BLOCK, LANES, STEPS};
 
 use crate::cpu::for_row_groups;
 use crate::exp::ROUNDER;
@@ -82,6 +82,15 @@ impl QuantizedRows {
     fn stride(&self) -> usize {
         self.tokens | 1
     }
+}
+
+/// The codes and the scale of at most a block of values, made as an activation's are.
+#[inline(always)]
+pub(crate) fn quantize_block(values: &[f32]) -> ([[i8; LANES]; 2], f32) {
+    let mut padded = [0.0; BLOCK];
+    padded[..values.len()].copy_from_slice(values);
+    let block = quantize(&padded);
+    (bytemuck::cast(block.steps), block.scale)
 }
 
 #[inline(always)]

@@ -10,7 +10,7 @@ use pellucid_formats::scheme::{PANELS, PLANE_BYTES, STEPS};
 use pellucid_formats::{Format, Scheme, with_scheme};
 
 use super::activations::{Block, QuantizedRows};
-use super::unpack::Unpacked;
+use super::unpack::{Unpacked, is_split};
 use crate::isa::{Backend, dispatch};
 use crate::memory::STREAMS;
 use crate::simd::{Lanes, Simd};
@@ -83,7 +83,10 @@ fn multiply_tokens<S: Simd>(
         for block in 0..scheme.blocks {
             let activations = &input.column(index * scheme.blocks + block)[tokens.start..][..sums.len()];
             prefetch(s, scheme, group, block, S::PREFETCH_BYTES);
-            if const { S::ACCUMULATORS >= 16 } {
+            if const { S::SPLITS_BYTES } && is_split::<S>(scheme) {
+                // One panel's halves take as many registers as two panels' codes.
+                multiply_block::<S, 1, 2>(s, scheme, group, block, activations, sums);
+            } else if const { S::ACCUMULATORS >= 16 } {
                 multiply_block::<S, PANELS, 4>(s, scheme, group, block, activations, sums);
             } else {
                 multiply_block::<S, 1, 2>(s, scheme, group, block, activations, sums);
@@ -137,11 +140,25 @@ fn add_block<S: Simd, const P: usize, const T: usize>(
     sums: &mut [Sums; T],
 ) {
     let steps = STEPS / scheme.parts;
-    let run = S::dot_steps(scheme.code_bits).min(steps);
+    let bits = if is_split::<S>(scheme) { 4 } else { scheme.code_bits };
+    let run = S::dot_steps(bits).min(steps);
     for part in 0..scheme.parts {
         let mut dots = [[s.splat_int(0); P]; T];
         for t in 0..T {
-            dots[t] = [zero_term(s, scheme, &activations[t], part); P];
+            dots[t] = [zero_term(s, scheme, bits, &activations[t], part); P];
+            if const { S::SPLITS_BYTES } && is_split::<S>(scheme) {
+                // A byte's zero is that of its high half, moved up with it.
+                let all = part * steps..(part + 1) * steps;
+                for p in 0..P {
+                    let high = s.dot(
+                        bits,
+                        dots[t][p],
+                        &weights[p].high_halves[all.clone()],
+                        &activations[t].steps[all.clone()],
+                    );
+                    dots[t][p] = s.shift_left(high, 4);
+                }
+            }
         }
         // Steps outermost, so that consecutive instructions belong to different chains.
         for index in 0..steps / run {
@@ -149,8 +166,7 @@ fn add_block<S: Simd, const P: usize, const T: usize>(
             for t in 0..T {
                 for p in 0..P {
                     let codes = &weights[p].codes[step..step + run];
-                    dots[t][p] =
-                        s.dot(scheme.code_bits, dots[t][p], codes, &activations[t].steps[step..step + run]);
+                    dots[t][p] = s.dot(bits, dots[t][p], codes, &activations[t].steps[step..step + run]);
                 }
             }
         }
@@ -174,9 +190,9 @@ fn add_block<S: Simd, const P: usize, const T: usize>(
 
 /// `-zero · Σ activations`, which turns a sum over codes into one over `code - zero`.
 #[inline(always)]
-fn zero_term<S: Simd>(s: S, scheme: Scheme, activations: &Block, part: usize) -> S::Ints {
-    if scheme.has_min || (scheme.code_bits == 8 && S::CENTRES_BYTES) {
+fn zero_term<S: Simd>(s: S, scheme: Scheme, bits: usize, activations: &Block, part: usize) -> S::Ints {
+    if scheme.has_min || (bits == 8 && S::CENTRES_BYTES) {
         return s.splat_int(0);
     }
-    s.shift_left(s.splat_int(activations.negated_sum(scheme.parts, part)), scheme.code_bits as u32 - 1)
+    s.shift_left(s.splat_int(activations.negated_sum(scheme.parts, part)), bits as u32 - 1)
 }

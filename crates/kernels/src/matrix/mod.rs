@@ -4,17 +4,20 @@
 //! different outputs and a thread reads unbroken streams.
 
 mod activations;
+mod dense;
 mod integer;
 mod project;
 mod quantize;
+mod tasks;
 mod unpack;
 
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-pub(crate) use activations::QuantizedRows;
+pub(crate) use activations::{QuantizedRows, quantize_block};
 use pellucid_formats::{Format, Group, Scheme, scheme, with_scheme};
 pub(crate) use project::ReadOrder;
+pub use project::Routed;
 pub use quantize::Quantize;
 
 use crate::cpu::Cpu;
@@ -144,10 +147,6 @@ impl Matrix {
                 }
             }
         }
-    }
-
-    fn slab_count(&self) -> usize {
-        self.rows.div_ceil(self.kind.slab_rows())
     }
 
     fn slabs(&self, indices: Range<usize>) -> &[u8] {

@@ -1,22 +1,19 @@
-//! Matrix products, cut into tasks of a few slabs and a run of tokens.
+//! Matrix products: several in one parallel step, each by its format's kernel.
 
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use pellucid_formats::scheme::PANELS;
+use pellucid_formats::scheme::{PANELS, SLAB_ROWS};
 
 use super::integer::{self, Sums};
-use super::{DENSE_SLAB_ROWS, Kind, Matrix, QuantizedRows};
+use super::tasks::{MOST_TOKENS, Tasks};
+use super::{Kind, Matrix, QuantizedRows, dense};
 use crate::cpu::Cpu;
 use crate::isa::Backend;
-use crate::memory::{CACHE_LINE, Disjoint, STREAMS, prefetch_to_l2};
+use crate::memory::{CACHE_LINE, Disjoint, prefetch_to_l2};
 use crate::rows::Rows;
 use crate::simd::{LANES, Lanes};
-use crate::tile::{Element, Product};
-
-/// The most tokens in one task: their sums must stay in the first-level cache.
-const MOST_TOKENS: usize = 128;
 
 /// Which weights were read after which, by address. A model goes through its matrices in the same order
 /// for every token, so the last pass predicts this one.
@@ -34,107 +31,129 @@ impl ReadOrder {
     }
 }
 
+/// Consecutive rows of an input, and the matrices that they meet.
+pub type Routed<'a, const N: usize> = (Range<usize>, [&'a Matrix; N]);
+
 struct Target<'a> {
     matrix: &'a Matrix,
-    output: Disjoint<'a, f32>,
+    output: &'a Disjoint<'a, f32>,
     stride: usize,
 }
 
 impl Cpu {
     /// Multiplies each row of `input` by each matrix, all in one parallel step.
     pub fn project<const N: usize>(&mut self, input: &Rows, targets: [(&Matrix, &mut Rows); N]) {
-        let tokens = input.count();
-        let targets = targets.map(|(matrix, output)| {
-            assert_eq!(input.width(), matrix.columns);
-            output.reshape(tokens, matrix.rows);
-            Target { matrix, stride: output.stride(), output: Disjoint::new(output.padded_mut()) }
+        let matrices = targets.each_ref().map(|(matrix, _)| *matrix);
+        // Matrices that are used together are loaded one after another.
+        let start = matrices.first().map_or(0, |matrix| matrix.slabs.bytes().as_ptr().addr());
+        let bytes: usize = matrices.iter().map(|matrix| matrix.slabs.bytes().len()).sum();
+        let upcoming = self.read_order.advance(start..start + bytes);
+        self.multiply_routed(input, &[(0..input.count(), matrices)], targets.map(|(_, rows)| rows), upcoming);
+    }
+
+    /// The same, where each range of rows has matrices of its own, as the tokens of different experts do. The
+    /// ranges follow one another from row 0.
+    pub fn project_routed<const N: usize>(
+        &mut self,
+        input: &Rows,
+        routes: &[Routed<'_, N>],
+        outputs: [&mut Rows; N],
+    ) {
+        // The last pass does not say which experts this one will read.
+        self.read_order.advance(0..0);
+        self.multiply_routed(input, routes, outputs, None);
+    }
+
+    fn multiply_routed<const N: usize>(
+        &mut self,
+        input: &Rows,
+        routes: &[Routed<'_, N>],
+        outputs: [&mut Rows; N],
+        upcoming: Option<Range<usize>>,
+    ) {
+        let mut widths = (0..N).map(|index| routes.first().map_or(0, |(_, matrices)| matrices[index].rows));
+        let outputs = outputs.map(|output| {
+            output.reshape(input.count(), widths.next().unwrap_or(0));
+            (output.width(), output.stride(), Disjoint::new(output.padded_mut()))
         });
-        let is_quantized = targets.iter().any(|target| target.matrix.format.is_quantized());
-        if is_quantized {
+        let mut end = 0;
+        for (tokens, matrices) in routes {
+            assert!(tokens.start == end && end <= tokens.end);
+            assert!(
+                matrices
+                    .iter()
+                    .zip(&outputs)
+                    .all(|(it, output)| (it.columns, it.rows) == (input.width(), output.0))
+            );
+            end = tokens.end;
+        }
+        assert_eq!(end, input.count());
+        if routes.iter().flat_map(|(_, matrices)| matrices).any(|matrix| matrix.format.is_quantized()) {
             self.quantized.fill(self.backend, &self.pool, input);
         }
-        // Matrices that are used together are loaded one after another.
-        let start = targets.first().map_or(0, |target| target.matrix.slabs.bytes().as_ptr().addr());
-        let bytes: usize = targets.iter().map(|target| target.matrix.slabs.bytes().len()).sum();
-        if let Some(upcoming) = self.read_order.advance(start..start + bytes) {
+        if let Some(upcoming) = upcoming.filter(|addresses| !addresses.is_empty()) {
             self.pool.announce(upcoming);
         }
 
-        let (backend, quantized) = (self.backend, &self.quantized);
-        let slabs: usize = targets.iter().map(|target| target.matrix.slab_count()).sum();
-        // A lone token takes a quantized slab for each stream. A dense slab has streams of its own.
-        let parts = match is_quantized && tokens == 1 {
-            true => slabs.div_ceil(STREAMS).next_multiple_of(self.pool.threads()).min(slabs),
-            false => slabs,
-        };
-        // Tokens are the outer loop, so that a run's activations stay in one core's cache.
-        self.pool.run(tokens.div_ceil(MOST_TOKENS) * parts, &|task, _| {
-            let (first, part) = (task / parts * MOST_TOKENS, task % parts);
-            let (mut start, mut end) = (part * slabs / parts, (part + 1) * slabs / parts);
-            for target in &targets {
-                let count = target.matrix.slab_count();
-                let (slabs, tokens) = (start..end.min(count), first..tokens.min(first + MOST_TOKENS));
-                // SAFETY: no other task has these slabs and these tokens.
+        let (backend, quantized, tasks) =
+            (self.backend, &self.quantized, Tasks::new(routes, self.pool.threads()));
+        self.pool.run(tasks.count(), &|task, _| {
+            tasks.visit(task, |index, matrix, rows, tokens| {
+                let (_, stride, output) = &outputs[index];
+                // SAFETY: no other task has these rows of this matrix and these tokens.
                 unsafe {
-                    match target.matrix.kind {
-                        _ if slabs.is_empty() => {}
-                        Kind::Dense(element) => target.multiply_dense(backend, element, slabs, input, tokens),
-                        Kind::Quantized(_) => target.multiply_quantized(backend, slabs, quantized, tokens),
-                    }
-                }
-                (start, end) = (start.saturating_sub(count), end.saturating_sub(count));
-            }
+                    Target { matrix, output, stride: *stride }
+                        .multiply(backend, rows, input, quantized, tokens)
+                };
+            });
         });
     }
 }
 
 impl Target<'_> {
     /// Rows are padded, so there is room for the whole of the last slab.
-    fn output_at(&self, slab: usize, token: usize) -> *mut f32 {
-        let rows = self.matrix.kind.slab_rows();
-        self.output.at(token * self.stride + slab * rows, rows)
+    fn output_at(&self, rows: &Range<usize>, token: usize) -> *mut f32 {
+        self.output.at(token * self.stride + rows.start, rows.len())
     }
 
+    /// `rows` are whole slabs, or whole panels of a floating-point matrix.
+    ///
     /// # Safety
-    /// `tokens` are rows of the input and the output, and nothing else uses their outputs for these slabs.
-    unsafe fn multiply_dense(
+    /// `tokens` are rows of the input and the output, and nothing else uses their outputs for these rows.
+    unsafe fn multiply(
         &self,
         backend: Backend,
-        element: Element,
-        slabs: Range<usize>,
+        rows: Range<usize>,
         input: &Rows,
+        quantized: &QuantizedRows,
         tokens: Range<usize>,
     ) {
-        let steps = self.matrix.columns / element.depth();
-        let product = Product {
-            element,
-            weights: self.matrix.slabs(slabs.clone()).as_ptr(),
-            panels: slabs.len() * DENSE_SLAB_ROWS / LANES,
-            panel_stride: steps * element.step_bytes(),
-            steps,
-            ahead: None,
-            rows: tokens.len(),
-            input: input.padded()[tokens.start * input.stride()..].as_ptr(),
-            input_stride: input.stride(),
-            output: self.output_at(slabs.start, tokens.start),
-            output_stride: self.stride,
-            resume: false,
-        };
-        // SAFETY: the counts and strides describe the caller's slabs and tokens.
-        unsafe { product.run(backend) };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.matrix.kind {
+                Kind::Dense(element) => {
+                    let row_bytes = self.matrix.format.bytes(self.matrix.columns);
+                    let weights = &self.matrix.slabs.bytes()[rows.start * row_bytes..rows.end * row_bytes];
+                    let output = (self.output_at(&rows, tokens.start), self.stride);
+                    dense::multiply(backend, element, weights, input, tokens, output);
+                }
+                Kind::Quantized(_) => self.multiply_quantized(backend, rows, quantized, tokens),
+            }
+        }
     }
 
     /// # Safety
-    /// As for [`Self::multiply_dense`].
+    /// As for [`Self::multiply`].
     unsafe fn multiply_quantized(
         &self,
         backend: Backend,
-        slabs: Range<usize>,
+        rows: Range<usize>,
         input: &QuantizedRows,
         tokens: Range<usize>,
     ) {
+        let slabs = rows.start / SLAB_ROWS..rows.end / SLAB_ROWS;
         for token in tokens.clone() {
-            let output = self.output_at(slabs.start, token).addr();
+            let output = self.output_at(&rows, token).addr();
             (0..slabs.len() * PANELS).for_each(|panel| prefetch_to_l2(output + panel * CACHE_LINE));
         }
         // Only a lone token has several slabs, so this is room enough.
@@ -148,7 +167,11 @@ impl Target<'_> {
         for (slab, sums) in slabs.zip(sums.chunks_exact(tokens.len())) {
             for (token, sums) in tokens.clone().zip(sums) {
                 // SAFETY: the caller's promise.
-                unsafe { *self.output_at(slab, token).cast::<[Lanes; PANELS]>() = sums.0 };
+                unsafe {
+                    *self
+                        .output_at(&(slab * SLAB_ROWS..(slab + 1) * SLAB_ROWS), token)
+                        .cast::<[Lanes; PANELS]>() = sums.0
+                };
             }
         }
     }

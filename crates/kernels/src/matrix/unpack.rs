@@ -8,6 +8,8 @@ use crate::simd::{LANES, Simd};
 #[derive(Clone, Copy)]
 pub(super) struct Unpacked<S: Simd> {
     pub codes: [S::Ints; STEPS],
+    /// The high halves of codes that are [split](is_split), which leaves only the low ones in `codes`.
+    pub high_halves: [S::Ints; STEPS],
     /// For each part.
     pub scales: [S::Floats; 2],
     pub mins: [S::Floats; 2],
@@ -37,7 +39,7 @@ impl<S: Simd> Unpacked<S> {
         }
 
         let planes = group[scheme.plane_at(block, 0, row)..][..scheme.bits * PLANE_BYTES].as_chunks().0;
-        let mut codes = [s.splat_int(0); STEPS];
+        let [mut codes, mut high_halves] = [[s.splat_int(0); STEPS]; 2];
         for step in 0..STEPS {
             let (low, high) = scheme.fields(step);
             codes[step] = match scheme.grid {
@@ -49,12 +51,29 @@ impl<S: Simd> Unpacked<S> {
             if let Some(high) = high {
                 codes[step] = s.or(codes[step], read(s, planes, high));
             }
-            if let Some(table) = &scheme.table {
-                codes[step] = s.look_up(table, codes[step]);
-            }
+            let (stored, nibbles) = (codes[step], s.splat_int(0x0f0f_0f0f));
+            (codes[step], high_halves[step]) = match (&scheme.table, is_split::<S>(scheme)) {
+                (None, false) => (stored, stored),
+                (Some(table), false) => (s.look_up(table, stored), stored),
+                (None, true) => (s.and(stored, nibbles), s.and(s.shift_right(stored, 4), nibbles)),
+                (Some(table), true) => {
+                    (s.look_up(&halves(table, 0), stored), s.look_up(&halves(table, 4), stored))
+                }
+            };
         }
-        Self { codes, scales, mins }
+        Self { codes, high_halves, scales, mins }
     }
+}
+
+/// Whether the codes are multiplied as two halves of four bits.
+#[inline(always)]
+pub(super) fn is_split<S: Simd>(scheme: Scheme) -> bool {
+    S::SPLITS_BYTES && scheme.code_bits == 8
+}
+
+#[inline(always)]
+fn halves(table: &[u8; 16], shift: u32) -> [u8; 16] {
+    (u128::from_le_bytes(*table) >> shift & u128::from_le_bytes([15; 16])).to_le_bytes()
 }
 
 #[inline(always)]

@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{LANES, Lanes, Simd, features, intrinsics, registers};
+use super::{LANES, Lanes, Simd, features, intrinsics, registers, steps_in_16_bits};
 
 features!(Avx2, is_x86_feature_detected, ["avx2", "fma", "f16c"]);
 
@@ -23,10 +23,9 @@ impl Simd for Avx2 {
     const ACCUMULATORS: usize = 6;
     const CENTRES_BYTES: bool = true;
 
-    /// As many as sum in 16 bits without overflow: a step adds at most `2 * (2^bits - 1) * 127`.
     #[inline(always)]
     fn dot_steps(bits: usize) -> usize {
-        1 << 7usize.saturating_sub(bits)
+        steps_in_16_bits(bits)
     }
 
     intrinsics! {

@@ -12,7 +12,7 @@ mod scalar;
 pub(crate) use neon::Neon;
 pub(crate) use scalar::Scalar;
 #[cfg(target_arch = "x86_64")]
-pub(crate) use {avx2::Avx2, avx512::Avx512};
+pub(crate) use {avx2::Avx2, avx512::Avx512, avx512::Avx512Bw};
 
 /// The lanes of a vector. Widths that the kernels sum over must be multiples of it.
 pub const LANES: usize = pellucid_formats::scheme::LANES;
@@ -81,6 +81,9 @@ pub(crate) trait Simd: Features {
     /// Whether [`Simd::dot`] takes 128 off codes of 8 bits, rather than leaving that to its caller.
     const CENTRES_BYTES: bool = false;
 
+    /// Whether it cannot take codes of 8 bits at all, so that its caller gives it each half of them in turn.
+    const SPLITS_BYTES: bool = false;
+
     /// How many steps of `bits`-bit codes one call of [`Simd::dot`] takes at most.
     fn dot_steps(_bits: usize) -> usize {
         1
@@ -92,6 +95,13 @@ pub(crate) trait Simd: Features {
 
     /// Hints that a cache line will be read soon. The address may be anything.
     fn prefetch(self, _address: *const u8) {}
+}
+
+/// How many steps sum in 16 bits without overflow: one adds at most `2 * (2^bits - 1) * 127`.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn steps_in_16_bits(bits: usize) -> usize {
+    1 << 7usize.saturating_sub(bits)
 }
 
 /// The sum of a vector's lanes, by halving.

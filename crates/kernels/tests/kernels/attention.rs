@@ -43,8 +43,15 @@ impl Case {
     fn textbook(&self, position: usize, head: usize) -> Vec<f64> {
         let (dim, heads) = (self.shape.head_dim, self.attention.heads);
         let stored = |all: &[f32], position: usize, i: usize| {
-            let value = all[(position * KV_HEADS + head / (heads / KV_HEADS)) * dim + i];
-            f64::from(if self.shape.kv_type == KvType::F16 { f16::from_f32(value).to_f32() } else { value })
+            let own = &all[(position * KV_HEADS + head / (heads / KV_HEADS)) * dim..][..dim];
+            f64::from(match self.shape.kv_type {
+                KvType::F16 => f16::from_f32(own[i]).to_f32(),
+                KvType::Q8_0 => {
+                    let largest = own[i / 32 * 32..].iter().take(32).fold(0.0, |most, x| x.abs().max(most));
+                    (own[i] * (127.0 / largest)).round_ties_even() * (largest / 127.0)
+                }
+                _ => own[i],
+            })
         };
         let query = &self.queries[(position * heads + head) * dim..][..dim];
         let visible =
@@ -69,8 +76,8 @@ proptest! {
         (group, panels) in (1..8usize, 1..8usize),
         window in prop::option::of(prop_oneof![1..10usize, 10..350usize]),
         has_sinks: bool,
-        kv_type in prop::sample::select(&[KvType::F16, KvType::F32][..]),
-        (threads, chunk) in (1..=4usize, prop_oneof![1..3usize, 3..40usize]),
+        kv_type in prop::sample::select(&[KvType::F16, KvType::F32, KvType::Q8_0][..]),
+        (threads, chunk) in (prop_oneof![4 => 1..=4usize, 1 => Just(64)], prop_oneof![1..3usize, 3..40usize]),
     ) {
         let (heads, head_dim, length) = (group * KV_HEADS, 16 * panels, first + count);
         let case = Case {

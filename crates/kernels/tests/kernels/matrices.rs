@@ -132,6 +132,26 @@ fn a_nan_reaches_its_own_tokens_outputs_and_no_others() {
     }
 }
 
+#[test]
+fn routed_rows_get_what_they_get_alone_on_any_number_of_threads() {
+    let (input, ends) = (noise(75 * COLUMNS, 3), [1, 1, 4, 5, 75]);
+    for threads in [1, 2, 64] {
+        let mut cpu = cpu(Isa::best(), threads);
+        let matrices =
+            [Q4_K, BF16, Q8_0, Q6_K, F16].map(|format| pack(&cpu, format, &weights(format).0, 200));
+        let ranges = [0].into_iter().chain(ends).zip(ends).map(|(start, end)| start..end);
+        let routes: Vec<_> = ranges.zip(&matrices).map(|(rows, matrix)| (rows, [matrix])).collect();
+        let mut output = Rows::default();
+        cpu.project_routed(&rows_of(&input, COLUMNS), &routes, [&mut output]);
+        for (row, matrix) in
+            routes.iter().flat_map(|(rows, [matrix])| rows.clone().map(move |row| (row, matrix)))
+        {
+            let alone = multiply(&mut cpu, matrix, &input[row * COLUMNS..][..COLUMNS]);
+            assert!(bits(output.row(row)) == bits(&alone), "row {row} on {threads} threads");
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(8))]
 
@@ -139,7 +159,7 @@ proptest! {
     fn a_product_does_not_depend_on_the_batch_the_threads_or_the_instruction_set(
         rows in 1..150usize,
         tokens in prop_oneof![1..20usize, 120..140usize],
-        threads in 1..=4usize,
+        threads in prop_oneof![3 => 1..=4usize, 1 => Just(64)],
         seed: u64,
     ) {
         let input = noise(tokens * COLUMNS, seed);

@@ -175,8 +175,7 @@ impl<'a> Assembler<'a> {
         let before = self.tensors.size;
         let linear = self.linear_as(self.quantize, slice, needs_bias)?;
         let added = self.added_since(before);
-        self.active =
-            Size { values: self.active.values + added.values, bytes: self.active.bytes + added.bytes };
+        self.active = self.active.zip(added, |a, b| a + b);
         Ok(linear)
     }
 
@@ -223,10 +222,7 @@ impl<'a> Assembler<'a> {
     }
 
     fn added_since(&self, before: Size) -> Size {
-        Size {
-            values: self.tensors.size.values - before.values,
-            bytes: self.tensors.size.bytes - before.bytes,
-        }
+        self.tensors.size.zip(before, |a, b| a - b)
     }
 
     /// A weight that nothing uses means that we would be running some other model than the file's.

@@ -4,6 +4,7 @@
 //! that is inconsistent, or too large, is refused before any of it is read.
 
 mod assemble;
+mod cores;
 mod encoder;
 mod feed_forward;
 mod free_memory;
@@ -33,12 +34,12 @@ use crate::rope::LongRope;
 const NUMERICS_VERSION: u32 = 1;
 const MOST_THREADS: usize = 1024;
 /// Beyond this, a small model's parallel steps have too few tasks to go round.
-const MOST_DEFAULT_THREADS: usize = 32;
+const MOST_DEFAULT_THREADS: usize = 64;
 
 /// How to load a model.
 #[derive(Clone, Debug, Default)]
 pub struct LoadOptions {
-    /// By default, one for each core that the process may use, up to 32.
+    /// By default, one for each physical core that the process may use, up to 64.
     pub threads: Option<usize>,
     /// By default, the fastest that the CPU has.
     pub isa: Option<Isa>,
@@ -64,6 +65,10 @@ pub struct Summary {
     pub parameters: u64,
     /// The learned values in the layers that one token is multiplied by; the head is not among them.
     pub active_parameters: u64,
+    /// The part of those that is multiplied as integers of under 7 bits.
+    pub active_narrow_integers: u64,
+    /// The part that is multiplied as integers of 7 or 8 bits.
+    pub active_wide_integers: u64,
     /// The memory that the weights take.
     pub weight_bytes: u64,
     /// The weights that are read to decode one token, the head included.
@@ -121,6 +126,8 @@ impl Decoder {
             family: config.family,
             parameters: size.values,
             active_parameters: active.values,
+            active_narrow_integers: active.integers[0],
+            active_wide_integers: active.integers[1],
             weight_bytes: size.bytes,
             active_bytes: active.bytes + head.bytes,
             kv_bytes_per_token: (page_bytes / crate::PAGE_TOKENS) as u64,
@@ -173,7 +180,7 @@ pub(crate) fn linear_slices(config: &Config, adapter: &Checkpoint, cpu: &Cpu) ->
 }
 
 fn start_cpu(isa: Option<Isa>, threads: Option<usize>, shared: &SharedThreads) -> Result<Cpu> {
-    let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_DEFAULT_THREADS);
+    let cores = || cores::physical_cores().min(MOST_DEFAULT_THREADS);
     let threads = threads.unwrap_or_else(cores);
     let threads = NonZero::new(threads).filter(|threads| threads.get() <= MOST_THREADS).ok_or_else(|| {
         let text = format!("`threads` is {threads}, but must be from 1 to {MOST_THREADS}");
@@ -208,6 +215,9 @@ fn check_room(needed: u64, memory: Option<u64>, survey: &Assembler<'_>, options:
     let remedy = match options.quantize {
         Some(Quantize::Q8_0) => "set `quantize` to q4_0, or choose a smaller model",
         None if is_floating_point => "set `quantize` to q8_0 or q4_0, for about 1.1 or 0.6 bytes a parameter",
+        None if survey.tensors.checkpoint.gguf().is_none() => {
+            "set `quantize` to q8_0, which shrinks all but the experts, or choose a smaller model"
+        }
         _ => "it is already quantized, so `quantize` cannot help: choose a smaller file or model",
     };
     let [needed, available] = [needed, available].map(|bytes| bytes as f64 / 1e9);

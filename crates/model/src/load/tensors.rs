@@ -16,6 +16,16 @@ use crate::error::{ModelError, Result};
 pub(super) struct Size {
     pub values: u64,
     pub bytes: u64,
+    /// The values that are codes of under 7 bits, and those that are wider.
+    pub integers: [u64; 2],
+}
+
+impl Size {
+    /// Combines each figure with the other's.
+    pub fn zip(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        let integers = [0, 1].map(|index| combine(self.integers[index], other.integers[index]));
+        Self { values: combine(self.values, other.values), bytes: combine(self.bytes, other.bytes), integers }
+    }
 }
 
 pub(super) struct Tensors<'a> {
@@ -112,6 +122,9 @@ impl<'a> Tensors<'a> {
             ));
         }
         self.count(rows * columns, Matrix::packed_bytes(format, rows, columns));
+        if let Some(scheme) = format.scheme() {
+            self.size.integers[usize::from(scheme.code_bits >= 7)] += (rows * columns) as u64;
+        }
 
         let rows = if self.survey { 0 } else { rows };
         let mut reader = RowReader { checkpoint: self.checkpoint, source, format: stored_format, slice };

@@ -23,7 +23,7 @@ class EncoderOptions(TypedDict, total=False):
     """Quantizes the weights as they load. By default they keep their stored precision."""
     threads: int | None
     """How many threads compute a pass; by default, one a core."""
-    isa: Literal["auto", "scalar", "avx2", "avx512", "neon"] | None
+    isa: Literal["auto", "scalar", "avx2", "avx512bw", "avx512", "neon"] | None
     """The instruction set; by default, the best that this CPU has."""
 
 

@@ -35,7 +35,7 @@ class ModelOptions(TypedDict, total=False):
 
     quantize: Literal["q8_0", "q4_0"] | None
     """Quantizes the weights as they load. By default they keep their stored precision."""
-    kv: Literal["f16", "f32"] | None
+    kv: Literal["f16", "f32", "q8_0"] | None
     """The type of cached keys and values; f16 by default."""
     context: int | None
     """The most tokens of prompt and reply together; by default, all that the model supports."""
@@ -46,17 +46,19 @@ class ModelOptions(TypedDict, total=False):
     vector: _Files | None
     """Control vectors to load, likewise. A request names them in `steer`."""
     threads: int | None
-    """How many threads compute a pass; by default, one a core."""
+    """How many threads compute a pass; by default, one a physical core."""
     kv_memory: int | None
     """The most bytes of keys and values; by default, half of the free memory."""
     request_memory: int | None
     """The most bytes that requests hold besides those; by default, a third of the free memory."""
     prefill_chunk: int | None
     """The most prompt tokens in one pass; 256 by default."""
-    isa: Literal["auto", "scalar", "avx2", "avx512", "neon"] | None
+    isa: Literal["auto", "scalar", "avx2", "avx512bw", "avx512", "neon"] | None
     """The instruction set; by default, the best that this CPU has."""
     speculate: Literal["off", "lookup"] | None
-    """Whether to guess tokens ahead; lookup by default."""
+    """Whether to guess tokens ahead from the text so far; lookup by default."""
+    draft: str | os.PathLike[str] | None
+    """A smaller model with the same tokenizer, which guesses tokens ahead too."""
 
 
 class Model(Causes):

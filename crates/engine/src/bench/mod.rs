@@ -1,10 +1,13 @@
 //! Measures speed through the same loop and sampler that serve requests.
 
+mod drafts;
+
 use std::sync::mpsc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+pub use self::drafts::DraftGain;
 use crate::generate::Terms;
 use crate::runtime::{Table, Variant};
 use crate::stream::Stream;
@@ -36,6 +39,8 @@ pub struct Speed {
     pub prefill_tokens_per_s: f64,
     /// Tokens generated in a second, sampling included.
     pub decode_tokens_per_s: f64,
+    /// The share of decoding's work that one thread did alone, if there are several.
+    pub decode_serial_share: Option<f64>,
 }
 
 const MAX_BATCH: usize = 1024;
@@ -63,10 +68,14 @@ impl Workload {
         let mut bench = Bench { engine, pasts: Vec::new(), pins: Vec::new() };
         (0..batch).try_for_each(|_| bench.add_past(depth))?;
         let measure = |_| {
-            Ok(Speed {
-                prefill_tokens_per_s: if prompt_tokens > 0 { bench.rate(prompt_tokens, 1)? } else { 0.0 },
-                decode_tokens_per_s: if gen_tokens > 0 { bench.rate(1, gen_tokens)? } else { 0.0 },
-            })
+            let mut speed = Speed::default();
+            if prompt_tokens > 0 {
+                speed.prefill_tokens_per_s = bench.rate(prompt_tokens, 1)?.0;
+            }
+            if gen_tokens > 0 {
+                (speed.decode_tokens_per_s, speed.decode_serial_share) = bench.rate(1, gen_tokens)?;
+            }
+            Ok(speed)
         };
         (0..repeat).map(measure).collect()
     }
@@ -102,28 +111,53 @@ impl Bench<'_> {
         Ok(())
     }
 
-    /// Positions computed in a second, when each sequence reads `prompt` more tokens and writes `reply`.
-    fn rate(&self, prompt: usize, reply: usize) -> Result<f64> {
-        let (mut tasks, mut streams) = (Vec::new(), Vec::new());
-        for past in &self.pasts {
-            let request = Request::tokens([past.as_slice(), &self.random_tokens(prompt)?].concat());
-            let prepared = self.engine.prepare(request.max_tokens(reply).ignore_eos(true))?;
-            let (sender, events) = mpsc::channel();
-            let sink = move |event| drop(sender.send(event));
-            let (own, handle) = generate::tasks(
-                &self.engine.shared.runtime,
-                &prepared.recipe,
-                &Terms { speculate: Speculate::Off, keeps_details: true, allowance: None },
-                Box::new(sink),
-            )?;
-            tasks.extend(own);
-            streams.push(Stream::new(events, handle));
-        }
-        let (before, start) = (self.engine.stats().computed_tokens, Instant::now());
-        self.engine.shared.runtime.submit(tasks)?;
+    /// Positions computed in a second, when each sequence reads `prompt` more tokens and writes `reply`, and the
+    /// share of that work which was serial.
+    fn rate(&self, prompt: usize, reply: usize) -> Result<(f64, Option<f64>)> {
+        let request = |past: &Vec<u32>| {
+            Ok(Request::tokens([past.as_slice(), &self.random_tokens(prompt)?].concat())
+                .max_tokens(reply)
+                .ignore_eos(true))
+        };
+        let requests = self.pasts.iter().map(request).collect::<Result<Vec<_>>>()?;
+        let terms =
+            Terms { speculate: Speculate::Off, uses_drafter: false, keeps_details: true, allowance: None };
+        let (before, (_, parallel_before)) = (self.engine.stats().computed_tokens, self.parallel_time()?);
+        let (start, streams) = submit(self.engine, requests, &terms)?;
         streams.into_iter().try_for_each(|stream| stream.reply().map(drop))?;
-        Ok((self.engine.stats().computed_tokens - before) as f64 / start.elapsed().as_secs_f64())
+        let seconds = start.elapsed().as_secs_f64();
+        let (threads, parallel) = self.parallel_time()?;
+        let parallel = (parallel - parallel_before).as_secs_f64();
+        let serial = (seconds - parallel) / (seconds - parallel + threads as f64 * parallel);
+        Ok(((self.engine.stats().computed_tokens - before) as f64 / seconds, (threads > 1).then_some(serial)))
     }
+
+    /// The model's threads, and how long they have shared work for.
+    fn parallel_time(&self) -> Result<(usize, Duration)> {
+        self.engine.shared.runtime.call(|model, _| {
+            model.cpu().map_or((1, Duration::ZERO), |cpu| (cpu.threads(), cpu.parallel_time()))
+        })
+    }
+}
+
+/// Hands requests to the loop together, and says when.
+fn submit(
+    engine: &Engine,
+    requests: impl IntoIterator<Item = Request>,
+    terms: &Terms,
+) -> Result<(Instant, Vec<Stream>)> {
+    let (mut tasks, mut streams) = (Vec::new(), Vec::new());
+    for request in requests {
+        let (sender, events) = mpsc::channel();
+        let sink = Box::new(move |event| drop(sender.send(event)));
+        let (own, handle) =
+            generate::tasks(&engine.shared.runtime, &engine.prepare(request)?.recipe, terms, sink)?;
+        tasks.extend(own);
+        streams.push(Stream::new(events, handle));
+    }
+    let start = Instant::now();
+    engine.shared.runtime.submit(tasks)?;
+    Ok((start, streams))
 }
 
 impl Drop for Bench<'_> {
