@@ -93,13 +93,8 @@ impl Compiler {
         }
     }
 
-    /// As [`compile_with`](Self::compile_with), where an object may have any key that its schema allows.
-    pub fn compile(&self, spec: &Spec) -> Result<Arc<Constraint>, Error> {
-        self.compile_with(spec, Options { extra_keys: true, ..Options::default() })
-    }
-
     /// Compiles a constraint, or says why it cannot be enforced.
-    pub fn compile_with(&self, spec: &Spec, options: Options) -> Result<Arc<Constraint>, Error> {
+    pub fn compile(&self, spec: &Spec, options: Options) -> Result<Arc<Constraint>, Error> {
         let text = measure(spec)?;
         let stack = stack::to_compile(text.len());
         self.constraints.get_or_make(format!("{options:?}{text}"), || {

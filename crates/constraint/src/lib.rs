@@ -9,12 +9,12 @@
 //!
 //! ```
 //! # use std::sync::Arc;
-//! # use pellucid_constraint::{Compiler, Masks, Spec, Verdict};
+//! # use pellucid_constraint::{Compiler, Masks, Options, Spec, Verdict};
 //! # fn draw(masks: &Masks, _attempt: u32) -> Option<u32> { (0..257).find(|&id| masks.allows(id)) }
 //! # let tokenizer = Arc::new(pellucid_text::Tokenizer::bytes_only(&["<end>"]));
 //! # let (eos, budget) = (256, 12);
 //! let compiler = Compiler::new(tokenizer, &[eos]);
-//! let constraint = compiler.compile(&Spec::JsonObject)?;
+//! let constraint = compiler.compile(&Spec::JsonObject, Options::default())?;
 //! let mut guard = compiler.guard(&[])?;
 //! assert!(guard.tokens_needed(&constraint)? <= Some(budget), "or the request is refused");
 //! guard.constrain(&constraint)?;

@@ -1,6 +1,6 @@
 /// A set of token ids: bit `id % 32` of word `id / 32`.
 #[derive(Clone, Debug)]
-pub(crate) struct TokenSet(Vec<u32>);
+pub(crate) struct TokenSet(pub Vec<u32>);
 
 impl TokenSet {
     /// The ids below `size` that `keep` accepts.
@@ -12,10 +12,6 @@ impl TokenSet {
 
     pub fn empty(size: usize) -> Self {
         Self(vec![0; size.div_ceil(32)])
-    }
-
-    pub fn words(&self) -> &[u32] {
-        &self.0
     }
 
     pub fn contains(&self, id: u32) -> bool {

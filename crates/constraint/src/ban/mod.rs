@@ -102,7 +102,7 @@ impl Bans {
     pub fn new(lists: &[Arc<BanList>], every_token: TokenSet) -> Result<Self, Error> {
         let token_ids = || lists.iter().flat_map(|list| &list.token_ids).copied();
         if let Some(id) = token_ids().find(|&id| !every_token.contains(id)) {
-            let size: u32 = every_token.words().iter().map(|word| word.count_ones()).sum();
+            let size: u32 = every_token.0.iter().map(|word| word.count_ones()).sum();
             let message = format!("the token id {id} is banned, but this model's ids are below {size}");
             return Err(Error::ban("ban_token_ids", message));
         }

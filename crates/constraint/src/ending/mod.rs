@@ -29,17 +29,17 @@ const WORK_TO_SHORTEN: usize = 1_000_000;
 
 type Move = Vec<u8>;
 
-/// A short document for a parser at its start.
+/// A short document for a parser at its start, that may follow the text which `scanner` has read.
 pub(crate) fn shortest_document(
     parser: &mut Parser,
     schema: &Schema,
     vocabulary: &Vocabulary,
     bans: &Bans,
+    scanner: Scanner,
 ) -> Result<Option<Vec<u8>>, Error> {
     let mut search = Search::new(schema, vocabulary, bans);
     parser.look_ahead(|recognizer| {
-        Cursor::new(recognizer, &mut search, schema, bans, Place::START, Scanner::default())
-            .ending(&[], |_| false)
+        Cursor::new(recognizer, &mut search, schema, bans, Place::START, scanner).ending(&[], |_| false)
     })
 }
 

@@ -9,7 +9,7 @@ use super::constrained::Constrained;
 use super::notation::Written;
 use crate::ban::Bans;
 use crate::compiler::Kind;
-use crate::ending::{Cursor, Search};
+use crate::ending::{Cursor, shortest_document};
 use crate::json::{Mode, Place};
 use crate::vocabulary::Vocabulary;
 use crate::{Constraint, Error};
@@ -237,11 +237,8 @@ impl Guard {
         if is_clear && can_be_spelled(shortest) {
             return Ok(Some(Arc::clone(shortest)));
         }
-        let mut search = Search::new(schema, &constraint.vocabulary, &self.bans);
-        let found = constraint.parser.clone().look_ahead(|recognizer| {
-            Cursor::new(recognizer, &mut search, schema, &self.bans, Place::START, scanner)
-                .ending(&[], |_| false)
-        })?;
+        let mut parser = constraint.parser.clone();
+        let found = shortest_document(&mut parser, schema, &constraint.vocabulary, &self.bans, scanner)?;
         Ok(found.map(Arc::from).filter(can_be_spelled))
     }
 }

@@ -10,33 +10,26 @@ const REFUSALS_BEFORE_FULL_MASK: usize = 8;
 
 /// What may be drawn: the tokens that are in every mask that is present. Each has a bit for each of the
 /// tokenizer's ids, bit `id % 32` of word `id / 32`.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Masks<'a> {
+#[derive(Clone, Debug, Default)]
+pub struct Masks {
     /// What the constraint allows. It includes the EOS ids where the reply may end.
-    pub constraint: Option<&'a [u32]>,
+    pub constraint: Option<Vec<u32>>,
     /// What the bans allow, as far as is known before the draw.
-    pub bans: Option<&'a [u32]>,
+    pub bans: Option<Vec<u32>>,
     /// The next token of a JSON value's ending, while the reply is being steered along it.
-    pub closing: Option<&'a [u32]>,
+    pub closing: Option<Vec<u32>>,
 }
 
-impl Masks<'_> {
+impl Masks {
     /// Whether every mask has this token.
     pub fn allows(&self, token: u32) -> bool {
-        [self.constraint, self.bans, self.closing].into_iter().flatten().all(|mask| has_bit(mask, token))
+        [&self.constraint, &self.bans, &self.closing].into_iter().flatten().all(|mask| has_bit(mask, token))
     }
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Buffers {
-    constraint: Option<TokenSet>,
-    bans: Option<TokenSet>,
-    closing: Option<TokenSet>,
 }
 
 impl Guard {
     /// The masks for the next draw, when the reply may take `left` more tokens, this one included.
-    pub fn masks(&mut self, left: usize) -> Result<Masks<'_>, Error> {
+    pub fn masks(&mut self, left: usize) -> Result<Masks, Error> {
         self.rule_out_unless_it_fits(left);
         let closing = self.closing_mask();
         let constraint = self.constraint_mask(closing.is_some())?;
@@ -48,13 +41,8 @@ impl Guard {
                 closing.is_none() && allowed.shares_several_with(constraint.as_ref().unwrap_or(allowed));
             self.here_mut().refusals.has_choice = has_choice;
         }
-        self.masks = Buffers { constraint, bans, closing };
-        let Buffers { constraint, bans, closing } = &self.masks;
-        Ok(Masks {
-            constraint: constraint.as_ref().map(TokenSet::words),
-            bans: bans.as_ref().map(TokenSet::words),
-            closing: closing.as_ref().map(TokenSet::words),
-        })
+        let [constraint, bans, closing] = [constraint, bans, closing].map(|mask| mask.map(|set| set.0));
+        Ok(Masks { constraint, bans, closing })
     }
 
     fn closing_mask(&self) -> Option<TokenSet> {

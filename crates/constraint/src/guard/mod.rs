@@ -66,7 +66,6 @@ pub struct Guard {
     back_offs: usize,
     /// The hashes of texts from which no token led on, so that no other spelling of them is tried.
     dead_texts: HashSet<u64>,
-    masks: masks::Buffers,
 }
 
 /// All that is known between two tokens.
@@ -101,7 +100,6 @@ impl Guard {
             rewinds: 0,
             back_offs: 0,
             dead_texts: HashSet::new(),
-            masks: masks::Buffers::default(),
         }
     }
 

@@ -11,7 +11,7 @@ use super::{
     Schema, Validator, checks, direct, drafts, emit, for_each_subschema, loose, most_digits, place_of,
     references, required_keys,
 };
-use crate::ban::Bans;
+use crate::ban::{Bans, Scanner};
 use crate::limits::{DOCUMENT_DEPTH, ENDING_BYTES};
 use crate::parser::{Grammar, Parser};
 use crate::vocabulary::Vocabulary;
@@ -137,7 +137,7 @@ fn try_out(
     let mut parser = Parser::new(vocabulary, grammar).map_err(refuse)?;
     parser.mask().map_err(Error::before_reply)?;
     let no_bans = Bans::new(&[], vocabulary.text_tokens.clone())?;
-    let found = ending::shortest_document(&mut parser, schema, vocabulary, &no_bans);
+    let found = ending::shortest_document(&mut parser, schema, vocabulary, &no_bans, Scanner::default());
     let shortest = found.map_err(Error::before_reply)?.ok_or_else(|| {
         let limits = format!("{ENDING_BYTES} bytes and {DOCUMENT_DEPTH} levels");
         Error::refusal(

@@ -218,7 +218,7 @@ fn a_healed_token_counts_from_where_the_reply_begins() {
 fn a_ban_cannot_be_split_around_a_tool_call() {
     let mut guard = BYTES.guard(None, &banning(&["paris"], &[]));
     assert!(b"Par".iter().all(|&byte| take(&mut guard, byte.into())));
-    guard.constrain(&BYTES.compiler.compile(&Spec::JsonObject).unwrap()).unwrap();
+    guard.constrain(&BYTES.compile(&Spec::JsonObject).unwrap()).unwrap();
     assert!(b"{}".iter().all(|&byte| take(&mut guard, byte.into())));
     guard.unconstrain().unwrap();
     assert!(take(&mut guard, b'i'.into()) && !take(&mut guard, b's'.into()));

@@ -16,7 +16,7 @@ fn people() -> Value {
 }
 
 fn needed(world: &World, schema: &Value, bans: &BanSpec) -> Option<usize> {
-    let constraint = world.compiler.compile(&Spec::JsonSchema(schema.clone())).unwrap();
+    let constraint = world.compile(&Spec::JsonSchema(schema.clone())).unwrap();
     world.guard(None, bans).tokens_needed(&constraint).unwrap()
 }
 

@@ -11,7 +11,7 @@ fn check(schema: Value, reply: &[(&str, &[&str])]) {
     let mut guard = world.guard(None, &BanSpec::default());
     for (index, (text, _)) in reply.iter().enumerate() {
         if index == 1 {
-            guard.constrain(&world.compiler.compile(&Spec::JsonSchema(schema.clone())).unwrap()).unwrap();
+            guard.constrain(&world.compile(&Spec::JsonSchema(schema.clone())).unwrap()).unwrap();
         }
         assert!(take(&mut guard, 256 + index as u32), "{text}");
     }

@@ -13,13 +13,13 @@ use crate::harness::{Draw, GPT2, Random, public_data, real_schemas};
 fn print_the_cost_of_a_step() {
     let (prose, gbnf) = (public_data("wikitext-2.txt"), public_data("grammars/json.gbnf"));
     let compiler = &GPT2.compiler;
-    report("first constraint", vec![timed(|| compiler.compile(&Spec::JsonObject)).1]);
+    report("first constraint", vec![timed(|| compiler.compile(&Spec::JsonObject, Options::default())).1]);
 
     let mut random = Random::new(0);
     for (file, stride) in [("schemas.jsonl", 3), ("schemas-hard.jsonl", 1)] {
         let (mut compiling, mut starting, mut steps) = (Vec::new(), Vec::new(), Vec::new());
         for (_, schema) in real_schemas(file).into_iter().step_by(stride) {
-            let compile = || compiler.compile_with(&Spec::JsonSchema(schema), Options::default());
+            let compile = || compiler.compile(&Spec::JsonSchema(schema), Options::default());
             let (Ok(constraint), time) = timed(compile) else { continue };
             compiling.push(time);
             let mut guard = compiler.guard(&[]).unwrap();
@@ -58,7 +58,7 @@ fn time_steps(mut guard: Guard, budget: usize, mut model: impl FnMut(&Draw) -> O
     loop {
         let left = budget - tokens.len();
         let (masks, masking) = timed(|| guard.masks(left).unwrap());
-        let token = model(&Draw { world: &GPT2, masks, tokens: &tokens, attempt: 0 }).unwrap();
+        let token = model(&Draw { world: &GPT2, masks: &masks, tokens: &tokens, attempt: 0 }).unwrap();
         let ((verdict, is_complete, _), offering) =
             timed(|| (guard.offer(token, left).unwrap(), guard.is_complete().unwrap(), guard.release()));
         times.push(masking + offering);

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use pellucid_constraint::{BanList, BanSpec, Compiler, Error, Guard, Masks, Options, Spec, Verdict};
+use pellucid_constraint::{
+    BanList, BanSpec, Compiler, Constraint, Error, Guard, Masks, Options, Spec, Verdict,
+};
 use pellucid_text::Tokenizer;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
@@ -64,10 +66,15 @@ impl World {
         tokens.iter().flat_map(|&token| self.tokenizer.reply_bytes(token)).copied().collect()
     }
 
+    /// Compiles a constraint under which an object may have any key that its schema allows.
+    pub fn compile(&self, spec: &Spec) -> Result<Arc<Constraint>, Error> {
+        self.compiler.compile(spec, Options { extra_keys: true, ..Options::default() })
+    }
+
     pub fn guard(&self, spec: Option<&Spec>, bans: &BanSpec) -> Guard {
         let mut guard = self.compiler.guard(&[Arc::new(BanList::new(bans).unwrap())]).unwrap();
         if let Some(spec) = spec {
-            guard.constrain(&self.compiler.compile(spec).unwrap()).unwrap();
+            guard.constrain(&self.compile(spec).unwrap()).unwrap();
         }
         guard
     }
@@ -77,7 +84,7 @@ impl World {
     }
 
     pub fn refusal(&self, spec: &Spec) -> String {
-        self.compiler.compile(spec).expect_err("the constraint is refused").to_string()
+        self.compile(spec).expect_err("the constraint is refused").to_string()
     }
 
     /// Whether the constraint lets `text` through as a whole reply.
@@ -87,7 +94,7 @@ impl World {
 
     /// A guard under `schema` as a request has it by default, and the budget that it needs.
     pub fn under_schema(&self, schema: &Value, bans: &BanSpec) -> Result<(Guard, Option<usize>), Error> {
-        let constraint = self.compiler.compile_with(&Spec::JsonSchema(schema.clone()), Options::default())?;
+        let constraint = self.compiler.compile(&Spec::JsonSchema(schema.clone()), Options::default())?;
         let mut guard = self.guard(None, bans);
         let needed = guard.tokens_needed(&constraint)?;
         guard.constrain(&constraint)?;
@@ -107,7 +114,7 @@ impl World {
         for draws in 1..200_000 {
             let (left, attempt) = (budget - tokens.len(), guard.attempt());
             let masks = guard.masks(left).unwrap();
-            let token = model(&Draw { world: self, masks, tokens: &tokens, attempt });
+            let token = model(&Draw { world: self, masks: &masks, tokens: &tokens, attempt });
             assert!(token.is_none_or(|token| masks.allows(token)));
             let mut verdict = match token {
                 Some(token) => guard.offer(token, left).unwrap(),
@@ -159,7 +166,7 @@ pub struct Reply {
 /// What a fake model sees.
 pub struct Draw<'a> {
     pub world: &'a World,
-    pub masks: Masks<'a>,
+    pub masks: &'a Masks,
     pub tokens: &'a [u32],
     pub attempt: u32,
 }
@@ -179,7 +186,7 @@ impl Draw<'_> {
         let size = self.world.tokenizer.vocab_size();
         let lucky = self.first_of((0..16).map(|_| random.below(size) as u32));
         lucky.or_else(|| {
-            let masks = [self.masks.closing, self.masks.constraint, self.masks.bans];
+            let masks = [&self.masks.closing, &self.masks.constraint, &self.masks.bans].map(Option::as_deref);
             let words = masks.into_iter().flatten().next()?.iter().zip(0..).filter(|&(&word, _)| word != 0);
             let near = words.flat_map(|(_, index)| index * 32..index * 32 + 32);
             random.pick(&near.filter(|&token| self.masks.allows(token)).collect::<Vec<_>>())

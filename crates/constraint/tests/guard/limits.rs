@@ -107,7 +107,7 @@ fn a_parser_that_fails_harms_no_other_reply() {
 #[test]
 fn an_ambiguous_grammar_runs_out_of_work() {
     let spec = Spec::Grammar("root ::= root root | root root root | [a-m] | [n-z] | [aeiou] | [^a-z]".into());
-    let failure = GPT2.compiler.compile(&spec).and_then(|constraint| {
+    let failure = GPT2.compile(&spec).and_then(|constraint| {
         let mut guard = GPT2.compiler.guard(&[])?;
         guard.constrain(&constraint)?;
         (0..50).try_for_each(|_| guard.masks(99).map(drop).and_then(|()| guard.offer(0, 99).map(drop)))

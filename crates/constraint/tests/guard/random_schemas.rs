@@ -156,7 +156,7 @@ fn a_random_document_passes_only_if_it_is_valid_and_then_nearly_always() {
         // llguidance has no `not`, so this takes our own route.
         let schema = json!({"allOf": [schema(&mut random, 2)], "not": false});
         let validator = jsonschema::options().should_validate_formats(true).build(&schema).unwrap();
-        let constraint = BYTES.compiler.compile(&Spec::JsonSchema(schema.clone()));
+        let constraint = BYTES.compile(&Spec::JsonSchema(schema.clone()));
         for _ in 0..20 {
             let document = document(&mut random, 2);
             let passes = constraint.as_ref().is_ok_and(|constraint| {

@@ -89,8 +89,7 @@ fn answer_under_bans(schemas: Vec<(String, Value)>) -> usize {
     let banned = regex::Regex::new(r#"(?i)00|\[\]|""|the|(?-u:\b)[a-c](?-u:\b)"#).unwrap();
     let mut answered = 0;
     for (number, (name, schema)) in schemas.into_iter().enumerate() {
-        let Ok(constraint) =
-            BYTES.compiler.compile_with(&Spec::JsonSchema(schema.clone()), Options::default())
+        let Ok(constraint) = BYTES.compiler.compile(&Spec::JsonSchema(schema.clone()), Options::default())
         else {
             continue;
         };

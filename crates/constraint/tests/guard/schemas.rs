@@ -14,7 +14,7 @@ fn check(schema: Value, admitted: &[&str], refused: &[&str]) {
     let spec = Spec::JsonSchema(schema.clone());
     admitted.iter().for_each(|text| assert!(BYTES.admits(&spec, text), "{text} should pass {schema}"));
     refused.iter().for_each(|text| assert!(!BYTES.admits(&spec, text), "{text} should fail {schema}"));
-    let constraint = BYTES.compiler.compile(&spec).unwrap();
+    let constraint = BYTES.compile(&spec).unwrap();
     let needed = BYTES.guard(None, &BanSpec::default()).tokens_needed(&constraint).unwrap().unwrap();
     for seed in 0..12 {
         let mut random = Random::new(seed);
@@ -150,14 +150,14 @@ fn dates_exist_in_the_calendar() {
 fn an_unknown_format_is_a_warning() {
     let schema =
         json!({"properties": {"format": {"format": "phone"}, "n": {"type": "integer", "format": "int32"}}});
-    let constraint = BYTES.compiler.compile(&Spec::JsonSchema(schema)).unwrap();
+    let constraint = BYTES.compile(&Spec::JsonSchema(schema)).unwrap();
     assert!(matches!(constraint.warnings(), [warning] if warning.contains("`phone`")));
 }
 
 #[test]
 fn a_keyword_from_a_later_draft_is_a_warning() {
     let schema = json!({"$schema": "https://json-schema.org/draft-04/schema", "const": 1});
-    let constraint = BYTES.compiler.compile(&Spec::JsonSchema(schema)).unwrap();
+    let constraint = BYTES.compile(&Spec::JsonSchema(schema)).unwrap();
     assert!(matches!(constraint.warnings(), [warning] if warning.contains("`const`")));
 }
 
@@ -283,7 +283,7 @@ fn a_tool_call_has_the_named_tools_arguments() {
 #[test]
 fn a_constraint_can_start_and_end_in_mid_reply() {
     let mut guard = BYTES.guard(None, &BanSpec::default());
-    let call = BYTES.compiler.compile(&tools("arguments")).unwrap();
+    let call = BYTES.compile(&tools("arguments")).unwrap();
     for _ in 0..2 {
         assert!(b"Let me {think".iter().all(|&byte| take(&mut guard, byte.into())));
         assert_eq!(guard.offer_markup(BYTES.control), Ok(Verdict::Accepted));
@@ -334,7 +334,7 @@ fn the_rest_of_a_forced_key_is_drafted() {
 #[test]
 fn the_same_schema_is_compiled_once() {
     let world = crate::harness::World::with_words(&[]);
-    let compile = || world.compiler.compile(&Spec::JsonObject).unwrap();
+    let compile = || world.compile(&Spec::JsonObject).unwrap();
     assert!(Arc::ptr_eq(&compile(), &compile()));
 }
 

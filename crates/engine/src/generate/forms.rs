@@ -103,7 +103,7 @@ impl Forms<'_> {
             extra_keys: self.settings.extra_keys,
             no_small_negatives: self.settings.no_small_negatives,
         };
-        let constraint = self.compiler.compile_with(spec, options).map_err(refusal)?;
+        let constraint = self.compiler.compile(spec, options).map_err(refusal)?;
         let needed = match &notation {
             Some(notation) => self.guard.tokens_needed_in(&constraint, notation),
             None => self.guard.tokens_needed(&constraint),

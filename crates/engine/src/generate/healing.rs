@@ -33,7 +33,7 @@ impl Healing {
 
     /// The candidates. A constraint judges whole tokens, so under one a candidate stands or falls with the
     /// token that spells its rest.
-    pub fn allowed(&self, masks: &Masks<'_>) -> Vec<u32> {
+    pub fn allowed(&self, masks: &Masks) -> Vec<u32> {
         let is_allowed = |&&(id, rest): &&(u32, Option<u32>)| match masks.constraint {
             Some(_) => id == self.original || rest.is_some_and(|rest| masks.allows(rest)),
             None => masks.allows(id),

@@ -41,8 +41,7 @@ impl Writer {
                     [&self.recipe.outline.script(script).tokens[done..=done], &other_ways].concat(),
                 );
             }
-            let constraint = guard.constraint.filter(|_| self.trial != Trial::UnderWay);
-            if let Some(mut allowed) = constraint.map(<[u32]>::to_vec) {
+            if let Some(mut allowed) = guard.constraint.filter(|_| self.trial != Trial::UnderWay) {
                 other_ways.iter().for_each(|&token| allowed[token as usize / 32] |= 1 << (token % 32));
                 masks.add("constraint", MaskRule::Allowed, allowed);
             }
