@@ -33,6 +33,6 @@ pub use dialect::{
 };
 pub use encoder::{Encoded, EncoderTokenizer};
 pub use error::{Error, Result};
-pub use reply::{Phase, StopScanner, StopStrings, Thinking, Utf8Decoder};
+pub use reply::{Phase, StopStrings, Thinking, Utf8Decoder};
 pub use template::{Calling, Chat, ChatTemplate, Prompt, Repair, RowTemplate};
 pub use tokenizer::{Encode, Merge, Tokenizer};

@@ -1,7 +1,7 @@
 //! One choice's reply so far, and what watches its text. All of it can be cut back.
 
 use pellucid_sampler::{History, LoopDetector, Sample};
-use pellucid_text::{Phase, StopScanner, Thinking};
+use pellucid_text::{Phase, StopStrings, Thinking};
 
 use super::Recipe;
 use super::outline::Section;
@@ -40,7 +40,7 @@ pub(super) struct Transcript {
     pub loops: LoopDetector,
     /// The thinking and the free text, told apart.
     pub thinking: Thinking,
-    stops: StopScanner,
+    stops: StopStrings,
 }
 
 impl Transcript {
@@ -51,7 +51,7 @@ impl Transcript {
             text: Vec::new(),
             loops: LoopDetector::default(),
             thinking: recipe.outline.thinking(),
-            stops: recipe.stops.scanner(),
+            stops: recipe.stops.clone(),
         }
     }
 

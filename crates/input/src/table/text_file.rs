@@ -1,7 +1,7 @@
 //! Rows from a text file: delimited, JSON Lines or a JSON array.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, BufReader, Read, Seek};
 use std::path::Path;
 
 use pellucid_problem::Problem;
@@ -64,7 +64,7 @@ impl TextFile {
 
     pub fn reader(&self) -> io::Result<Reader<'_>> {
         (&self.file).rewind()?;
-        let text = Decoder::new(&self.file, self.encoding);
+        let text = BufReader::new(Decoder::new(&self.file, self.encoding));
         Ok(match &self.layout {
             Layout::JsonArray { line } => {
                 let mut items = json::Items::new(text, *line)?;

@@ -2,7 +2,7 @@
 //!
 //! Bytes that are not text stay invalid UTF-8, so that in a table they spoil their own row and no other.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Cursor, Read};
 
 use encoding_rs::DecoderResult;
 
@@ -15,23 +15,14 @@ pub(crate) struct Decoder<R> {
     source: R,
     encoding: Encoding,
     decoder: Option<encoding_rs::Decoder>,
-    buffer: Vec<u8>,
-    consumed: usize,
+    buffer: Cursor<Vec<u8>>,
     after_cr: bool,
     ended: bool,
 }
 
 impl<R: Read> Decoder<R> {
     pub fn new(source: R, encoding: Encoding) -> Self {
-        Self {
-            source,
-            encoding,
-            decoder: None,
-            buffer: Vec::new(),
-            consumed: 0,
-            after_cr: false,
-            ended: false,
-        }
+        Self { source, encoding, decoder: None, buffer: Cursor::default(), after_cr: false, ended: false }
     }
 
     fn refill(&mut self) -> io::Result<()> {
@@ -56,7 +47,7 @@ impl<R: Read> Decoder<R> {
                 keep
             });
         }
-        (self.buffer, self.consumed) = (text, 0);
+        self.buffer = Cursor::new(text);
         Ok(())
     }
 }
@@ -88,21 +79,9 @@ fn decode_utf32(unit: fn([u8; 4]) -> u32, bytes: &[u8]) -> Vec<u8> {
 
 impl<R: Read> Read for Decoder<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.fill_buf()?.read(into)?;
-        self.consume(count);
-        Ok(count)
-    }
-}
-
-impl<R: Read> BufRead for Decoder<R> {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        while self.consumed == self.buffer.len() && !self.ended {
+        while self.buffer.fill_buf()?.is_empty() && !self.ended {
             self.refill()?;
         }
-        Ok(&self.buffer[self.consumed..])
-    }
-
-    fn consume(&mut self, count: usize) {
-        self.consumed += count;
+        self.buffer.read(into)
     }
 }

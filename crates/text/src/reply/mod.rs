@@ -7,6 +7,6 @@ mod stop;
 mod thinking;
 mod utf8;
 
-pub use self::stop::{StopScanner, StopStrings};
+pub use self::stop::StopStrings;
 pub use self::thinking::{Phase, Thinking};
 pub use self::utf8::Utf8Decoder;

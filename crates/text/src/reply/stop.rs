@@ -8,14 +8,19 @@ use aho_corasick::nfa::noncontiguous::NFA;
 
 use crate::{Error, Result};
 
-/// A request's stop strings, compiled once for all its choices.
+/// Looks for a request's stop strings in a growing reply. Clones share the compiled strings.
 #[derive(Clone, Debug)]
-pub struct StopStrings(Arc<Searcher>);
+pub struct StopStrings {
+    searcher: Arc<Searcher>,
+    /// The state before the first byte, and after each.
+    states: Vec<StateID>,
+    /// Each match that starts earlier than all that ended before it.
+    found: Vec<Range<usize>>,
+}
 
 #[derive(Debug)]
 struct Searcher {
     automaton: NFA,
-    start: StateID,
     /// How many bytes of a stop string each state has seen.
     depths: HashMap<StateID, usize>,
 }
@@ -41,26 +46,13 @@ impl StopStrings {
                 depths.insert(state, depth);
             }
         }
-        Ok(Self(Arc::new(Searcher { automaton, start, depths })))
+        Ok(Self {
+            searcher: Arc::new(Searcher { automaton, depths }),
+            states: vec![start],
+            found: Vec::new(),
+        })
     }
 
-    /// A search through one reply.
-    pub fn scanner(&self) -> StopScanner {
-        StopScanner { searcher: self.0.clone(), states: vec![self.0.start], found: Vec::new() }
-    }
-}
-
-/// Looks for stop strings in a growing reply.
-#[derive(Clone, Debug)]
-pub struct StopScanner {
-    searcher: Arc<Searcher>,
-    /// The state before the first byte, and after each.
-    states: Vec<StateID>,
-    /// Each match that starts earlier than all that ended before it.
-    found: Vec<Range<usize>>,
-}
-
-impl StopScanner {
     /// Reads more of the reply, and returns [`Self::found`].
     pub fn push(&mut self, bytes: &[u8]) -> Option<Range<usize>> {
         let automaton = &self.searcher.automaton;

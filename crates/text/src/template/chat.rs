@@ -144,12 +144,8 @@ impl ChatTemplate {
         let variant = self.variant(!chat.tools.is_empty());
         let render = |absent: Option<Value>| {
             let user = variables(chat, variant.source.contains("developer"), absent)?;
-            Ok((
-                variant
-                    .template
-                    .render(&Input { user: &user, own: &self.tokens, markup: &[] }.variables())?,
-                user,
-            ))
+            let all = self.tokens.clone().into_iter().chain(user.clone()).collect();
+            Ok((variant.template.render(&all)?, user))
         };
         // transformers leaves a null `content` out, but some templates need the null, and others a string.
         render(None).or_else(|error| {

@@ -24,18 +24,6 @@ pub(super) struct Input<'a> {
     pub markup: &'a [Vec<Range<usize>>],
 }
 
-impl Input<'_> {
-    pub fn variables(&self) -> Map<String, Value> {
-        self.with(|_, value| value.clone())
-    }
-
-    fn with(&self, mut change: impl FnMut(&str, &Value) -> Value) -> Map<String, Value> {
-        let mut variables = self.own.clone();
-        variables.extend(self.user.iter().map(|(name, value)| (name.clone(), change(name, value))));
-        variables
-    }
-}
-
 /// A template that can say where its output came from.
 #[derive(Debug)]
 pub(super) struct Traced {
@@ -115,7 +103,10 @@ impl Traced {
     }
 
     fn rewrite(&self, input: &Input, mut rewrite: impl FnMut(&str) -> String) -> Map<String, Value> {
-        let mut variables = input.with(|name, value| self.keywords.rewrite(name, value, &mut rewrite));
+        let mut variables = input.own.clone();
+        for (name, value) in input.user {
+            variables.insert(name.clone(), self.keywords.rewrite(name, value, &mut rewrite));
+        }
         for (index, markup) in input.markup.iter().enumerate().filter(|(_, markup)| !markup.is_empty()) {
             let content = input.user["messages"][index]["content"].as_str().unwrap_or_default();
             let (mut rewritten, mut done) = (String::new(), 0);

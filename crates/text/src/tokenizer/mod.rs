@@ -284,11 +284,6 @@ impl Tokenizer {
         self.roles.bos
     }
 
-    /// The token that the tokenizer's files name as the end of a text.
-    pub fn eos(&self) -> Option<u32> {
-        self.roles.eos
-    }
-
     /// EOS and every token that ends a turn, in ascending order. `generation_config.json` may name more.
     pub fn end_ids(&self) -> &[u32] {
         &self.roles.ends

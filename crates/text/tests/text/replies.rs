@@ -7,7 +7,7 @@ use crate::support::seeded;
 
 /// What a client would be shown of `tokens`, and whether a stop string ended it.
 fn shown(tokens: &[&str], stops: &[&str]) -> (String, bool) {
-    let (mut scanner, mut reply) = (StopStrings::new(stops).unwrap().scanner(), String::new());
+    let (mut scanner, mut reply) = (StopStrings::new(stops).unwrap(), String::new());
     let mut sent = 0;
     for token in tokens {
         reply += token;
@@ -48,7 +48,7 @@ fn the_stop_string_that_starts_earliest_wins() {
 
 #[test]
 fn the_start_of_a_stop_string_is_held_but_is_no_match() {
-    let mut scanner = StopStrings::new(&["foxes"]).unwrap().scanner();
+    let mut scanner = StopStrings::new(&["foxes"]).unwrap();
     assert_eq!((scanner.push(b"red fox"), scanner.held()), (None, 3));
     assert_eq!(shown(&["red", " fox"], &[]), ("red fox".into(), false));
     assert!(StopStrings::new(&[""]).is_err());
@@ -110,7 +110,7 @@ proptest! {
     fn stop_strings_agree_with_a_plain_search_after_a_rewind(
         stops in vec("[ab]{1,5}", 1..4), kept in "[abc]{0,9}", dropped in "[abc]{0,6}", more in "[abc]{0,4}",
     ) {
-        let mut scanner = StopStrings::new(&stops).unwrap().scanner();
+        let mut scanner = StopStrings::new(&stops).unwrap();
         scanner.push(format!("{kept}{dropped}").as_bytes());
         scanner.truncate(kept.len());
         let (found, text) = (scanner.push(more.as_bytes()), kept + &more);

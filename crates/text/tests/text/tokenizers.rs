@@ -32,7 +32,6 @@ fn real_tokenizers_give_the_reference_ids() {
         let checkpoint = downloaded(name);
         let tokenizer = Tokenizer::load(&checkpoint).unwrap();
         assert_recorded_ids(&tokenizer, name);
-        assert_eq!(tokenizer.eos(), Some(eos));
         assert!(tokenizer.end_ids().contains(&eos));
     }
 }
@@ -87,7 +86,7 @@ fn a_turn_marker_is_special_even_if_its_file_forgets_to_say_so() {
 fn a_plain_list_takes_the_longest_token() {
     let tokenizer = Tokenizer::from_tokens(["a", "b", "ab", "abab", "<"], &["<end>", "<think>"]);
     assert_eq!(tokenizer.encode("abababa<<end>"), [3, 2, 0, 4, 5]);
-    assert_eq!((tokenizer.eos(), tokenizer.end_ids()), (Some(5), &[5][..]));
+    assert_eq!(tokenizer.end_ids(), [5]);
     assert_eq!((tokenizer.token_id("abab"), tokenizer.token_id("aba")), (Some(3), None));
     assert_eq!([5, 6, 7].map(|id| tokenizer.reply_bytes(id)), [&b""[..], b"<think>", b""]);
     assert_eq!((tokenizer.unwritable("abc"), tokenizer.unwritable("ba")), (Some('c'), None));
