@@ -125,20 +125,13 @@ impl Tokenizer {
             final_probability: candidate.final_probability,
             removed_by: candidate.removed_by,
         };
-        let (model, last) = (step.model, step.drawn_from);
+        let (model, last) = (step.model_entropy_bits, step.final_entropy_bits);
         Step {
             token,
             logprob: step.logprob,
             margin: step.margin,
-            model: ModelSpread {
-                entropy_bits: model.entropy_bits,
-                effective_choices: model.effective_choices,
-            },
-            r#final: FinalSpread {
-                entropy_bits: last.entropy_bits,
-                effective_choices: last.effective_choices,
-                kept: step.kept,
-            },
+            model: ModelSpread { entropy_bits: model, effective_choices: libm::exp2(model) },
+            r#final: FinalSpread { entropy_bits: last, effective_choices: libm::exp2(last), kept: step.kept },
             stages: stages.collect(),
             candidates: step.candidates.into_iter().map(named).collect(),
             survivors: step.survivors.into_iter().map(named).collect(),

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::mpsc::{self, Sender};
 
 use pellucid_engine::{Engine, Event, Handle, Reply, Request, Result};
-use pellucid_store::{Entry, Recorder, Stored};
+use pellucid_store::{Entry, Recorder, Run};
 
 /// Enough choices to fill every pass, and to have the next ones ready.
 const MAX_CHOICES_IN_FLIGHT: usize = 96;
@@ -98,12 +98,12 @@ impl<T> Window<'_, T> {
                 Ok(both) => both,
                 Err(refusal) => return Ok(Some(Err(refusal))),
             };
-        let (key, place) = (entry.key().to_owned(), self.first + self.slots.len());
+        let (key, place) = (entry.key.clone(), self.first + self.slots.len());
         if let Some(pending) = self.pending.get_mut(&key) {
             pending.waiting.push((place, entry));
             return Ok(None);
         }
-        if let Some(Stored { id, reply }) =
+        if let Some(Run { id, reply, .. }) =
             self.runner.recorder.map_or(Ok(None), |recorder| recorder.find(&entry))?
         {
             self.note_row(&id, &entry)?;
@@ -131,7 +131,7 @@ impl<T> Window<'_, T> {
     }
 
     fn note_row(&self, run_id: &str, entry: &Entry) -> Result<()> {
-        let row = self.runner.recorder.zip(entry.label());
+        let row = self.runner.recorder.zip(entry.label.as_deref());
         row.map_or(Ok(()), |(recorder, label)| recorder.store().add_row(run_id, label))
     }
 

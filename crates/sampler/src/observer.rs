@@ -2,8 +2,7 @@
 
 use crate::softmax::Softmax;
 use crate::{
-    CandidateRecord, Candidates, Confidence, Logprobs, Sample, Spread, StageRecord, Step, TokenLogprob,
-    Wanted,
+    CandidateRecord, Candidates, Confidence, Logprobs, Sample, StageRecord, Step, TokenLogprob, Wanted,
 };
 
 /// A distribution at one moment, with its likeliest tokens.
@@ -128,8 +127,8 @@ impl Observer {
             token,
             logprob,
             margin,
-            model: Spread::of(&model.softmax),
-            drawn_from: Spread::of(&last),
+            model_entropy_bits: model.softmax.entropy_bits(),
+            final_entropy_bits: last.entropy_bits(),
             kept: self.kept,
             stages: self.stages,
             candidates: self.watched,

@@ -75,22 +75,6 @@ pub struct Confidence {
     pub masked_mass: f64,
 }
 
-/// How widely a distribution is spread.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spread {
-    /// Shannon entropy.
-    pub entropy_bits: f64,
-    /// How many equally likely tokens have that entropy.
-    pub effective_choices: f64,
-}
-
-impl Spread {
-    pub(crate) fn of(softmax: &Softmax) -> Self {
-        let entropy_bits = softmax.entropy_bits();
-        Self { entropy_bits, effective_choices: libm::exp2(entropy_bits) }
-    }
-}
-
 /// One position, from the model's logits to the draw.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
@@ -100,10 +84,10 @@ pub struct Step {
     pub logprob: f64,
     /// The model's first probability minus its second.
     pub margin: f64,
-    /// The model's distribution over the whole vocabulary.
-    pub model: Spread,
-    /// The distribution that was drawn from.
-    pub drawn_from: Spread,
+    /// The entropy of the model's distribution over the whole vocabulary.
+    pub model_entropy_bits: f64,
+    /// The entropy of the distribution that was drawn from.
+    pub final_entropy_bits: f64,
     /// How many tokens that distribution had.
     pub kept: usize,
     /// The masks, then the active stages, in order.

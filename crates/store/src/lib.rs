@@ -26,7 +26,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 pub use field::FieldStep;
-pub use recorder::{Entry, Recorder, Stored, events};
+pub use recorder::{Entry, Recorder, events};
 pub use run::{Model, Run};
 
 use self::error::{fault, refusal};

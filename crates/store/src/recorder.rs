@@ -8,7 +8,7 @@ use pellucid_engine::{
 };
 use serde_json::{Map, Value};
 
-use super::{Model, Store};
+use super::{Model, Run, Store};
 
 /// A store, and what to note beside each reply that goes into it.
 #[derive(Debug)]
@@ -21,23 +21,16 @@ pub struct Recorder {
 /// A request's place in a store. It holds nothing of an engine's own bans but a hash.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    pub(super) key: String,
-    pub(super) label: Option<String>,
+    /// The hash of all that decides the reply.
+    pub key: String,
+    /// The id of its row, if it is one.
+    pub label: Option<String>,
     pub(super) request: Map<String, Value>,
     pub(super) prompt_ids: Vec<u32>,
     pub(super) prompt_text: Option<String>,
     is_repeatable: bool,
     model_name: String,
     unknown_fields: Vec<Warning>,
-}
-
-/// A reply that a store had.
-#[derive(Clone, Debug)]
-pub struct Stored {
-    /// The run's id.
-    pub id: String,
-    /// The reply, with the timings of when it was generated.
-    pub reply: Reply,
 }
 
 impl Entry {
@@ -78,16 +71,6 @@ impl Entry {
         Ok((prepared.with_confidence(), Self { label: Some(label), ..entry }))
     }
 
-    /// The id of its row, if it is one.
-    pub fn label(&self) -> Option<&str> {
-        self.label.as_deref()
-    }
-
-    /// The hash of all that decides the reply.
-    pub fn key(&self) -> &str {
-        &self.key
-    }
-
     /// Fits the reply to another request with the same key. The unknown fields that a caller sent are not in
     /// the key, and are no business of the next caller's.
     pub fn adapt(&self, mut reply: Reply) -> Reply {
@@ -118,10 +101,11 @@ impl Recorder {
         &self.store
     }
 
-    /// The stored reply, if there is one and the request did not leave its seed to chance.
-    pub fn find(&self, entry: &Entry) -> Result<Option<Stored>> {
+    /// The stored run, if there is one and the request did not leave its seed to chance. Its reply has the
+    /// timings of when it was generated.
+    pub fn find(&self, entry: &Entry) -> Result<Option<Run>> {
         let found = if entry.is_repeatable { self.store.find(&entry.key)? } else { None };
-        Ok(found.map(|run| Stored { id: run.id, reply: entry.adapt(run.reply) }))
+        Ok(found.map(|run| Run { reply: entry.adapt(run.reply), ..run }))
     }
 
     /// Stores a reply, and returns its run's id.

@@ -42,6 +42,7 @@ pub enum Want {
 
 /// How far the download of one file has come. Files come one after another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Progress<'a> {
     /// The file's name in its repository.
     pub file: &'a str,

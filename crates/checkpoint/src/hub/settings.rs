@@ -22,6 +22,7 @@ pub struct Hub {
     pub(super) token: Option<String>,
     pub(super) withholds_token: bool,
     pub(super) offline: bool,
+    /// How long a connection may stay silent. A download that keeps moving has no limit.
     pub(super) timeout: Duration,
     pub(super) proxy: Option<String>,
     pub(super) no_proxy: String,
@@ -110,11 +111,6 @@ impl Hub {
     /// Forbids all use of the network.
     pub fn offline(self, offline: bool) -> Self {
         Self { offline, ..self }
-    }
-
-    /// Sets how long a connection may stay silent. A download that keeps moving has no limit.
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
     }
 
     /// Sets who is told, in a sentence, when the hub makes a download wait.

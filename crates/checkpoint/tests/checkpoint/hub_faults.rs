@@ -2,13 +2,23 @@
 
 use std::net::TcpListener;
 use std::sync::{Arc, Barrier, mpsc};
-use std::time::Duration;
 use std::{fs, thread};
 
 use pellucid_checkpoint::{Hub, Want, resolve};
 
 use crate::mock_hub::{COMMIT, Fault, MockHub, NAME, WEIGHTS};
 use crate::support::{assert_says, fixture, model_files};
+
+/// The hub at `url`, with the mock's cache, given up on after `seconds` of silence.
+fn with_timeout(mock: &MockHub, url: &str, seconds: &str) -> Hub {
+    let hub = Hub::from_vars(|name| match name {
+        "HF_ENDPOINT" => Some(url.into()),
+        "HF_HOME" => Some(mock.home.path().into()),
+        "HF_HUB_DOWNLOAD_TIMEOUT" => Some(seconds.into()),
+        _ => None,
+    });
+    hub.unwrap()
+}
 
 const ALWAYS: usize = usize::MAX;
 
@@ -70,7 +80,7 @@ fn a_stalled_download_times_out() {
         mock.resolve(NAME, Want::Tokenizer).unwrap();
         mock.fail(WEIGHTS, Fault::Stall(1000), 1);
         mock.fail(WEIGHTS, fault, ALWAYS);
-        let impatient = mock.hub().timeout(Duration::from_millis(200));
+        let impatient = with_timeout(&mock, &mock.url, "0.2");
         assert_says(resolve(NAME, Want::Everything, &impatient, |_| {}), "HF_HUB_DOWNLOAD_TIMEOUT");
         mock.heal();
         mock.assert_serves_whole_model();
@@ -198,14 +208,7 @@ fn no_network_and_a_bad_endpoint_are_named() {
     // A port of our own whose listener never answers.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let get = |url: &str| {
-        resolve(
-            NAME,
-            Want::Tokenizer,
-            &Hub::new(url, mock.home.path()).timeout(Duration::from_millis(100)),
-            |_| {},
-        )
-    };
+    let get = |url: &str| resolve(NAME, Want::Tokenizer, &with_timeout(&mock, url, "0.1"), |_| {});
     assert!(!assert_says(get(&url), &format!("{url} sent nothing")).is_bad_input());
     assert_says(get("not a URL"), "HF_ENDPOINT");
     mock.fail("revision/main", Fault::Cut(3), ALWAYS);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use pellucid_engine::{Prepared, Reply};
-use pellucid_store::{self as store, Entry, Recorder, Stored};
+use pellucid_store::{self as store, Entry, Recorder, Run};
 use pellucid_wire::Response;
 use serde::Serialize;
 
@@ -29,7 +29,7 @@ impl<'a> Delivered<'a> {
         color_by: Option<ColorBy>,
     ) -> Result<Self> {
         let mut printer = ReplyPrinter::new(prepared.settings().n, color_by);
-        if let Some(Stored { id, reply }) = recorder.map_or(Ok(None), |recorder| recorder.find(entry))? {
+        if let Some(Run { id, reply, .. }) = recorder.map_or(Ok(None), |recorder| recorder.find(entry))? {
             if !is_for_json {
                 store::events(reply.clone()).into_iter().try_for_each(|event| printer.print(event))?;
             }

@@ -3,24 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use pellucid_checkpoint::{Checkpoint, Hub, Want};
+use pellucid_checkpoint::{Checkpoint, Hub, Progress, Want};
 use pellucid_model::{EncoderOutline, ModelKind};
 use pellucid_problem::Problem;
 
 use crate::encoders::Recipe;
 use crate::{Error, ErrorKind, Result, Tokenizer, defaults};
-
-/// How far the download of one file has come. Files come one after another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Progress<'a> {
-    /// The file's name in its repository.
-    pub file: &'a str,
-    /// The bytes on disk, with those of an earlier, interrupted download.
-    pub done: u64,
-    /// The file's size. The last report of a file has `done == total`.
-    pub total: u64,
-}
 
 /// Gets a model's files, and tells its caller how that goes.
 pub(crate) struct Fetcher<P = Box<dyn FnMut(Progress<'_>) + Send>> {
@@ -50,7 +38,7 @@ impl<P: FnMut(Progress<'_>)> Fetcher<P> {
 
     pub fn pull(&mut self, name: &str) -> Result<PathBuf> {
         let hub = self.hub()?;
-        let mut pull = |want| pellucid_checkpoint::pull(name, want, &hub, forward_to(&mut self.progress));
+        let mut pull = |want| pellucid_checkpoint::pull(name, want, &hub, &mut self.progress);
         let headers = pull(Want::Headers)?;
         if let Some(base) = Checkpoint::base_of_adapter(&headers)? {
             let adapter = pull(Want::Everything)?;
@@ -62,7 +50,7 @@ impl<P: FnMut(Progress<'_>)> Fetcher<P> {
 
     /// Finds a model, and downloads what the cache lacks of it.
     pub fn resolve(&mut self, name: &str, want: Want) -> Result<PathBuf> {
-        Ok(pellucid_checkpoint::resolve(name, want, &self.hub()?, forward_to(&mut self.progress))?)
+        Ok(pellucid_checkpoint::resolve(name, want, &self.hub()?, &mut self.progress)?)
     }
 
     /// Passes on each liberty that was taken with a model's files.
@@ -105,10 +93,6 @@ fn refuse_encoder(name: &str, headers: &Checkpoint) -> Result<()> {
 pub(super) fn warnings(checkpoint: &Checkpoint, tokenizer: Option<&Tokenizer>) -> Vec<String> {
     let of_tokenizer = tokenizer.and_then(|tokenizer| tokenizer.text().warning()).map(str::to_owned);
     [checkpoint.unused_adapter(), of_tokenizer, defaults::unused(checkpoint)].into_iter().flatten().collect()
-}
-
-fn forward_to(progress: &mut impl FnMut(Progress<'_>)) -> impl FnMut(pellucid_checkpoint::Progress<'_>) {
-    |pellucid_checkpoint::Progress { file, done, total }| progress(Progress { file, done, total })
 }
 
 /// A GGUF adapter or control vector does not say where its base model is.

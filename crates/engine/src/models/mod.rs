@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use pellucid_checkpoint::{CachedModel, Checkpoint, Hub};
 use serde::Serialize;
 
+pub use pellucid_checkpoint::Progress;
+
 pub(crate) use self::fetch::Fetcher;
-pub use self::fetch::Progress;
 use self::fetch::check_runs;
 pub use self::info::ModelInfo;
 use crate::{Error, ErrorKind, Result};

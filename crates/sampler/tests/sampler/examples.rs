@@ -16,9 +16,9 @@ fn temperature_sharpens_and_flattens_the_softmax() {
 #[test]
 fn entropy_rises_with_temperature() {
     for (temperature, bits, choices) in [(0.3, 2.30, 4.9), (1.0, 3.23, 9.4), (2.0, 3.40, 10.5)] {
-        let spread = Case::weighted(&COUNTS, json!({"temperature": temperature})).step().drawn_from;
-        assert_near(&[spread.entropy_bits], &[bits], 0.005);
-        assert_near(&[spread.effective_choices], &[choices], 0.05);
+        let entropy = Case::weighted(&COUNTS, json!({"temperature": temperature})).step().final_entropy_bits;
+        assert_near(&[entropy], &[bits], 0.005);
+        assert_near(&[entropy.exp2()], &[choices], 0.05);
     }
 }
 
@@ -31,8 +31,8 @@ fn top_p_keeps_more_as_temperature_rises() {
 
 #[test]
 fn one_survivor_has_an_entropy_of_exactly_zero() {
-    let spread = Case::weighted(&COUNTS, json!({"top_k": 1})).step().drawn_from;
-    assert_eq!((spread.entropy_bits.to_bits(), spread.effective_choices), (0, 1.0));
+    let entropy = Case::weighted(&COUNTS, json!({"top_k": 1})).step().final_entropy_bits;
+    assert_eq!(entropy.to_bits(), 0);
 }
 
 #[test]

@@ -154,5 +154,5 @@ fn logits_that_are_not_numbers_are_an_error_even_under_a_mask() {
 fn minus_infinity_is_an_impossible_token() {
     let step = Case::weighted(&[1.0, 0.0, 1.0], json!({})).step();
     assert_eq!((step.kept, step.candidates.len()), (2, 2));
-    assert_near(&[step.model.entropy_bits], &[1.0], 1e-9);
+    assert_near(&[step.model_entropy_bits], &[1.0], 1e-9);
 }
