@@ -6,13 +6,12 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
-use axum::middleware::Next;
-use axum::response::Response;
 use pellucid_problem::Problem;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
+use crate::app::App;
 use crate::error::{ApiError, ApiResult};
 use crate::{Config, ServeError, log};
 
@@ -96,44 +95,45 @@ impl Access {
             _ => Ok(()),
         }
     }
-
-    fn check_key(&self, headers: &HeaderMap) -> ApiResult<()> {
-        let Some(expected) = &self.key_digest else { return Ok(()) };
-        let credentials =
-            headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let bearer =
-            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, key)| key);
-        // Some of Anthropic's clients send both, with a placeholder in one.
-        let keys = [bearer, headers.get("x-api-key").and_then(|key| key.to_str().ok())];
-        if keys.iter().flatten().any(|key| Sha256::digest(key.trim())[..].ct_eq(expected).into()) {
-            return Ok(());
-        }
-        let message = match keys {
-            [None, None] => {
-                "this server needs an API key\n  send it as `Authorization: Bearer KEY` or `x-api-key: KEY`"
-            }
-            _ => "the API key is wrong",
-        };
-        Err(ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message))
-    }
 }
 
-pub(crate) async fn refuse_foreign_sites(
-    State(access): State<Arc<Access>>,
-    request: Request,
-    next: Next,
-) -> ApiResult<Response> {
+pub(crate) async fn check_site(State(access): State<Arc<Access>>, request: Request) -> ApiResult<Request> {
     access.check_site(request.headers())?;
-    Ok(next.run(request).await)
+    Ok(request)
 }
 
-pub(crate) async fn require_key(
-    State(access): State<Arc<Access>>,
-    request: Request,
-    next: Next,
-) -> ApiResult<Response> {
-    access.check_key(request.headers())?;
-    Ok(next.run(request).await)
+pub(crate) async fn require_key(State(access): State<Arc<Access>>, request: Request) -> ApiResult<Request> {
+    let Some(expected) = &access.key_digest else { return Ok(request) };
+    let headers = request.headers();
+    let credentials =
+        headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let bearer = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, key)| key);
+    // Some of Anthropic's clients send both, with a placeholder in one.
+    let keys = [bearer, headers.get("x-api-key").and_then(|key| key.to_str().ok())];
+    if keys.iter().flatten().any(|key| Sha256::digest(key.trim())[..].ct_eq(expected).into()) {
+        return Ok(request);
+    }
+    let message = match keys {
+        [None, None] => {
+            "this server needs an API key\n  send it as `Authorization: Bearer KEY` or `x-api-key: KEY`"
+        }
+        _ => "the API key is wrong",
+    };
+    Err(ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message))
+}
+
+/// Keeps the operator's bans unlisted.
+///
+/// Whatever shows the tokens that were not chosen would show what was banned. The engine refuses the
+/// request fields that do; whole routes that do are refused here.
+pub(crate) async fn refuse_inspection(State(app): State<Arc<App>>, request: Request) -> ApiResult<Request> {
+    if !app.models.bans.is_empty() {
+        let option = (app.config.spell)("ban_file");
+        let message =
+            format!("the explorer and /v1/inspect are off on this server, which was started with {option}");
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "inspection_off", message));
+    }
+    Ok(request)
 }
 
 fn text(value: &HeaderValue) -> String {

@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use axum::response::Response;
 use pellucid_engine::Account;
-use pellucid_store::Store;
 use pellucid_wire::Memory;
 use serde::Serialize;
 use tokio::sync::Semaphore;
@@ -29,13 +28,7 @@ pub(crate) struct App {
     pub models: Models,
     /// Seconds from 1970 to the server's start.
     pub started: u64,
-    /// Whether callers must send an API key.
-    pub needs_key: bool,
-    pub idle_timeout: Duration,
-    /// How the operator writes an option.
-    pub spell: fn(&str) -> String,
-    /// The stored runs, if they are shown.
-    pub runs: Option<Arc<Store>>,
+    pub config: Config,
     /// What `previous_response_id` refers to.
     pub responses: Memory,
     pub metrics: Metrics,
@@ -52,10 +45,7 @@ impl App {
         let lane = |answer_bytes: usize| Lane::new(answer_bytes.min(models.memory.largest() / 4));
         Self {
             started: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
-            needs_key: config.api_key.is_some(),
-            idle_timeout: config.idle_timeout,
-            spell: config.spell,
-            runs: config.runs.clone(),
+            config: config.clone(),
             responses: recording::memory(models.generators.first().and_then(|it| it.recorder.clone())),
             metrics: Metrics::default(),
             preparation: Lane::new(0),

@@ -77,8 +77,8 @@ impl FromRequest<Arc<App>> for JsonBody {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &Arc<App>) -> ApiResult<Self> {
-        tokio::time::timeout(app.idle_timeout, read(request.into_body(), app)).await.map_err(|_| {
-            let message = format!("the body did not arrive within {:?}", app.idle_timeout);
+        tokio::time::timeout(app.config.idle_timeout, read(request.into_body(), app)).await.map_err(|_| {
+            let message = format!("the body did not arrive within {:?}", app.config.idle_timeout);
             ApiError::new(StatusCode::REQUEST_TIMEOUT, "body_timeout", message)
         })?
     }

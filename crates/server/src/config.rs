@@ -6,6 +6,7 @@ use std::time::Duration;
 use pellucid_store::Store;
 
 /// How to serve. The queue, the KV memory and the operator's bans belong to the [`Models`](crate::Models).
+#[derive(Clone)]
 pub struct Config {
     /// The name or address to listen on.
     pub host: String,

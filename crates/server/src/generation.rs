@@ -9,7 +9,7 @@ use tracing::Span;
 use crate::app::App;
 use crate::error::{ApiError, ApiResult};
 use crate::models::Generator;
-use crate::recording::{self, Record};
+use crate::recording::Record;
 
 /// A store needs the whole reply, a copy of it, and its text.
 const STORED_COPIES: usize = 3;
@@ -103,9 +103,11 @@ impl Generation {
         }
     }
 
-    /// With a store: the response's `run_id` and `cached`, once every reply is whole.
+    /// With a store, once every reply is whole: the response's `run_id` and `cached`. They are the first prompt's
+    /// run, and whether the store answered them all.
     pub fn stamp(&self) -> Option<(String, bool)> {
-        recording::stamp(&self.records)
+        let Record::Stored { id, .. } = self.records.first()? else { return None };
+        Some((id.clone(), self.records.iter().all(Record::is_cached)))
     }
 
     async fn pass_on(&mut self, index: usize, mut event: Event) -> Event {

@@ -12,7 +12,6 @@
 
 mod access;
 mod app;
-mod bans;
 mod body;
 mod config;
 mod connection;

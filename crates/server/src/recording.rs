@@ -68,14 +68,6 @@ impl Record {
     }
 }
 
-/// The `run_id` and `cached` of a response: the first prompt's run, and whether the store answered them all.
-pub(crate) fn stamp(records: &[Record]) -> Option<(String, bool)> {
-    match records.first()? {
-        Record::Stored { id, .. } => Some((id.clone(), records.iter().all(Record::is_cached))),
-        _ => None,
-    }
-}
-
 /// The memory behind `previous_response_id`. With a store, that outlasts the server.
 pub(crate) fn memory(recorder: Option<Arc<Recorder>>) -> Memory {
     Memory::default()

@@ -51,7 +51,7 @@ async fn model(State(app): State<Arc<App>>, Query(which): Query<Which>) -> ApiRe
         "presets": presets.collect::<ApiResult<Map<_, _>>>()?,
         "models": app.models.generators.iter().map(|it| it.name.as_str()).collect::<Value>(),
         "index": app.models.index.is_some(),
-        "show_runs": app.runs.is_some(),
+        "show_runs": app.config.runs.is_some(),
     })))
 }
 

@@ -93,7 +93,7 @@ pub(super) fn routes() -> Vec<Route> {
 
 async fn page(State(app): State<Arc<App>>) -> Response {
     // Told this, the page asks for the key without first being refused.
-    let needs_key = format!("data-needs-key=\"{}\"", app.needs_key);
+    let needs_key = format!("data-needs-key=\"{}\"", app.config.api_key.is_some());
     served("text/html", include_str!("../../web/index.html").replace("data-needs-key=\"false\"", &needs_key))
 }
 

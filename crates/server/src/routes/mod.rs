@@ -20,7 +20,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::handler::Handler;
 use axum::http::{Method, StatusCode, Uri};
-use axum::middleware::{from_fn, from_fn_with_state};
+use axum::middleware::{from_fn, from_fn_with_state, map_request_with_state};
 use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, any, get, post};
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ use tower_http::catch_panic::CatchPanicLayer;
 use crate::access::{self, Access};
 use crate::app::App;
 use crate::error::ApiError;
-use crate::{bans, error, log};
+use crate::{error, log};
 
 pub(crate) const JSON: &str = "application/json";
 
@@ -110,8 +110,8 @@ impl Route {
 
 pub(crate) fn router(app: Arc<App>, access: Access) -> Router {
     let access = Arc::new(access);
-    let require_key = from_fn_with_state(Arc::clone(&access), access::require_key);
-    let refuse_inspection = from_fn_with_state(Arc::clone(&app), bans::refuse_inspection);
+    let require_key = map_request_with_state(Arc::clone(&access), access::require_key);
+    let refuse_inspection = map_request_with_state(Arc::clone(&app), access::refuse_inspection);
     let mut router = Router::new().fallback_service(any(not_found).layer(require_key.clone()));
     for route in all() {
         let mut handler = route.handler.fallback(wrong_method);
@@ -127,7 +127,7 @@ pub(crate) fn router(app: Arc<App>, access: Access) -> Router {
     router
         .layer(CatchPanicLayer::custom(|_| ApiError::internal().into_response()))
         .layer(access.cors())
-        .layer(from_fn_with_state(access, access::refuse_foreign_sites))
+        .layer(map_request_with_state(access, access::check_site))
         .layer(from_fn(error::reshape))
         .layer(from_fn(crate::body::announce_closing))
         .layer(from_fn_with_state(Arc::clone(&app), log::record))

@@ -28,8 +28,8 @@ pub(super) fn routes() -> Vec<Route> {
 }
 
 fn store(app: &App) -> ApiResult<&Store> {
-    app.runs.as_deref().ok_or_else(|| {
-        let (store, show_runs) = ((app.spell)("store"), (app.spell)("show_runs"));
+    app.config.runs.as_deref().ok_or_else(|| {
+        let (store, show_runs) = ((app.config.spell)("store"), (app.config.spell)("show_runs"));
         let message = format!(
             "this server does not show stored runs, which hold other callers' prompts\n  \
              start it with {store} and {show_runs}"
@@ -89,7 +89,7 @@ async fn list(
 async fn show(State(app): State<Arc<App>>, Path(id): Path<String>) -> ApiResult<Response> {
     let read = move |app: &App| {
         let run = find(app, &id)?;
-        Ok(run.to_json(pellucid_wire::Response::new(&run.reply).stored(&run.id, true).to_json()))
+        Ok(run.to_json(json!(pellucid_wire::Response::new(&run.reply).stored(&run.id, true))))
     };
     look_up(app, read).await
 }

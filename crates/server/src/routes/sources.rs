@@ -41,7 +41,8 @@ pub(super) fn routes() -> Vec<Route> {
 
 pub(super) fn index(app: &App, caller: &Caller) -> ApiResult<Index> {
     let Some(index) = &app.models.index else {
-        let message = format!("this server has no index\n  start it with {} FILE", (app.spell)("index"));
+        let message =
+            format!("this server has no index\n  start it with {} FILE", (app.config.spell)("index"));
         return Err(ApiError::new(StatusCode::NOT_FOUND, "no_index", message));
     };
     Ok(caller.watch(cancellable(index)?))
