@@ -152,12 +152,12 @@ impl Engine {
 
     fn neighbors(&self, py: Python<'_>, expression: String, json: &str) -> PyResult<String> {
         let query: NeighborQuery = query(json)?;
-        self.ask(py, move |engine| to_json(&query.run(engine, &expression)?.neighbors))
+        self.ask(py, move |engine| to_json(&engine.neighbors(&expression, query.top)?.neighbors))
     }
 
     fn lens(&self, py: Python<'_>, tokens: Vec<u32>, json: &str) -> PyResult<String> {
         let query: LensQuery = query(json)?;
-        self.ask(py, move |engine| to_json(&query.run(engine, &tokens)?.layers))
+        self.ask(py, move |engine| to_json(&engine.lens(&tokens, query.top)?.layers))
     }
 
     fn attention<'py>(&self, py: Python<'py>, tokens: Vec<u32>, json: &str) -> PyResult<Described<'py>> {

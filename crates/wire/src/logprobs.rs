@@ -1,7 +1,6 @@
 //! Log-probabilities, in the chat form and in the older form of text completions.
 
 use std::borrow::Cow;
-use std::fmt::Write;
 use std::ops::Range;
 
 use pellucid_engine::{Echo, Logprob, Token};
@@ -149,10 +148,8 @@ fn name(token: &Token) -> String {
     if str::from_utf8(&token.bytes).is_ok() {
         return token.text.clone();
     }
-    token.bytes.iter().fold("bytes:".to_owned(), |mut name, byte| {
-        let _ = write!(name, "\\x{byte:02x}");
-        name
-    })
+    let escaped: String = token.bytes.iter().map(|byte| format!("\\x{byte:02x}")).collect();
+    format!("bytes:{escaped}")
 }
 
 impl Logprobs {

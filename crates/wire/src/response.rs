@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use pellucid_engine::{Choice, Logprob, Reply, Step};
 use serde::{Serialize, Serializer};
-use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::extras::{ChoiceExtras, Extras};
@@ -155,11 +154,6 @@ impl Response {
     /// Its `id`.
     pub fn id(&self) -> &str {
         &self.head.id
-    }
-
-    /// The response as a JSON value.
-    pub fn to_json(&self) -> Value {
-        serde_json::json!(self)
     }
 }
 

@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Outcome {
     };
 
     let (prepared, entry) = Entry::prepare(&engine, request.clone())?;
-    let recorder = args.store.recorder("ask", &args.model)?;
+    let recorder = flags::recorder(args.store.path(), "ask", &args.model)?;
     if args.show_prompt {
         views::show_prompt(&prepared);
     }

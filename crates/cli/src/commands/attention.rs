@@ -6,7 +6,7 @@ use crate::flags::{QueryFlags, SubjectFlags};
 use crate::outcome::{Outcome, Status};
 use crate::terminal::numbers::percent;
 use crate::terminal::style::{ACCENT, BOLD, DIM};
-use crate::terminal::{Out, Styled, Table, bar, quoted_bytes, spinner, styled};
+use crate::terminal::{Out, Styled, Table, bar, quoted_bytes, styled, with_spinner};
 
 const EXAMPLES: &str = "\
 One row of weights is listed token by token; of several, each row's strongest tokens are.
@@ -37,10 +37,7 @@ pub fn run(args: Args) -> Outcome {
     let mean = given("mean") || !(given("layer") || given("head") || args.json);
     let query = args.query.query()?.mean(mean);
     let (engine, ids) = args.subject.load()?;
-    let attention = {
-        let _working = spinner("running");
-        engine.attention(&ids, &query)?
-    };
+    let attention = with_spinner("running", || engine.attention(&ids, &query))?;
 
     let mut out = Out::stdout();
     if args.json {

@@ -1,6 +1,6 @@
 //! `pellucid batch`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -96,7 +96,6 @@ impl Args {
         mut output: OutputFile,
     ) -> Outcome {
         let (started, mut errors) = (Instant::now(), Vec::new());
-        let path = output.path().to_owned();
         let progress = RowProgress::new("rows");
         let total = table.rows();
         let summary = batch::rows(runner, job, review, table.records()?, |record, row| {
@@ -110,13 +109,13 @@ impl Args {
         output.finish()?;
         warn_all(&summary.warnings);
         errors.into_iter().for_each(warn);
-        self.summarize(&summary, started.elapsed().as_secs_f64(), runner, &path)?;
+        self.summarize(&summary, started.elapsed().as_secs_f64(), runner)?;
         Ok(Status::attention_if(
             summary.error + summary.incomplete > 0 || (self.strict && summary.review > 0),
         ))
     }
 
-    fn summarize(&self, summary: &Summary, seconds: f64, runner: Runner<'_>, output: &Path) -> Result<()> {
+    fn summarize(&self, summary: &Summary, seconds: f64, runner: Runner<'_>) -> Result<()> {
         let Summary { ok, review, error, generated, cached, usage, .. } = *summary;
         let amount = self.prices.cost(usage.prompt_tokens, usage.completion_tokens);
         let store = runner.recorder.map(|recorder| recorder.store().path().display().to_string());
@@ -138,7 +137,7 @@ impl Args {
         note(format!(
             "{read} in, {written} out{amount} · {generated} generated, {cached} reused · {seconds:.1} s"
         ));
-        if !file::is_stream(output) {
+        if let Some(output) = self.output.as_deref().filter(|path| !file::is_stream(path)) {
             let store = store.map(|store| format!("; the runs are in {store}")).unwrap_or_default();
             note(format!("wrote {}{store}", output.display()));
         }

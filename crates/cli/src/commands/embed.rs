@@ -9,7 +9,7 @@ use pellucid_engine::EmbedOptions;
 use crate::flags::{EmbedderFlags, count, read_input};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::numbers::counted;
-use crate::terminal::{Out, note, spinner, warn_all};
+use crate::terminal::{Out, note, warn_all, with_spinner};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,9 +44,7 @@ pub fn run(args: Args) -> Outcome {
     let embedder = args.model.load()?;
     let mut options = EmbedOptions::default();
     (options.prompt_name, options.dimensions) = (args.prompt_name, args.dimensions);
-    let sign = spinner("embedding");
-    let made = embedder.embed_with(&texts, &options)?;
-    drop(sign);
+    let made = with_spinner("embedding", || embedder.embed_with(&texts, &options))?;
 
     let mut out = Out::stdout();
     if args.json {

@@ -6,7 +6,7 @@ use crate::flags::{QueryFlags, SubjectFlags};
 use crate::outcome::{Outcome, Status};
 use crate::terminal::numbers::percent;
 use crate::terminal::style::{ACCENT, DIM, PLAIN};
-use crate::terminal::{Out, Table, quoted_bytes, spinner, styled};
+use crate::terminal::{Out, Table, quoted_bytes, styled, with_spinner};
 
 /// Show what each layer would predict for the next token (the logit lens)
 #[derive(Debug, clap::Args)]
@@ -24,10 +24,7 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     let query = args.query.query()?;
     let (engine, ids) = args.subject.load()?;
-    let lens = {
-        let _working = spinner("running");
-        query.run(&engine, &ids)?
-    };
+    let lens = with_spinner("running", || engine.lens(&ids, query.top))?;
     let mut out = Out::stdout();
     if args.json {
         out.json(&lens)?

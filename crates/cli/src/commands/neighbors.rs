@@ -33,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     let query = args.query.query()?;
     let engine = args.model.load()?;
-    let found = query.run(&engine, &args.expression.join(" "))?;
+    let found = engine.neighbors(&args.expression.join(" "), query.top)?;
     for term in found.terms.iter().filter(|term| term.tokens.len() > 1) {
         let pieces: Vec<_> = term.tokens.iter().map(|token| quoted_bytes(&token.bytes)).collect();
         note(format!("{} is not one token, so it is the mean of {}", quoted(&term.text), pieces.join(" ")));

@@ -1,10 +1,9 @@
 //! `pellucid run`.
 
-use anyhow::Result;
-use pellucid_engine::{Engine, Preset, Request};
+use pellucid_engine::Preset;
 use pellucid_store::Entry;
 
-use crate::flags::{CorpusFlags, ModelFlags, PriceFlags, PromptFlags, RequestFlags, StoreFlag};
+use crate::flags::{self, CorpusFlags, ModelFlags, PriceFlags, PromptFlags, RequestFlags, StoreFlag};
 use crate::outcome::{Outcome, Status};
 use crate::terminal::{Out, remark, warn};
 use crate::views::{self, ColorBy, Delivered};
@@ -51,7 +50,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let mut request = args.request()?.fallback_preset(Preset::Chat);
+    let request = args.prompt.complete(args.request.request()?)?;
+    let mut request = flags::with_system(request, args.system.as_deref())?.fallback_preset(Preset::Chat);
     let wants_trace = request.field("trace").is_some_and(|trace| trace != 0);
     let color_by = args.color_by.filter(|_| Out::stdout().has_color());
     if color_by.is_some() && !wants_trace {
@@ -62,14 +62,16 @@ pub fn run(args: Args) -> Outcome {
 
     args.prompt.warn_of_model_name();
     let (engine, request) = args.corpus.load(&args.model, request)?;
-    args.check_system(&engine)?;
+    if args.system.is_some() {
+        flags::require_chat_template(&engine, "--system")?;
+    }
     let (prepared, entry) = Entry::prepare(&engine, request.clone())?;
     let recorder = match (engine.summary(), args.store.path()) {
         (None, Some(_)) => {
             warn("the reply is not stored: a run is replayed from its model, and --corpus has none");
             None
         }
-        _ => args.store.recorder("run", &args.model)?,
+        _ => flags::recorder(args.store.path(), "run", &args.model)?,
     };
     views::mention_fallback(&request, &prepared.settings().to_json());
     if args.show_prompt {
@@ -87,14 +89,4 @@ pub fn run(args: Args) -> Outcome {
     let needs_attention = views::needs_attention(&delivered.reply, args.strict);
     delivered.summarize(args.prices)?;
     Ok(Status::attention_if(needs_attention))
-}
-
-impl Args {
-    fn request(&self) -> Result<Request> {
-        crate::flags::with_system(self.prompt.complete(self.request.request()?)?, self.system.as_deref())
-    }
-
-    fn check_system(&self, engine: &Engine) -> Result<()> {
-        if self.system.is_some() { crate::flags::require_chat_template(engine, "--system") } else { Ok(()) }
-    }
 }

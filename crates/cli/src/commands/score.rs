@@ -9,7 +9,7 @@ use crate::flags::{EditsOnly, ModelFlags, PromptFlags, RequestFlags, read_input}
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::numbers::{counted, grouped, percent};
 use crate::terminal::style::{ACCENT, BOLD, DIM};
-use crate::terminal::{Out, Styled, Table, bar, quoted, quoted_bytes, spinner, styled};
+use crate::terminal::{Out, Styled, Table, bar, quoted, quoted_bytes, styled, with_spinner};
 
 /// Show how likely the model finds each token of a text, and the text's perplexity
 #[derive(Debug, clap::Args)]
@@ -39,10 +39,7 @@ pub fn run(args: Args) -> Outcome {
         None if text.is_empty() => engine.tokenize(&text)?,
         None => engine.prompt(&pellucid_engine::Request::raw(text))?.token_ids,
     };
-    let score = {
-        let _working = spinner("scoring");
-        engine.score(&ids)?
-    };
+    let score = with_spinner("scoring", || engine.score(&ids))?;
 
     let mut out = Out::stdout();
     if args.json {

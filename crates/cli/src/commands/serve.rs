@@ -11,7 +11,7 @@ use pellucid_store::Store;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
-use crate::flags::{IndexModels, SeveralModels, StoreFlag, as_flag, read_ban_file};
+use crate::flags::{IndexModels, SeveralModels, StoreFlag, as_flag, read_ban_file, recorder};
 use crate::outcome::{Outcome, Status, bad_input};
 use crate::terminal::warn;
 
@@ -122,7 +122,7 @@ impl Args {
             if let Some(bytes) = self.request_memory {
                 builder = builder.request_memory(bytes);
             }
-            let recorder = self.store.recorder("serve", &flags)?;
+            let recorder = recorder(self.store.path(), "serve", &flags)?;
             let model = load_any(builder)?;
             has_generator |= matches!(model, AnyModel::Generator(_));
             loaded.push((flags.name().to_owned(), model, recorder));

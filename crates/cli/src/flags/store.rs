@@ -21,11 +21,6 @@ impl StoreFlag {
     pub fn path(&self) -> Option<&Path> {
         self.store.as_deref().filter(|path| !path.as_os_str().is_empty())
     }
-
-    /// Opens the store, if one is named, for the command `source`.
-    pub fn recorder(&self, source: &'static str, model: &ModelFlags) -> Result<Option<Recorder>> {
-        recorder(self.path(), source, model)
-    }
 }
 
 pub fn recorder(path: Option<&Path>, source: &'static str, model: &ModelFlags) -> Result<Option<Recorder>> {

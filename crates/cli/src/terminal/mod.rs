@@ -16,7 +16,7 @@ use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-pub use progress::{FileProgress, RowProgress, download_progress, spinner, work_progress};
+pub use progress::{FileProgress, RowProgress, download_progress, spinner, with_spinner, work_progress};
 pub use table::{Table, bar};
 pub use text::{Styled, quoted, quoted_bytes, styled};
 

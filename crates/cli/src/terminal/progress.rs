@@ -8,9 +8,15 @@ use pellucid_engine::Progress;
 
 use super::{Out, Styled, is_quiet, note, numbers};
 
-fn new_bar(length: Option<u64>) -> ProgressBar {
+fn style(layout: &str) -> ProgressStyle {
+    ProgressStyle::with_template(layout).expect("it is valid").progress_chars("━╸─")
+}
+
+/// It is cleared when it is dropped.
+fn new_bar(length: Option<u64>, layout: &str) -> ProgressBar {
     let target = if is_quiet() { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
-    ProgressBar::with_draw_target(length, target)
+    let bar = ProgressBar::with_draw_target(length, target);
+    bar.with_style(style(layout)).with_finish(ProgressFinish::AndClear)
 }
 
 /// A bar for each file on a terminal, and a line for each elsewhere.
@@ -35,32 +41,34 @@ fn file_bar(file: &str, done: u64, total: u64) -> ProgressBar {
     if !Out::stderr().is_terminal() && total.saturating_sub(done) > WORTH_ANNOUNCING {
         note(format!("downloading {file} ({})", numbers::bytes(total)));
     }
-    let style = ProgressStyle::with_template(LAYOUT).expect("it is valid").progress_chars("━╸─");
     let name = Styled::from(file).on_one_line().render(true, false);
-    let bar = new_bar(Some(total)).with_style(style).with_message(name).with_position(done);
+    let bar = new_bar(Some(total), LAYOUT).with_message(name).with_position(done);
     // What an earlier run fetched says nothing of the speed.
     bar.reset_eta();
-    bar.with_finish(ProgressFinish::AndClear)
+    bar
 }
 
 /// Turns on a terminal until it is dropped. Nothing else may write meanwhile.
 pub fn spinner(message: &'static str) -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{spinner:.cyan} {msg:.dim} {elapsed:.dim}").expect("it is valid");
-    let spinner = new_bar(None).with_style(style).with_message(message);
+    let spinner = new_bar(None, "{spinner:.cyan} {msg:.dim} {elapsed:.dim}").with_message(message);
     spinner.enable_steady_tick(Duration::from_millis(120));
-    spinner.with_finish(ProgressFinish::AndClear)
+    spinner
+}
+
+/// Does `work` behind a [`spinner`].
+pub fn with_spinner<T>(message: &'static str, work: impl FnOnce() -> T) -> T {
+    let _spinner = spinner(message);
+    work()
 }
 
 /// Turns on a terminal until the first report, and is a bar from then until it is dropped.
 pub fn work_progress(unit: &'static str) -> impl FnMut(usize, usize) + Send {
     const LAYOUT: &str =
         "{spinner:.cyan} {wide_bar:.cyan/dim} {human_pos} of {human_len} {msg}  {elapsed:.dim}";
-    let style = ProgressStyle::with_template(LAYOUT).expect("it is valid").progress_chars("━╸─");
     let bar = spinner("running");
     move |done, total| {
         if bar.length().is_none() {
-            bar.set_style(style.clone());
+            bar.set_style(style(LAYOUT));
             bar.set_message(unit);
         }
         bar.set_length(total as u64);
@@ -77,8 +85,7 @@ pub struct FileProgress {
 impl FileProgress {
     pub fn new() -> Self {
         const LAYOUT: &str = "{spinner:.cyan} {wide_bar:.cyan/dim} {percent:>3}%  {eta} left  {msg:30!.dim}";
-        let style = ProgressStyle::with_template(LAYOUT).expect("it is valid").progress_chars("━╸─");
-        Self { bar: new_bar(Some(1)).with_style(style).with_finish(ProgressFinish::AndClear), lines: 0 }
+        Self { bar: new_bar(Some(1), LAYOUT), lines: 0 }
     }
 
     pub fn show(&mut self, file: &str, done: u64, total: u64) {
@@ -103,10 +110,7 @@ pub struct RowProgress {
 
 impl RowProgress {
     pub fn new(unit: &'static str) -> Self {
-        let style =
-            ProgressStyle::with_template("{spinner:.cyan} {wide_bar:.cyan/dim} {msg}").expect("it is valid");
-        let bar =
-            new_bar(Some(1)).with_style(style.progress_chars("━╸─")).with_finish(ProgressFinish::AndClear);
+        let bar = new_bar(Some(1), "{spinner:.cyan} {wide_bar:.cyan/dim} {msg}");
         bar.enable_steady_tick(Duration::from_millis(120));
         Self { bar, unit, started: Instant::now(), generated: Cell::new(0), lines: Cell::new(0) }
     }

@@ -62,23 +62,20 @@ impl Ballot {
     /// A text that is equal for answers that mean the same.
     fn meaning(&self, answer: &str) -> String {
         match serde_json::from_str::<Value>(answer) {
-            Ok(value) if self.is_json || value.is_object() || value.is_array() => {
-                canonical(value).to_string()
+            Ok(mut value) if self.is_json || value.is_object() || value.is_array() => {
+                value.sort_all_objects();
+                plain_numbers(value).to_string()
             }
             _ => answer.to_lowercase(),
         }
     }
 }
 
-/// With keys sorted, and `1.0` as `1`.
-fn canonical(value: Value) -> Value {
+/// With `1.0` as `1`.
+fn plain_numbers(value: Value) -> Value {
     match value {
-        Value::Object(fields) => {
-            let sorted: BTreeMap<_, _> =
-                fields.into_iter().map(|(key, value)| (key, canonical(value))).collect();
-            sorted.into_iter().collect()
-        }
-        Value::Array(items) => items.into_iter().map(canonical).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, plain_numbers(value))).collect(),
+        Value::Array(items) => items.into_iter().map(plain_numbers).collect(),
         Value::Number(number) => match number.as_f64() {
             Some(float) if number.is_f64() && float == (float as i64) as f64 => (float as i64).into(),
             _ => number.into(),

@@ -12,6 +12,7 @@ use regex::Regex;
 use serde_json::Map;
 use sha2::{Digest, Sha256};
 
+use super::refusal;
 use crate::{Engine, Error, Input, Request, Result, engine_around, tokenizer_from_parts};
 
 const MAX_BYTES: usize = 16 << 20;
@@ -51,9 +52,9 @@ impl Corpus {
     /// If it has no words, or is larger than 16 MiB.
     pub fn new(text: &str) -> Result<Self> {
         if text.len() > MAX_BYTES {
-            let problem =
-                Problem::new(format!("`corpus` has {} bytes, but the limit is 16 MiB", grouped(text.len())));
-            return Err(Error::invalid("corpus", problem.remedy("use a part of it")));
+            let fault =
+                format!("has {} bytes, but the limit is 16 MiB\n  use a part of it", grouped(text.len()));
+            return Err(refusal("corpus", &fault));
         }
         let (mut ids, mut names, mut sequence) = (BTreeMap::new(), Vec::new(), Vec::new());
         for word in words(text) {
@@ -63,10 +64,7 @@ impl Corpus {
             }));
         }
         if names.is_empty() {
-            return Err(Error::invalid(
-                "corpus",
-                Problem::new("`corpus` has no words").remedy("give it a few sentences"),
-            ));
+            return Err(refusal("corpus", "has no words\n  give it a few sentences"));
         }
 
         let end = [names.len() as u32];

@@ -58,32 +58,25 @@ impl Engine {
     /// # Errors
     /// If the tokens cannot be run, or `top` is not from 1 to 1,000.
     pub fn lens(&self, tokens: &[u32], top: usize) -> Result<Lens> {
-        LensQuery { top }.run(self, tokens)
-    }
-}
-
-impl LensQuery {
-    /// See [`Engine::lens`].
-    pub fn run(&self, engine: &Engine, tokens: &[u32]) -> Result<Lens> {
-        engine.check_tokens(tokens)?;
-        within("top", self.top, 1, MAX_TOP)?;
+        self.check_tokens(tokens)?;
+        within("top", top, 1, MAX_TOP)?;
         let taps = Taps {
             positions: tokens.len() - 1..tokens.len(),
-            hidden_depths: (1..=engine.layers()).collect(),
+            hidden_depths: (1..=self.layers()).collect(),
             ..Taps::default()
         };
         let mut scratch = Scratch::default();
-        let mut layers = vec![LensLayer::default(); engine.layers()];
-        for tapped in engine.tap(tokens, taps)? {
+        let mut layers = vec![LensLayer::default(); self.layers()];
+        for tapped in self.tap(tokens, taps)? {
             let Tapped::Hidden { depth, vector, .. } = tapped else { continue };
-            let logits = engine.shared.runtime.inspect(move |model| model.unembed(&vector))?;
-            let score = pellucid_sampler::score(&logits[..engine.vocab_size()], 0, self.top, &mut scratch)?;
-            let top = score.top.iter().map(|entry| Prediction {
+            let logits = self.shared.runtime.inspect(move |model| model.unembed(&vector))?;
+            let score = pellucid_sampler::score(&logits[..self.vocab_size()], 0, top, &mut scratch)?;
+            let guesses = score.top.iter().map(|entry| Prediction {
                 id: entry.id,
-                text: engine.tokenizer().token(entry.id).text,
+                text: self.tokenizer().token(entry.id).text,
                 probability: libm::exp(entry.logprob),
             });
-            layers[depth - 1] = LensLayer { top: top.collect(), entropy_bits: score.entropy_bits };
+            layers[depth - 1] = LensLayer { top: guesses.collect(), entropy_bits: score.entropy_bits };
         }
         Ok(Lens { layers })
     }

@@ -17,7 +17,7 @@ const ROWS_AT_ONCE: usize = 2048;
 #[serde(default)]
 pub struct NeighborQuery {
     /// How many tokens to list.
-    top: usize,
+    pub top: usize,
 }
 
 impl Default for NeighborQuery {
@@ -63,7 +63,22 @@ impl Engine {
     /// # Errors
     /// If the expression cannot be read or sums to nothing, or `top` is not from 1 to 1,000.
     pub fn neighbors(&self, expression: &str, top: usize) -> Result<Neighbors> {
-        NeighborQuery { top }.run(self, expression)
+        within("top", top, 1, MAX_TOP)?;
+        let terms = self.tokenizer().terms(expression)?;
+        let mut target = vec![0.0; self.hidden_size()];
+        for (term, vector) in terms.iter().zip(self.term_vectors(&terms)?) {
+            add_scaled(&mut target, if term.subtracted { -1.0 } else { 1.0 }, &vector);
+        }
+        let mut ranked: Vec<(u32, f64)> = (0..).zip(self.similarities(&target)?).collect();
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+
+        let own: BTreeSet<u32> = terms.iter().flat_map(|term| &term.tokens).map(|token| token.id).collect();
+        let forms: BTreeSet<String> = terms.iter().filter_map(|term| form(&term.text)).collect();
+        let neighbors = ranked
+            .into_iter()
+            .map(|(id, similarity)| Neighbor { id, text: self.tokenizer().token(id).text, similarity })
+            .filter(|near| !own.contains(&near.id) && form(&near.text).is_none_or(|it| !forms.contains(&it)));
+        Ok(Neighbors { neighbors: neighbors.take(top).collect(), terms })
     }
 
     /// The cosine of `target` and each token's row.
@@ -84,28 +99,6 @@ impl Engine {
             }
         }
         Ok(cosines)
-    }
-}
-
-impl NeighborQuery {
-    /// See [`Engine::neighbors`].
-    pub fn run(&self, engine: &Engine, expression: &str) -> Result<Neighbors> {
-        within("top", self.top, 1, MAX_TOP)?;
-        let terms = engine.tokenizer().terms(expression)?;
-        let mut target = vec![0.0; engine.hidden_size()];
-        for (term, vector) in terms.iter().zip(engine.term_vectors(&terms)?) {
-            add_scaled(&mut target, if term.subtracted { -1.0 } else { 1.0 }, &vector);
-        }
-        let mut ranked: Vec<(u32, f64)> = (0..).zip(engine.similarities(&target)?).collect();
-        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-
-        let own: BTreeSet<u32> = terms.iter().flat_map(|term| &term.tokens).map(|token| token.id).collect();
-        let forms: BTreeSet<String> = terms.iter().filter_map(|term| form(&term.text)).collect();
-        let neighbors = ranked
-            .into_iter()
-            .map(|(id, similarity)| Neighbor { id, text: engine.tokenizer().token(id).text, similarity })
-            .filter(|near| !own.contains(&near.id) && form(&near.text).is_none_or(|it| !forms.contains(&it)));
-        Ok(Neighbors { neighbors: neighbors.take(self.top).collect(), terms })
     }
 }
 

@@ -18,8 +18,8 @@ use serde::Serialize;
 pub use output::OutputFile;
 pub(crate) use review::pointer_to;
 pub use review::{Review, Threshold};
-pub(crate) use row::Verdict;
 pub use row::{Cited, Reason, Row, Status};
+pub(crate) use row::{Verdict, is_cut};
 
 use crate::job::as_text;
 use crate::runner::Task;

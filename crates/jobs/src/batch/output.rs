@@ -52,11 +52,6 @@ impl OutputFile {
         Ok(Self { path: path.to_owned(), scratch: BufWriter::new(scratch_for(path)?), sheet })
     }
 
-    /// The file's name.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     /// Adds a row.
     pub fn push(&mut self, record: &Record, row: Row) -> Result<()> {
         let written = match &mut self.sheet {

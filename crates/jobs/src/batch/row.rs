@@ -175,11 +175,6 @@ impl<'a> Verdict<'a> {
         self.choice.closed_early || self.choice.stop_cause == StopCause::DeadEnd || (cut && constrained)
     }
 
-    /// Whether the answer was stopped before the model had finished it.
-    pub fn is_cut(&self) -> bool {
-        is_cut(self.choice)
-    }
-
     /// The lowest confidence of a JSON value at or below `pointer`.
     pub fn confidence_at(&self, pointer: &str) -> Option<f64> {
         let fields = self.choice.confidence.as_ref()?.fields.iter();
@@ -187,7 +182,8 @@ impl<'a> Verdict<'a> {
     }
 }
 
-fn is_cut(choice: &Choice) -> bool {
+/// Whether the answer was stopped before the model had finished it.
+pub(crate) fn is_cut(choice: &Choice) -> bool {
     choice.finish_reason == FinishReason::Length
         || matches!(choice.stop_cause, StopCause::Loop | StopCause::DeadEnd)
 }

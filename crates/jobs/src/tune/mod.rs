@@ -35,7 +35,7 @@ use self::cases::Case;
 use self::grid::Setting;
 use self::labels::Labelled;
 use crate::Runner;
-use crate::batch::Verdict;
+use crate::batch::{Verdict, is_cut};
 use crate::error::invalid;
 use crate::job::as_text;
 use crate::runner::{Answer, Task};
@@ -224,7 +224,7 @@ impl Trial {
         };
         Self {
             score: score.value,
-            is_cut: verdict.is_cut(),
+            is_cut: is_cut(verdict.choice),
             is_cached: answer.cached,
             usage: answer.reply.usage,
             token_ids: verdict.choice.token_ids.clone(),

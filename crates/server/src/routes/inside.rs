@@ -29,7 +29,7 @@ fn attention(engine: &Engine, query: AttentionQuery, request: Request) -> ApiRes
 }
 
 fn lens(engine: &Engine, query: LensQuery, request: Request) -> ApiResult<Lens> {
-    Ok(query.run(engine, &engine.prompt(&request)?.token_ids)?)
+    Ok(engine.lens(&engine.prompt(&request)?.token_ids, query.top)?)
 }
 
 fn neighbors(engine: &Engine, query: NeighborQuery, request: Request) -> ApiResult<Neighbors> {
@@ -41,7 +41,7 @@ fn neighbors(engine: &Engine, query: NeighborQuery, request: Request) -> ApiResu
             return Err(Error::invalid("prompt", problem).into());
         }
     };
-    Ok(query.run(engine, &expression)?)
+    Ok(engine.neighbors(&expression, query.top)?)
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -121,7 +121,7 @@ fn echo_puts_the_prompt_first_with_offsets_in_characters() {
         Some(vec![logprob(b"<s>", None), logprob("é".as_bytes(), Some(-4.0)), logprob(b" b", Some(-5.0))]);
     reply.echo = Some(echo);
 
-    let response = Response::new(&reply).to_json();
+    let response = json!(Response::new(&reply));
     let choice = &response["choices"][0];
     assert_eq!((&response["object"], &choice["text"]), (&json!("text_completion"), &json!("é b🦀!")));
     let logprobs = &choice["logprobs"];
@@ -139,7 +139,7 @@ fn a_message_of_only_tool_calls_has_null_content() {
     let mut reply = reply(&[delta(0, "", vec![])]);
     reply.choices[0].tool_calls.push(ToolCall::new("call_1", "f", "{}"));
     let call = json!({"id": "call_1", "type": "function", "function": {"name": "f", "arguments": "{}"}});
-    let response = Response::new(&reply).stored("r1", true).to_json();
+    let response = json!(Response::new(&reply).stored("r1", true));
     assert_eq!(
         response["choices"][0]["message"],
         json!({"role": "assistant", "content": null, "tool_calls": [call]})
@@ -171,7 +171,7 @@ fn a_list_of_prompts_numbers_its_choices_in_order_and_sums_usage() {
     let events = [events(1, &deltas), events(0, &deltas)].concat();
     let mut gatherer = Gatherer::new(call, 2);
     events.iter().for_each(|(prompt, event)| gatherer.push(*prompt, event.clone()));
-    let response = gatherer.finish(&Tokenizer::from_tokens(["a"])).to_json();
+    let response = json!(gatherer.finish(&Tokenizer::from_tokens(["a"])));
     assert_eq!(
         (&response["choices"][3]["index"], &response["usage"]["prompt_tokens"]),
         (&json!(3), &json!(6))

@@ -29,12 +29,6 @@ struct OwnModel {
     flags: ModelFlags,
 }
 
-impl OwnModel {
-    fn load(&self, run: &Run, bans: &[PathBuf]) -> Result<Engine> {
-        load_model_of(run, &self.flags, bans)
-    }
-}
-
 /// Loads a run's model, with any `flags` in place of what it stored.
 pub fn load_model_of(run: &Run, flags: &ModelFlags, bans: &[PathBuf]) -> Result<Engine> {
     let mut builder = flags.or_stored(run)?.builder();
@@ -59,7 +53,7 @@ struct Tracing {
 impl Tracing {
     /// The step at `index`, and its picture.
     fn step(&self, run: &Run, index: usize) -> Result<(Step, Styled)> {
-        let engine = self.model.load(run, &[])?;
+        let engine = load_model_of(run, &self.model.flags, &[])?;
         let step = run.steps(&engine, self.choice, index, self.trace.get())?.swap_remove(index);
         let picture = self.draw(run, &engine, index, &step)?;
         Ok((step, picture))
@@ -67,7 +61,7 @@ impl Tracing {
 
     /// The least sure step of the value at `pointer`, and its picture.
     fn field(&self, run: &Run, pointer: &str) -> Result<(FieldStep, Styled)> {
-        let engine = self.model.load(run, &[])?;
+        let engine = load_model_of(run, &self.model.flags, &[])?;
         let pointer = if pointer.starts_with('/') { pointer.to_owned() } else { format!("/{pointer}") };
         let found = run.field_step(&engine, self.choice, &pointer, self.trace.get())?;
         let mut picture = Styled::from(format!("{} has confidence {:.3}\n", found.field, found.confidence));
@@ -120,7 +114,7 @@ impl Show {
                 run.id
             )));
         }
-        let engine = self.tracing.model.load(&run, &[])?;
+        let engine = load_model_of(&run, &self.tracing.model.flags, &[])?;
         let mut models = Models::new(request_memory(&engine).clone(), TextBans::default());
         models.add_generator(engine.name().to_owned(), engine, None);
         let config = Config { port: 0, runs: Some(store.into()), ..Config::default() };
@@ -194,10 +188,9 @@ fn describe(run: &Run) -> Styled {
         None => section(&mut text, "prompt".to_owned(), &run.prompt().into()),
     }
     for choice in &reply.choices {
-        choice
-            .reasoning
-            .iter()
-            .for_each(|reasoning| section(&mut text, "thinking".to_owned(), &json!(reasoning)));
+        if let Some(reasoning) = &choice.reasoning {
+            section(&mut text, "thinking".to_owned(), &json!(reasoning));
+        }
         let sure = choice
             .confidence
             .as_ref()
@@ -208,10 +201,9 @@ fn describe(run: &Run) -> Styled {
             format!("choice {}, ended by {}{sure}", choice.index, choice.stop_cause.as_str()),
             &json!(choice.text),
         );
-        choice
-            .tool_calls
-            .iter()
-            .for_each(|call| section(&mut text, format!("call to {}", call.name), &json!(call.arguments)));
+        for call in &choice.tool_calls {
+            section(&mut text, format!("call to {}", call.name), &json!(call.arguments));
+        }
         if let Some(table) = confidence_by_field(choice) {
             text.push(PLAIN, "\n");
             text.append(table);
@@ -247,7 +239,7 @@ pub struct Replay {
 impl Replay {
     pub fn run(self, store: &Store, as_json: bool) -> Outcome {
         let (run, mut out) = (store.get(&self.id)?, Out::stdout());
-        let replay = run.replay(&self.model.load(&run, &self.ban_file)?)?;
+        let replay = run.replay(&load_model_of(&run, &self.model.flags, &self.ban_file)?)?;
         if as_json {
             out.json(&replay)?;
         } else {

@@ -162,7 +162,7 @@ fn list(store: &Store, selection: &Selection, as_json: bool) -> Result<()> {
 }
 
 fn to_json(run: &Run) -> Value {
-    run.to_json(pellucid_wire::Response::new(&run.reply).stored(&run.id, true).to_json())
+    run.to_json(json!(pellucid_wire::Response::new(&run.reply).stored(&run.id, true)))
 }
 
 fn export(store: &Store, ids: &[String], selection: &Selection, output: Option<PathBuf>) -> Result<()> {
