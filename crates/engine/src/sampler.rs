@@ -4,8 +4,8 @@ use pellucid_sampler::{DrawKey, History, Position, Scratch, TokenLogprob, Wanted
 
 use crate::request::{Field, FieldGroup, Resolved};
 use crate::{
-    Candidate, Error, ErrorKind, FinalSpread, Input, ModelSpread, Request, Result, StageEffect, Step, Token,
-    Tokenizer, TopLogprob, Warning,
+    Candidate, Error, ErrorKind, FinalSpread, Input, ModelSpread, Request, Result, Step, Token, Tokenizer,
+    TopLogprob, Warning,
 };
 
 /// The candidates in a step when the request does not say.
@@ -111,12 +111,6 @@ pub(crate) fn nothing_to_choose() -> Error {
 /// The sampler knows only ids; these add the text.
 impl Tokenizer {
     pub(crate) fn step(&self, token: Token, step: pellucid_sampler::Step) -> Step {
-        let stages = step.stages.into_iter().map(|stage| StageEffect {
-            name: stage.name,
-            kept: stage.kept,
-            removed_mass: stage.removed_mass,
-            entropy_bits: stage.entropy_bits,
-        });
         let named = |candidate: pellucid_sampler::CandidateRecord| Candidate {
             id: candidate.id,
             text: self.text().token_text(candidate.id).into_owned(),
@@ -132,7 +126,7 @@ impl Tokenizer {
             margin: step.margin,
             model: ModelSpread { entropy_bits: model, effective_choices: libm::exp2(model) },
             r#final: FinalSpread { entropy_bits: last, effective_choices: libm::exp2(last), kept: step.kept },
-            stages: stages.collect(),
+            stages: step.stages,
             candidates: step.candidates.into_iter().map(named).collect(),
             survivors: step.survivors.into_iter().map(named).collect(),
             draw: step.draw,

@@ -56,7 +56,7 @@ pub use mask::{Mask, MaskRule};
 pub use order::Order;
 pub use parameter::{Domain, Parameter, Setting, Slider, TokenName};
 pub use record::{
-    CandidateRecord, Confidence, Lead, Logprobs, Sample, StageRecord, Step, TokenLogprob, Wanted,
+    CandidateRecord, Confidence, Lead, Logprobs, Sample, StageEffect, Step, TokenLogprob, Wanted,
 };
 pub use sampler::{Position, Sampler, Scratch};
 pub use score::{Score, score};

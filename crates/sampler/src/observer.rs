@@ -2,7 +2,7 @@
 
 use crate::softmax::Softmax;
 use crate::{
-    CandidateRecord, Candidates, Confidence, Logprobs, Sample, StageRecord, Step, TokenLogprob, Wanted,
+    CandidateRecord, Candidates, Confidence, Logprobs, Sample, StageEffect, Step, TokenLogprob, Wanted,
 };
 
 /// A distribution at one moment, with its likeliest tokens.
@@ -37,7 +37,7 @@ pub(crate) struct Observer {
     model: View,
     /// After the masks that confidence counts, if there are any.
     allowed: Option<View>,
-    stages: Vec<StageRecord>,
+    stages: Vec<StageEffect>,
     watched: Vec<CandidateRecord>,
     /// How many candidates the last mask or stage left.
     kept: usize,
@@ -79,7 +79,7 @@ impl Observer {
         // A difference of two sums is left with their rounding, even when nothing was removed.
         let removed_mass = if kept == self.kept { 0.0 } else { removed_mass.max(0.0) };
         let entropy_bits = candidates.softmax().entropy_bits();
-        self.stages.push(StageRecord { name: name.to_owned(), kept, removed_mass, entropy_bits });
+        self.stages.push(StageEffect { name: name.to_owned(), kept, removed_mass, entropy_bits });
         self.kept = kept;
         for candidate in &mut self.watched {
             if candidate.removed_by.is_none() && candidates.logit(candidate.id).is_none() {

@@ -1,5 +1,8 @@
 //! What sampling a position can report. Tokens are ids here; the engine adds their text.
 
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 use crate::softmax::Softmax;
 
 /// What to report beside the token. Each part costs nothing when off, and none changes the token.
@@ -91,7 +94,7 @@ pub struct Step {
     /// How many tokens that distribution had.
     pub kept: usize,
     /// The masks, then the active stages, in order.
-    pub stages: Vec<StageRecord>,
+    pub stages: Vec<StageEffect>,
     /// The model's likeliest tokens, likeliest first, then the chosen one if it is not among them.
     pub candidates: Vec<CandidateRecord>,
     /// The likeliest of the tokens that were left to draw from, likeliest first.
@@ -101,15 +104,16 @@ pub struct Step {
 }
 
 /// What one mask or stage did.
-#[derive(Clone, Debug, PartialEq)]
-pub struct StageRecord {
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct StageEffect {
     /// The mask's or the stage's name.
     pub name: String,
     /// How many candidates it left.
     pub kept: usize,
     /// The probability of the tokens that it removed, on the scale of the last softmax or renormalization.
     pub removed_mass: f64,
-    /// The entropy of what it left, renormalized.
+    /// The entropy of what it left, renormalized, in bits.
     pub entropy_bits: f64,
 }
 

@@ -1,5 +1,6 @@
 //! What is known about one token: its log-probability, or its whole step through the sampler.
 
+pub use pellucid_sampler::StageEffect;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -91,20 +92,6 @@ pub struct FinalSpread {
     pub effective_choices: f64,
     /// The tokens that were left.
     pub kept: usize,
-}
-
-/// What one stage did.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct StageEffect {
-    /// The stage's name.
-    pub name: String,
-    /// The tokens left after it.
-    pub kept: usize,
-    /// The probability of the tokens that it removed.
-    pub removed_mass: f64,
-    /// The entropy after it, in bits.
-    pub entropy_bits: f64,
 }
 
 /// A token that could have been chosen.
