@@ -88,7 +88,7 @@ def exporting(crate: Crate, names: dict[str, int]) -> Crate:
 
 
 def rust_is_compatible(release: Path, target: Path) -> bool:
-    # The two trees' crates have the same names and versions, so they cannot share a target folder.
+    # The two trees' crates have the same names, so they cannot share a target folder.
     old, new = document(release, release / "target"), document(ROOT, target)
     old_names, new_names = public_names(old), public_names(new)
     gone = sorted(old_names.keys() - new_names.keys())
