@@ -69,6 +69,16 @@ def judged(question: dict[str, Any], answer: pellucid.Answer[Any], documents: Pa
     }
 
 
+def print_thresholds(index: pellucid.Index, questions: list[dict[str, Any]]) -> None:
+    """Declining depends on the best passage's score alone, so this needs no model."""
+    scores = np.array([index.search(question["question"], top=1)[0].score for question in questions])
+    answerable = np.array([bool(question["answer"]) for question in questions])
+    print(f"| decline below | answered, of {answerable.sum()} | declined, of {(~answerable).sum()} |")
+    for threshold in [0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]:
+        declined = scores < threshold
+        print(f"| {threshold} | {1 - declined[answerable].mean():.1%} | {declined[~answerable].mean():.1%} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with documents/ and questions.jsonl")
@@ -76,12 +86,15 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--quantize")
     parser.add_argument("--half", choices=["choose", "report"], default="report")
+    parser.add_argument("--thresholds", action="store_true", help="only show what each threshold declines")
     parser.add_argument("--limit", type=int, help="a sample of so many questions")
     parser.add_argument("--threads", type=int)
     args = parser.parse_args()
     documents = args.data / "documents"
     index = pellucid.Index(args.rows.with_name("qa.index"), threads=args.threads)
     index.update(documents)
+    if args.thresholds:
+        return print_thresholds(index, questions_of(args.data, args.half)[: args.limit])
     model = pellucid.Model(args.model, quantize=args.quantize, threads=args.threads)
     with args.rows.open("a") as file:
         for question in questions_of(args.data, args.half)[

@@ -66,14 +66,17 @@ def main() -> int:
     parser.add_argument("--chunks", type=int, default=20)
     parser.add_argument("--model", default="smollm2-135m", help="the start of the files' names")
     parser.add_argument("--types", nargs="+", default=TYPES)
+    parser.add_argument("--kv", help="compare this precision of keys and values with our own f16 instead")
     args = parser.parse_args()
-    print("| file | pellucid | llama.cpp | difference |\n|---|--:|--:|--:|")
+    print(f"| file | pellucid | {'f16' if args.kv else 'llama.cpp'} | difference |\n|---|--:|--:|--:|")
     worst = 0.0
     for kind in args.types:
         model = args.peer / "gguf" / f"{args.model}-{kind}.gguf"
         with tempfile.TemporaryDirectory() as scratch:
             expected, chunks = theirs(model, args, Path(scratch))
             found = ours(model, chunks, args.binary, Path(scratch))
+            if args.kv:
+                expected, found = found, ours(model, chunks, args.binary, Path(scratch), "--kv", args.kv)
         print(f"| {kind} | {found:.3f} | {expected:.3f} | {found / expected - 1:+.2%} |", flush=True)
         worst = max(worst, abs(found / expected - 1))
     return int(worst >= 0.01)

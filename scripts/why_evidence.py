@@ -6,14 +6,16 @@
     scripts/why_evidence.py long
 
 QA is a folder with questions.jsonl and documents/. `answers` gives each question its whole document, and its
-known answer as the reply. `long` makes prompts of 100 sentences, and compares with `exhaustive`. Other flags
-go to `pellucid serve`.
+known answer as the reply. `long` makes prompts of 100 sentences, and compares with `exhaustive`. It counts
+tokens on a server with nothing cached. Five prompts differ only in their question, so that the exhaustive
+runs can share their work. Other flags go to `pellucid serve`.
 """
 
 import argparse
 import json
 import random
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +54,12 @@ def answers(server: Any, args: argparse.Namespace) -> None:
         print(f"{number} questions: {has_text} hold the answer, {has_place} at its marked place", flush=True)
 
 
-def long(server: Any, args: argparse.Namespace) -> None:
+def long(server: Any, start: Callable[[], Any], args: argparse.Namespace) -> None:
     print("| asked about | strongest | tokens | share of rescoring | same as exhaustive |")
     print("|--:|--:|--:|--:|---|")
     count = args.limit or 10
-    for seed in range(count):
-        draw = random.Random(seed)
+    for seed in sorted(range(count), key=lambda seed: seed % 2):
+        draw = random.Random(seed % 2)
         facts = [(owner, thing, draw.randrange(10, 100)) for owner in OWNERS for thing in THINGS]
         draw.shuffle(facts)
         asked = (2 * seed + 1) * len(facts) // (2 * count)
@@ -65,9 +67,8 @@ def long(server: Any, args: argparse.Namespace) -> None:
         text = " ".join(f"{owner}'s {thing} costs {price}." for owner, thing, price in facts)
         prompt = f"{text} What does {owner}'s {thing} cost?"
         reply = {"reply": f"{owner}'s {thing} costs {price}.", "span": str(price)}
-        before = server.metric("computed_tokens_total")
-        quick = why(server, prompt, **reply)
-        computed = server.metric("computed_tokens_total") - before
+        with start() as cold:
+            quick, computed = why(cold, prompt, **reply), cold.metric("computed_tokens_total")
         rescoring = len(quick["parts"]) * server.post("/tokenize", prompt=prompt, chat=True)["count"]
         found, same = strongest(quick, len(text)), "not run"
         if not args.no_exhaustive:
@@ -86,8 +87,15 @@ def main() -> None:
     parser.add_argument("--documents", type=int, help="draw the questions from only this many, the shortest")
     parser.add_argument("--no-exhaustive", action="store_true", help="leave out that comparison")
     args, flags = parser.parse_known_args()
-    with Server("--kv-memory", "1G", *flags, model=args.model, binary=args.binary) as server:
-        (answers if args.what == "answers" else long)(server, args)
+
+    def start() -> Any:
+        return Server("--kv-memory", "2G", *flags, model=args.model, binary=args.binary)
+
+    with start() as server:
+        if args.what == "answers":
+            answers(server, args)
+        else:
+            long(server, start, args)
 
 
 if __name__ == "__main__":
