@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
-from harness import CHAT, COMPLETIONS, ENDLESS, HELLO, ONE_AT_A_TIME, SMOL, Server, lasting, wait_until
+from harness import CHAT, COMPLETIONS, ENDLESS, HELLO, ONE_AT_A_TIME, SMOL, Server, lasting, peak_mebibytes, wait_until
 from workload import mixed_requests
 
 # 32 pages of the tiny model: 2,048 tokens.
@@ -94,6 +94,14 @@ def test_a_request_waits_for_memory_and_is_refused_only_if_it_could_never_fit():
             server.wait_for_metric("requests_waiting_for_memory", 1)
             assert server.post(COMPLETIONS, prompt="a")["choices"]
         server.wait_for_metric("request_memory_used_bytes", 0)
+
+
+def test_a_list_of_prompts_is_refused_before_its_fields_are_copied_past_the_budget():
+    body = {"prompt": ["a"] * 256, "ban": [f"{number:x}" for number in range(30_000)], "max_tokens": 1}
+    with Server("--request-memory", "256M") as server:
+        refusal = server.http.post(COMPLETIONS, json=body)
+        assert (refusal.status_code, "request_memory" in refusal.text) == (400, True)
+        assert peak_mebibytes(server.process) < 150
 
 
 def test_a_constraint_runs_in_600_megabytes_of_address_space():

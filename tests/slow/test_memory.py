@@ -67,6 +67,10 @@ SERVED = {
         {"prompt": [5] * 4000, "n": 1024, "echo": True, "logprobs": 0, "max_tokens": 1},
         100,
     ),
+    "long stop strings, for 128 prompts": (
+        {"prompt": [[5] * 100] * 128, "stop": [word.ljust(1024, "x") for word in words(256)]},
+        250,
+    ),
     "two long traces": ({"prompt": "a", "n": 2, "trace": 500, **LONG}, 400),
     "a long text that is dropped": ({"prompt": prose(7_800_000), "context_overflow": "drop_oldest"}, 200),
 }
@@ -137,7 +141,7 @@ def chain(rules):
     )
 
 
-RUN = ["run", "a", "-m", TINY, "--max-tokens", "30"]
+RUN = ["run", "a", "-m", TINY, "--max-tokens", "60", "--seed", "1", "--enable-thinking=false"]
 INPUTS = {
     "bytes of text": (
         10**7,

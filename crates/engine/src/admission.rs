@@ -4,7 +4,8 @@ use std::sync::{Arc, mpsc};
 
 use crate::account::{Account, Allowance, Grant, RequestMemory};
 use crate::generate::{self, Delivery, Demand, Recipe, Terms};
-use crate::{ContextOverflow, Engine, Event, Handle, Prepared, Reply, Result, Stream};
+use crate::prepare::value_bytes;
+use crate::{ContextOverflow, Engine, Event, Handle, Input, Prepared, Reply, Request, Result, Stream};
 
 /// A reply that could outgrow any share of the budget starts with this part of the largest.
 const FIRST_PART: usize = 64;
@@ -23,6 +24,19 @@ pub fn request_memory(engine: &Engine) -> &RequestMemory {
 /// A clone of `engine` for one piece of work, whose steps run on `account`. That is admitted, with `bytes` for them.
 pub fn on_account(engine: &Engine, account: Account, bytes: usize) -> Engine {
     Engine { grant: Some(Arc::new(Grant::new(account, bytes))), ..engine.clone() }
+}
+
+/// Takes memory to prepare a list of prompts, each of which gets its own copy of the fields. `account` is admitted.
+///
+/// # Errors
+/// If there is no room now, or never could be.
+pub fn cover_list(account: &Account, requests: &[Request]) -> Result<()> {
+    let [first, others @ ..] = requests else { return Ok(()) };
+    if others.is_empty() {
+        return Ok(());
+    }
+    let fields = first.clone().with_input(Input::Tokens(Vec::new())).to_json();
+    account.grow(2 * others.len() * value_bytes(&fields.into()))
 }
 
 impl Admission {

@@ -36,7 +36,7 @@ mod text_bans;
 mod tokenizer;
 
 pub use account::{Account, RequestMemory};
-pub use admission::{Admission, on_account, request_memory};
+pub use admission::{Admission, cover_list, on_account, request_memory};
 pub use answer::{allowed_after, settings_in_force, step_after};
 pub use bench::{DraftGain, Speed, Workload};
 pub use builder::{AnyModel, EngineBuilder, Sharing, drafting_with, engine_around, kind_of, load_any};

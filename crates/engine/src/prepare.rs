@@ -10,6 +10,7 @@ use pellucid_constraint::{BanSpec, Guard};
 use pellucid_problem::{Problem, grouped};
 use pellucid_sampler::Sampler;
 use pellucid_text::StopStrings;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::generate::{Ballot, Budget, Healing, Labels, Outline, Recipe, warnings};
@@ -185,19 +186,19 @@ impl fmt::Debug for Prepared {
 
 /// The settings are held as themselves, as the sampler's stages, and as the reply's JSON.
 fn settings_bytes(settings: &Settings) -> usize {
-    use serde_json::Value;
-    fn bytes(value: &Value) -> usize {
-        let within = match value {
-            Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(bytes).sum(),
-            Value::Object(members) => {
-                members.iter().map(|(key, it)| size_of::<Value>() + key.len() + bytes(it)).sum()
-            }
-            _ => 0,
-        };
-        size_of::<Value>() + within
-    }
-    3 * bytes(&settings.to_json().into())
+    3 * value_bytes(&settings.to_json().into())
+}
+
+pub(crate) fn value_bytes(value: &Value) -> usize {
+    let within = match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(value_bytes).sum(),
+        Value::Object(members) => {
+            members.iter().map(|(key, it)| size_of::<Value>() + key.len() + value_bytes(it)).sum()
+        }
+        _ => 0,
+    };
+    size_of::<Value>() + within
 }
 
 fn texts(input: &Input) -> impl Iterator<Item = &str> {

@@ -104,24 +104,19 @@ fn multiply_add<S: Simd>(s: S, count: usize) {
     }
 }
 
-/// Multiplies one panel's block of codes by `count` blocks of activations.
+/// Multiplies a step of codes by `count` blocks of activations.
 #[inline(always)]
 fn dot<S: Simd>(s: S, bits: usize, count: usize) {
     let (bits, count) = if bits == 8 && S::SPLITS_BYTES { (4, 2 * count) } else { (bits, count) };
-    let (chains, run) = (S::ACCUMULATORS / 2, S::dot_steps(bits).min(STEPS));
-    let (mut codes, mut sums) = ([s.splat_int(0); STEPS], [s.splat_int(0); 12]);
-    for code in &mut codes {
-        *code = s.splat_int(black_box(0));
-    }
+    let run = S::dot_steps(bits).min(STEPS);
+    // A run's products are independent of one another, so only single steps need many chains.
+    let chains = if run == 1 { S::ACCUMULATORS / 2 } else { 2 };
+    let (codes, mut sums) = ([black_box(s.splat_int(0)); STEPS], [s.splat_int(0); 12]);
     let activations = [[[0; 4]; STEPS]; 12];
-    for _ in 0..count / chains {
+    for _ in 0..count * (STEPS / run) / chains {
         let activations = black_box(&activations);
-        for index in 0..STEPS / run {
-            let steps = index * run..(index + 1) * run;
-            for chain in 0..chains {
-                sums[chain] =
-                    s.dot(bits, sums[chain], &codes[steps.clone()], &activations[chain][steps.clone()]);
-            }
+        for chain in 0..chains {
+            sums[chain] = s.dot(bits, sums[chain], &codes[..run], &activations[chain][..run]);
         }
     }
     for chain in 0..chains {

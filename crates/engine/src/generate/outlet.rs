@@ -87,13 +87,12 @@ impl Outlet {
         }
     }
 
+    /// Holds the lock throughout, or a choice on another thread could overtake the events that waited.
     pub fn echo(&self, echo: Echo) {
-        let held = {
-            let mut state = lock(&self.state);
-            state.echo = Some(echo.clone());
-            state.held.take()
-        };
-        [Event::Echo(echo)].into_iter().chain(held.into_iter().flatten()).for_each(|event| self.send(event));
+        let state = &mut *lock(&self.state);
+        state.echo = Some(echo.clone());
+        let events = [Event::Echo(echo)].into_iter().chain(state.held.take().into_iter().flatten());
+        events.take_while(|_| !self.is_cancelled()).for_each(|event| (state.sink)(Ok(event)));
     }
 
     /// The last event waits for the last task, so that by then the request holds no page.

@@ -96,7 +96,8 @@ macro_rules! setter {
         #[must_use]
         pub fn $method(mut self, $name: $argument) -> Self {
             $(let $name = $convert($name);)?
-            self.given = Given { $name: Some($name.into()), ..Given::default() }.or(self.given);
+            let own = Given { $name: Some($name.into()), ..Given::default() };
+            self.given = own.or(std::sync::Arc::unwrap_or_clone(self.given)).into();
             self
         }
     };

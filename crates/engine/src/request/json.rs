@@ -1,6 +1,7 @@
 //! Requests as clients spell them: aliases, nulls, and fields that mean nothing here.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use pellucid_problem::Problem;
 use serde_json::{Map, Value};
@@ -56,7 +57,7 @@ impl Request {
             reader.read(&key, value)?;
         }
         self.input = reader.input.or(self.input);
-        self.given = reader.given.or(self.given);
+        self.given = reader.given.or(Arc::unwrap_or_clone(self.given)).into();
         self.warnings.append(&mut reader.warnings);
         Ok(self)
     }

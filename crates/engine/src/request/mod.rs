@@ -20,6 +20,8 @@ mod tests;
 mod tools;
 mod value;
 
+use std::sync::Arc;
+
 use pellucid_sampler::{CustomStage, Stage};
 use serde_json::Value;
 
@@ -69,7 +71,8 @@ pub enum Input {
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     input: Option<Input>,
-    given: Given,
+    /// Shared, because a list of prompts has a clone for each.
+    given: Arc<Given>,
     fallback_preset: Option<Preset>,
     stages: Vec<CustomStage>,
     warnings: Vec<Warning>,

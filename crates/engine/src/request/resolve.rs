@@ -1,5 +1,7 @@
 //! From a request to the settings in force: the request, else its preset, else the model, else the defaults.
 
+use std::sync::Arc;
+
 use pellucid_problem::Problem;
 use pellucid_sampler::{CustomStage, Setting};
 use serde_json::{Map, Value};
@@ -41,7 +43,8 @@ pub(crate) struct Resolved {
 impl Request {
     /// Fills in every field and checks the result.
     pub(crate) fn resolve(self, model: &ModelDefaults) -> Result<Resolved> {
-        let Self { input, mut given, fallback_preset, stages, mut warnings } = self;
+        let Self { input, given, fallback_preset, stages, mut warnings } = self;
+        let mut given = Arc::unwrap_or_clone(given);
         let input = input.ok_or_else(|| refusal("prompt", "or `messages` is required"))?;
         let (input, raw) = resolve_input(input, given.raw, model)?;
         given.raw = Some(raw);
@@ -131,7 +134,7 @@ fn draw_seed() -> Result<u64> {
 impl ModelDefaults {
     /// The request fields that the model sets, as JSON.
     pub fn to_json(&self) -> Result<Map<String, Value>> {
-        Ok(Request { given: self.fields()?, ..Request::default() }.to_json())
+        Ok(Request { given: self.fields()?.into(), ..Request::default() }.to_json())
     }
 
     /// The request fields that `generation_config.json` sets.

@@ -46,7 +46,7 @@ macro_rules! setters {
             #[doc = concat!("Sets the sampler's `", stringify!($name), "`, which docs/sampling.md explains.")]
             #[must_use]
             pub fn $name(mut self, $name: $argument) -> Self {
-                self.given.sampler.insert(stringify!($name), Setting::$variant($convert($name)));
+                std::sync::Arc::make_mut(&mut self.given).sampler.insert(stringify!($name), Setting::$variant($convert($name)));
                 self
             }
         )*)*}

@@ -51,7 +51,7 @@ fn drafts_change_no_reply_alone_in_batches_or_under_preemption() {
     let expected = one_by_one(&Fake::random().engine(), &requests);
     for is_recurrent in [false, true] {
         let kind = |fake: Fake| if is_recurrent { fake.recurrent() } else { fake };
-        let (draft, pages) = (kind(often_right()), if is_recurrent { 14 } else { 9 });
+        let (draft, pages) = (kind(often_right()), if is_recurrent { 10 } else { 9 });
         let probe = Arc::clone(&draft.probe);
         let engine =
             drafted(kind(Fake::random()), draft, |it| it.kv_memory(2 * pages * PAGE_BYTES).prefill_chunk(20));

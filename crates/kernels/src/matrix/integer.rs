@@ -79,18 +79,39 @@ fn multiply_tokens<S: Simd>(
         }
         return;
     }
-    for (index, group) in slabs.chunks_exact(scheme.group_bytes()).enumerate() {
+    let first = tokens.start;
+    if const { S::SPLITS_BYTES } && is_split::<S>(scheme) {
+        // One panel's halves take as many registers as two panels' codes.
+        multiply_slab::<S, 1, 2>(s, scheme, slabs, input, first, sums);
+    } else if const { S::ACCUMULATORS >= 16 } {
+        multiply_slab::<S, PANELS, 4>(s, scheme, slabs, input, first, sums);
+    } else if const { S::IS_REFERENCE } || sums.len() > 4 {
+        multiply_slab::<S, 1, 2>(s, scheme, slabs, input, first, sums);
+    } else {
+        // A block's codes do not fit these registers. With the count known, as for a draft, none need be kept.
+        match sums.len() {
+            2 => multiply_slab::<S, 1, 2>(s, scheme, slabs, input, first, &mut sums[..2]),
+            3 => multiply_slab::<S, 1, 3>(s, scheme, slabs, input, first, &mut sums[..3]),
+            _ => multiply_slab::<S, 1, 4>(s, scheme, slabs, input, first, &mut sums[..4]),
+        }
+    }
+}
+
+/// One slab, and a token from `first` on for each of `sums`.
+#[inline(always)]
+fn multiply_slab<S: Simd, const P: usize, const T: usize>(
+    s: S,
+    scheme: Scheme,
+    slab: &[u8],
+    input: &QuantizedRows,
+    first: usize,
+    sums: &mut [Sums],
+) {
+    for (index, group) in slab.chunks_exact(scheme.group_bytes()).enumerate() {
         for block in 0..scheme.blocks {
-            let activations = &input.column(index * scheme.blocks + block)[tokens.start..][..sums.len()];
+            let activations = &input.column(index * scheme.blocks + block)[first..][..sums.len()];
             prefetch(s, scheme, group, block, S::PREFETCH_BYTES);
-            if const { S::SPLITS_BYTES } && is_split::<S>(scheme) {
-                // One panel's halves take as many registers as two panels' codes.
-                multiply_block::<S, 1, 2>(s, scheme, group, block, activations, sums);
-            } else if const { S::ACCUMULATORS >= 16 } {
-                multiply_block::<S, PANELS, 4>(s, scheme, group, block, activations, sums);
-            } else {
-                multiply_block::<S, 1, 2>(s, scheme, group, block, activations, sums);
-            }
+            multiply_block::<S, P, T>(s, scheme, group, block, activations, sums);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
-use pellucid_engine::{Delivery, FieldGroup};
+use pellucid_engine::{Delivery, FieldGroup, cover_list};
 use pellucid_wire::{Call, Chunk, Chunker, Endpoint, Gatherer};
 use serde_json::json;
 
@@ -46,10 +46,11 @@ pub(super) fn routes() -> Vec<Route> {
 
 async fn complete(endpoint: Endpoint, app: Arc<App>, body: JsonBody) -> ApiResult<Response> {
     let lane = app.preparation.clone();
-    let start = move |mut fields: Fields, _account| {
+    let start = move |mut fields: Fields, account| {
         let model = app.models.generator(&mut fields)?;
         let name = model.name_for(&fields.0);
         let mut call = Call::parse(endpoint, fields.0.into(), model.engine.tokenizer())?;
+        cover_list(&account, &call.requests)?;
         let chunker = call.stream.then(|| Chunker::new(&call, name, model.engine.fingerprint()));
         let delivery = if call.stream { Delivery::Streamed } else { Delivery::Packed };
         let (requests, id) = (std::mem::take(&mut call.requests), call.id.clone());
