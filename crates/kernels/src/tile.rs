@@ -3,6 +3,7 @@
 //! `output[row][lane] = Σ input[row][k] · weight[k][lane]`, as one chain of fused multiply-adds in
 //! ascending `k`. A tile is as many rows and panels (vectors of lanes) as the registers hold.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use pellucid_formats::scheme::BLOCK;
@@ -191,6 +192,9 @@ impl Product {
                 Prefetch::Beside(next) => ahead = *next,
                 _ => {}
             }
+            // A pair is read again for its second half. Kept, it would push a sum out of few registers.
+            let is_tight = const { ROWS * PANELS == S::ACCUMULATORS } && element == Element::Bf16Pair;
+            let sources = [self.weights, if is_tight { black_box(self.weights) } else { self.weights }];
             for step in 0..self.steps {
                 let offset = panel * panel_stride + step * step_stride;
                 if SPREAD {
@@ -203,7 +207,7 @@ impl Product {
                 for part in 0..element.depth() {
                     let mut weights = [s.splat(0.0); PANELS];
                     for p in 0..PANELS {
-                        weights[p] = widen(s, element, self.weights.add(offset + p * panel_stride), part);
+                        weights[p] = widen(s, element, sources[part].add(offset + p * panel_stride), part);
                         let (scales, stride) = self.scales;
                         if element == Element::KeyCodes {
                             let scales = scales.add((panel + p) * stride + step / BLOCK * LANES);

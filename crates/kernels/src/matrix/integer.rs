@@ -47,10 +47,16 @@ fn specialise<S: Simd>(
     if const { S::IS_REFERENCE } {
         multiply_tokens(s, format.scheme().expect("the format is quantized"), slabs, input, tokens, sums);
     } else {
-        with_scheme!(
-            format,
-            |SCHEME| dispatch!(@enter s, multiply_tokens(s, SCHEME, slabs, input, tokens, sums))
-        );
+        let first = tokens.start;
+        with_scheme!(format, |SCHEME| match tokens.len() {
+            2 if const { S::ACCUMULATORS < 16 } =>
+                dispatch!(@enter s, multiply_few::<S, 2>(s, SCHEME, slabs, input, first, sums)),
+            3 if const { S::ACCUMULATORS < 16 } =>
+                dispatch!(@enter s, multiply_few::<S, 3>(s, SCHEME, slabs, input, first, sums)),
+            4 if const { S::ACCUMULATORS < 16 } =>
+                dispatch!(@enter s, multiply_few::<S, 4>(s, SCHEME, slabs, input, first, sums)),
+            _ => dispatch!(@enter s, multiply_tokens(s, SCHEME, slabs, input, tokens, sums)),
+        });
     }
 }
 
@@ -79,27 +85,25 @@ fn multiply_tokens<S: Simd>(
         }
         return;
     }
-    let first = tokens.start;
-    if const { S::SPLITS_BYTES } && is_split::<S>(scheme) {
-        // One panel's halves take as many registers as two panels' codes.
-        multiply_slab::<S, 1, 2>(s, scheme, slabs, input, first, sums);
-    } else if const { S::ACCUMULATORS >= 16 } {
-        multiply_slab::<S, PANELS, 4>(s, scheme, slabs, input, first, sums);
-    } else if const { S::IS_REFERENCE } || sums.len() > 4 {
-        multiply_slab::<S, 1, 2>(s, scheme, slabs, input, first, sums);
-    } else {
-        // A block's codes do not fit these registers. With the count known, as for a draft, none need be kept.
-        match sums.len() {
-            2 => multiply_slab::<S, 1, 2>(s, scheme, slabs, input, first, &mut sums[..2]),
-            3 => multiply_slab::<S, 1, 3>(s, scheme, slabs, input, first, &mut sums[..3]),
-            _ => multiply_slab::<S, 1, 4>(s, scheme, slabs, input, first, &mut sums[..4]),
+    for (index, group) in slabs.chunks_exact(scheme.group_bytes()).enumerate() {
+        for block in 0..scheme.blocks {
+            let activations = &input.column(index * scheme.blocks + block)[tokens.start..][..sums.len()];
+            prefetch(s, scheme, group, block, S::PREFETCH_BYTES);
+            if const { S::SPLITS_BYTES } && is_split::<S>(scheme) {
+                // One panel's halves take as many registers as two panels' codes.
+                multiply_block::<S, 1, 2>(s, scheme, group, block, activations, sums);
+            } else if const { S::ACCUMULATORS >= 16 } {
+                multiply_block::<S, PANELS, 4>(s, scheme, group, block, activations, sums);
+            } else {
+                multiply_block::<S, 1, 2>(s, scheme, group, block, activations, sums);
+            }
         }
     }
 }
 
-/// One slab, and a token from `first` on for each of `sums`.
+/// For where a block's codes do not fit the registers. When `T` tokens are all, as in a draft, none need be kept.
 #[inline(always)]
-fn multiply_slab<S: Simd, const P: usize, const T: usize>(
+fn multiply_few<S: Simd, const T: usize>(
     s: S,
     scheme: Scheme,
     slab: &[u8],
@@ -109,9 +113,9 @@ fn multiply_slab<S: Simd, const P: usize, const T: usize>(
 ) {
     for (index, group) in slab.chunks_exact(scheme.group_bytes()).enumerate() {
         for block in 0..scheme.blocks {
-            let activations = &input.column(index * scheme.blocks + block)[first..][..sums.len()];
+            let activations = &input.column(index * scheme.blocks + block)[first..][..T];
             prefetch(s, scheme, group, block, S::PREFETCH_BYTES);
-            multiply_block::<S, P, T>(s, scheme, group, block, activations, sums);
+            multiply_block::<S, 1, T>(s, scheme, group, block, activations, &mut sums[..T]);
         }
     }
 }
