@@ -15,6 +15,9 @@ use crate::{Error, ErrorKind, Result};
 /// A request whose unread events pass this pauses.
 pub(crate) const MOST_UNREAD: usize = 1 << 20;
 
+/// After a request of this size, freed memory goes back to the system, since the next may run on another thread.
+const TRIM_FROM: usize = 32 << 20;
+
 /// The budget. Clones share it.
 #[derive(Clone, Debug)]
 pub struct RequestMemory(Arc<Mutex<Ledger>>);
@@ -228,6 +231,9 @@ impl Account {
 
 impl Drop for Holder {
     fn drop(&mut self) {
+        if self.balance.most.load(Relaxed) >= TRIM_FROM {
+            pellucid_model::trim_heap();
+        }
         let ledger = &mut *self.memory.ledger();
         ledger.queue.remove(&self.id);
         ledger.waiting -= self.balance.held.load(Relaxed);

@@ -44,7 +44,7 @@ pub use elementwise::Activation;
 pub use isa::Isa;
 pub use low_rank::{Correction, LowRank};
 pub use matrix::{Matrix, Quantize, Routed};
-pub use memory::Arena;
+pub use memory::{Arena, trim_heap};
 pub use names::UnknownName;
 pub use norm::Norm;
 pub use peak::PeakRates;

@@ -123,6 +123,18 @@ impl<'a, T> Disjoint<'a, T> {
     }
 }
 
+/// Gives the allocator's free pages back to the system. glibc would keep the most that each thread has ever used.
+pub fn trim_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: this is glibc's signature, and it takes its own locks.
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
+}
+
 /// Hints that a cache line will be wanted before long. The address may be anything.
 #[inline(always)]
 pub(crate) fn prefetch_to_l2(address: usize) {

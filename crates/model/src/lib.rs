@@ -34,4 +34,4 @@ pub use error::ModelError;
 pub use intervention::{Edit, Intervention, Site};
 pub use load::{LoadOptions, Summary, available_memory, measure_peak_rates};
 pub use outline::{Outline, check_supported};
-pub use pellucid_kernels::{Isa, KvType, PeakRates, Quantize, SharedThreads, UnknownName};
+pub use pellucid_kernels::{Isa, KvType, PeakRates, Quantize, SharedThreads, UnknownName, trim_heap};
