@@ -1,5 +1,6 @@
 //! AVX2 with FMA and F16C: a vector is two registers.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
@@ -26,6 +27,45 @@ impl Simd for Avx2 {
     #[inline(always)]
     fn dot_steps(bits: usize) -> usize {
         steps_in_16_bits(bits)
+    }
+
+    #[inline(always)]
+    fn dot(self, bits: usize, sums: Ints, codes: &[Ints], steps: &[[i8; 4]]) -> Ints {
+        let mut sums = [[sums]];
+        self.dots(bits, &mut sums, [codes], [steps]);
+        sums[0][0]
+    }
+
+    /// A block's codes do not fit the registers, so each step's meet all the tokens while they are loaded.
+    #[inline(always)]
+    fn dots<const P: usize, const T: usize>(
+        self,
+        bits: usize,
+        sums: &mut [[Ints; P]; T],
+        codes: [&[Ints]; P],
+        steps: [&[[i8; 4]]; T],
+    ) {
+        // SAFETY: `self` exists only where the CPU has these instructions.
+        unsafe {
+            for p in 0..P {
+                let mut pairs = [[_mm256_setzero_si256(); 2]; T];
+                for step in 0..codes[p].len() {
+                    for t in 0..T {
+                        let activations = _mm256_set1_epi32(bytemuck::cast(steps[t][step]));
+                        pairs[t] = both!(|i| {
+                            let sum =
+                                _mm256_add_epi16(pairs[t][i], products(bits, codes[p][step][i], activations));
+                            if T > 1 && bits < 8 { in_order(sum) } else { sum }
+                        });
+                    }
+                }
+                for t in 0..T {
+                    let ones = _mm256_set1_epi16(1);
+                    sums[t][p] =
+                        both!(|i| _mm256_add_epi32(sums[t][p][i], _mm256_madd_epi16(pairs[t][i], ones)));
+                }
+            }
+        }
     }
 
     intrinsics! {
@@ -72,24 +112,27 @@ impl Simd for Avx2 {
             both!(|i| _mm256_shuffle_epi8(table, bytes[i]))
         }
 
-        fn dot(bits: usize, sums: Ints, codes: &[Ints], steps: &[[i8; 4]]) -> Ints {
-            let mut pairs = [_mm256_setzero_si256(); 2];
-            for step in 0..codes.len() {
-                let activations = _mm256_set1_epi32(bytemuck::cast(steps[step]));
-                pairs = both!(|i| {
-                    let products = if bits == 8 {
-                        // 2 * 255 * 127 would saturate, so centre the codes and move their signs across.
-                        let signed = _mm256_xor_si256(codes[step][i], _mm256_set1_epi8(i8::MIN));
-                        _mm256_maddubs_epi16(_mm256_abs_epi8(signed), _mm256_sign_epi8(activations, signed))
-                    } else {
-                        _mm256_maddubs_epi16(codes[step][i], activations)
-                    };
-                    _mm256_add_epi16(pairs[i], products)
-                });
-            }
-            both!(|i| _mm256_add_epi32(sums[i], _mm256_madd_epi16(pairs[i], _mm256_set1_epi16(1))))
-        }
-
         fn prefetch(address: *const u8) { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
     }
+}
+
+/// The sums of neighbouring pairs of products, in 16 bits.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn products(bits: usize, codes: __m256i, activations: __m256i) -> __m256i {
+    if bits < 8 {
+        return _mm256_maddubs_epi16(codes, activations);
+    }
+    // 2 * 255 * 127 would saturate, so centre the codes and move their signs across.
+    let signed = _mm256_xor_si256(codes, _mm256_set1_epi8(i8::MIN));
+    _mm256_maddubs_epi16(_mm256_abs_epi8(signed), _mm256_sign_epi8(activations, signed))
+}
+
+/// No instruction. Without it the compiler regroups integer sums until they spill, which costs a fifth of the speed.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn in_order(mut sum: __m256i) -> __m256i {
+    // SAFETY: it is a comment.
+    unsafe { asm!("/* {0} */", inout(ymm_reg) sum, options(nomem, nostack, preserves_flags)) };
+    sum
 }

@@ -93,6 +93,22 @@ pub(crate) trait Simd: Features {
     /// which lie within ±127, for each step.
     fn dot(self, bits: usize, sums: Self::Ints, codes: &[Self::Ints], steps: &[[i8; 4]]) -> Self::Ints;
 
+    /// [`Simd::dot`] of each of `P` panels' codes with each of `T` tokens' steps.
+    #[inline(always)]
+    fn dots<const P: usize, const T: usize>(
+        self,
+        bits: usize,
+        sums: &mut [[Self::Ints; P]; T],
+        codes: [&[Self::Ints]; P],
+        steps: [&[[i8; 4]]; T],
+    ) {
+        for t in 0..T {
+            for p in 0..P {
+                sums[t][p] = self.dot(bits, sums[t][p], codes[p], steps[t]);
+            }
+        }
+    }
+
     /// Hints that a cache line will be read soon. The address may be anything.
     fn prefetch(self, _address: *const u8) {}
 }
