@@ -46,7 +46,9 @@ fn often_right() -> Fake {
 
 #[test]
 fn drafts_change_no_reply_alone_in_batches_or_under_preemption() {
-    let mut requests = mixed(11);
+    // These start small enough to be let in together, and then outgrow the memory.
+    let growing = (0..4).map(|seed| Request::raw("a").seed(seed).max_tokens(140).ignore_eos(true));
+    let mut requests = Vec::from_iter(growing.chain(mixed(11)));
     requests.push(Request::raw("a").seed(1).max_tokens(30).grammar(r#"root ::= [a-z]+ " " root | "." "#));
     let expected = one_by_one(&Fake::random().engine(), &requests);
     for is_recurrent in [false, true] {

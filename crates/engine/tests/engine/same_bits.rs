@@ -130,7 +130,7 @@ fn keys_and_values_in_eight_bits_have_bits_of_their_own() {
     let load = || tiny_chat().kv(KvType::Q8_0);
     let replies =
         check_every_way(mixed(33), 14 * 2 * 2 * (16 + 4) * 2 * 64, |options| options(load()).load().unwrap());
-    assert_eq!(hash(&replies), "");
+    assert_eq!(hash(&replies), "951bf8cab014f1a9");
     assert_ne!(load().load().unwrap().fingerprint(), tiny_chat().load().unwrap().fingerprint());
 }
 
