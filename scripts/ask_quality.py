@@ -56,7 +56,7 @@ def judged(question: dict[str, Any], answer: pellucid.Answer[Any], documents: Pa
         "said": answer.answer,
         "answered": answer.answer is not None,
         "declined": answer.answer is None,
-        "best_score": answer.passages[0].score,
+        "relevance": answer.relevance,
         "quotes": [it.quote for it in answer.citations],
         "exact": all(
             text[it.start : it.end] == it.quote for text, it in zip(texts, answer.citations, strict=True)
@@ -69,9 +69,12 @@ def judged(question: dict[str, Any], answer: pellucid.Answer[Any], documents: Pa
     }
 
 
-def print_thresholds(index: pellucid.Index, questions: list[dict[str, Any]]) -> None:
-    """Declining depends on the best passage's score alone, so this needs no model."""
-    scores = np.array([index.search(question["question"], top=1)[0].score for question in questions])
+def print_thresholds(index: pellucid.Index, model: pellucid.Model, questions: list[dict[str, Any]]) -> None:
+    """Relevance is known before the model runs, so this declines everything."""
+    answers: list[pellucid.Answer[Any]] = [
+        index.ask(model, question["question"], decline_below=1) for question in questions
+    ]
+    scores = np.array([answer.relevance for answer in answers])
     answerable = np.array([bool(question["answer"]) for question in questions])
     print(f"| decline below | answered, of {answerable.sum()} | declined, of {(~answerable).sum()} |")
     for threshold in [0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]:
@@ -93,9 +96,9 @@ def main() -> None:
     documents = args.data / "documents"
     index = pellucid.Index(args.rows.with_name("qa.index"), threads=args.threads)
     index.update(documents)
-    if args.thresholds:
-        return print_thresholds(index, questions_of(args.data, args.half)[: args.limit])
     model = pellucid.Model(args.model, quantize=args.quantize, threads=args.threads)
+    if args.thresholds:
+        return print_thresholds(index, model, questions_of(args.data, args.half)[: args.limit])
     with args.rows.open("a") as file:
         for question in questions_of(args.data, args.half)[
             len(args.rows.read_text().splitlines()) : args.limit

@@ -23,8 +23,16 @@ pub(crate) fn is_common(word: &str) -> bool {
     COMMON.binary_search(&word).is_ok()
 }
 
-/// The words that are not common, each reduced to what its forms share. Scripts without spaces give characters.
+/// The distinct [stems](stems_in_order) of a text, sorted.
 pub(crate) fn stems(text: &str) -> Vec<String> {
+    let mut stems = stems_in_order(text);
+    stems.sort();
+    stems.dedup();
+    stems
+}
+
+/// The words that are not common, each reduced to what its forms share. Scripts without spaces give characters.
+pub(crate) fn stems_in_order(text: &str) -> Vec<String> {
     const STEM_LETTERS: usize = 6;
     let mut stems = Vec::new();
     for word in all(text).filter(|word| !is_common(word)) {
@@ -39,8 +47,6 @@ pub(crate) fn stems(text: &str) -> Vec<String> {
             stems.push(stem.chars().take(STEM_LETTERS).collect());
         }
     }
-    stems.sort();
-    stems.dedup();
     stems
 }
 

@@ -102,7 +102,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn decline(answer: Answer, threshold: f64, json: bool) -> Result<()> {
-    let (mut out, best) = (Out::stdout(), answer.passages.first().map(|passage| passage.score));
+    let (mut out, best) = (Out::stdout(), answer.passages.first().map(|_| answer.relevance));
     if json {
         out.json(&Answered { answer, response: None })?;
     } else {
@@ -114,7 +114,7 @@ fn decline(answer: Answer, threshold: f64, json: bool) -> Result<()> {
         out.write(views::passages(&answer.passages))?;
     }
     if let Some(best) = best {
-        note(format!("the best passage scores {best:.3}, and --decline-below is {threshold}"));
+        note(format!("the relevance is {best:.3}, and --decline-below is {threshold}"));
     }
     Ok(())
 }

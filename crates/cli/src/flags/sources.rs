@@ -70,7 +70,7 @@ pub struct AskFlags {
     /// What the search goes by [default: hybrid, which is both]
     #[arg(long, value_name = "WHAT", value_parser = search_by(), help_heading = "Sources")]
     by: Option<SearchBy>,
-    /// Decline unless the reranker gives a passage this score, from 0 to 1 [default: 0.5]
+    /// Decline if the best source has a lower relevance than this, from 0 to 1 [default: 0.7]
     #[arg(long, value_name = "SCORE", value_parser = share, help_heading = "Sources")]
     decline_below: Option<f64>,
     #[command(flatten)]

@@ -48,7 +48,8 @@ fn under_the_threshold_it_declines_without_running_the_model() {
     let declined = ask(1.0).unwrap();
     assert!(declined.answer.is_none() && declined.citations.is_empty() && !declined.weak);
     assert_eq!((declined.passages.len(), engine.stats().passes), (1, 0));
-    assert!(ask(declined.passages[0].score).unwrap().answer.is_some());
+    assert!(ask(declined.relevance.next_up()).unwrap().answer.is_none());
+    assert!(ask(declined.relevance).unwrap().answer.is_some());
     assert_eq!(ask(1.5).unwrap_err().param(), Some("decline_below"));
 }
 

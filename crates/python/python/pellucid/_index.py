@@ -32,6 +32,8 @@ class Answer(Generic[Parsed]):
     """From 0 to 1: how much of the answer stands in sentences that bear on the question."""
     weak: bool
     """Whether there is an answer, and its support is under 0.5."""
+    relevance: float
+    """From 0 to 1: how well the best passage and its best sentence answer the question."""
     passages: list[Passage]
     """The nearest passages, best first."""
     reply: Reply[Parsed] | None
@@ -127,7 +129,7 @@ class Index:
             question: A text, or messages whose last is the user's question.
             top: The most passages that the model is given; 3 by default.
             by: What the search goes by; words and meaning together by default.
-            decline_below: The score, from 0 to 1, that a passage needs to be a source; 0.5 by default.
+            decline_below: The `relevance`, from 0 to 1, under which it declines; 0.7 by default.
             system: As for `Model.generate`, and so are `schema`, `stages` and `fields`.
         """
         options: dict[str, Any] = {"top": top, "by": by, "decline_below": decline_below}

@@ -24,13 +24,13 @@ pub struct AskOptions {
     /// What the search goes by; words and meaning together by default.
     #[schema(inline)]
     pub by: SearchBy,
-    /// A passage that the reranker scores under this is no source, and with none the answer is declined; 0.5 by default.
+    /// The answer is declined if its [`relevance`](Answer::relevance) is under this; 0.7 by default.
     pub decline_below: f64,
 }
 
 impl Default for AskOptions {
     fn default() -> Self {
-        Self { top: 3, by: SearchBy::default(), decline_below: 0.5 }
+        Self { top: 3, by: SearchBy::default(), decline_below: 0.7 }
     }
 }
 
@@ -85,7 +85,9 @@ pub struct Answer {
     pub support: f64,
     /// Whether there is an answer, and its support is under [`Answer::WEAK_BELOW`].
     pub weak: bool,
-    /// The nearest passages, best first. The model was given those that were not under `decline_below`.
+    /// From 0 to 1: how well the best passage and its best sentence answer the question, by the reranker.
+    pub relevance: f64,
+    /// The nearest passages, best first. The model was given the first, and others that were not under `decline_below`.
     pub passages: Vec<Passage>,
     /// The model's whole reply, from [`Index::ask`].
     #[serde(skip)]
@@ -130,6 +132,7 @@ pub struct Question {
     text: String,
     request: Option<Request>,
     passages: Vec<Passage>,
+    relevance: f64,
     /// Those of the passages that the model is given.
     sentences: Vec<Sentence>,
     bans: TextBans,
@@ -161,13 +164,14 @@ impl Index {
         let bans = TextBans::of(engine, &request)?;
 
         let passages = self.search(&text, &SearchOptions::default().with_top(top).with_by(by))?;
-        let relevant = passages.iter().take_while(|passage| passage.score >= decline_below).count();
-        let (request, given) = prompt::with_sources(engine, request, &text, &passages[..relevant])?;
-        let sentences = match given {
-            0 => Vec::new(),
-            _ => cite::scored_sentences(&self.reranker()?, &text, &passages[..given])?,
-        };
-        Ok(Question { text, request: (given > 0).then_some(request), passages, sentences, bans })
+        let others = passages.iter().skip(1).take_while(|passage| passage.score >= decline_below).count();
+        let sources = &passages[..passages.len().min(1 + others)];
+        let mut sentences = cite::scored_sentences(&self.reranker()?, &text, sources)?;
+        let relevance = sources.first().map_or(0.0, |best| cite::relevance(best, &sentences));
+        let sources = if relevance >= decline_below { sources } else { &[] };
+        let (request, given) = prompt::with_sources(engine, request, &text, sources)?;
+        sentences.retain(|sentence| sentence.source < given);
+        Ok(Question { text, request: (given > 0).then_some(request), passages, relevance, sentences, bans })
     }
 }
 
@@ -182,13 +186,14 @@ impl Question {
     pub fn answer(&self, text: Option<&str>) -> Answer {
         let passages =
             self.passages.iter().filter(|passage| passage.is_allowed(&self.bans)).cloned().collect();
+        let relevance = self.relevance;
         let Some(text) = text.filter(|_| self.request.is_some()) else {
-            return Answer { passages, ..Answer::default() };
+            return Answer { relevance, passages, ..Answer::default() };
         };
         let (mut citations, support) = cite::cite(&self.text, text, &self.sentences);
         citations.retain(|citation| self.bans.allow(&citation.document) && self.bans.allow(&citation.quote));
         let weak = support < Answer::WEAK_BELOW;
-        Answer { answer: Some(text.to_owned()), citations, support, weak, passages, reply: None }
+        Answer { answer: Some(text.to_owned()), citations, support, weak, relevance, passages, reply: None }
     }
 
     /// [`answer`](Self::answer), for a reply's vote if it took one, and otherwise for its first choice.

@@ -183,6 +183,7 @@ export interface Sourced {
   citations: Extract[];
   support: number;
   weak: boolean;
+  relevance: number;
   passages: Passage[];
 }
 
