@@ -23,6 +23,8 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 from harness import Server  # noqa: E402
 
+# As `ask` puts it. A known answer is a few words, which a model would not reply with unasked.
+BRIEFLY = "Answer the question briefly, using only the text above.\nQuestion: "
 THINGS = ["boat", "lamp", "clock", "chair", "kite", "drum", "vase", "rug", "bell", "map", "cart"]
 OWNERS = ["Ann", "Ben", "Cleo", "Dan", "Eve", "Finn", "Gus", "Hana", "Ivo"]
 
@@ -48,7 +50,7 @@ def answers(server: Any, args: argparse.Namespace) -> None:
     has_text = has_place = 0
     for number, row in enumerate(rows, 1):
         text = (args.qa / "documents" / row["document"]).read_text().rstrip()
-        part = strongest(why(server, f"{text}\n\n{row['question']}", row["answer"]), len(text))
+        part = strongest(why(server, f"{text}\n\n{BRIEFLY}{row['question']}", row["answer"]), len(text))
         has_text += row["answer"] in part["text"]
         has_place += part["start"] <= row["offset"] < part["end"]
         print(f"{number} questions: {has_text} hold the answer, {has_place} at its marked place", flush=True)

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use pellucid_checkpoint::Checkpoint;
-use pellucid_constraint::{BanList, BanSpec, Compiler, Guard, Spec, Tool, Verdict};
+use pellucid_constraint::{BanList, BanSpec, Compiler, Guard, Options, Spec, Tool, Verdict};
 use pellucid_engine::Engine;
 use pellucid_input::table::{ReadOptions, Table};
 use pellucid_text::{Body, DIALECTS, Notation, Tokenizer};
@@ -22,14 +22,17 @@ static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir(
 static BYTES: LazyLock<Arc<Tokenizer>> = LazyLock::new(|| Arc::new(Tokenizer::bytes_only(&["<end>"])));
 static COMPILER: LazyLock<Compiler> = LazyLock::new(|| Compiler::new(Arc::clone(&BYTES), &[END]));
 static TINY: LazyLock<Engine> = LazyLock::new(|| {
-    Engine::builder(concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/models/tiny-chat")).threads(1).load().unwrap()
+    Engine::builder(concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/models/tiny-chat"))
+        .threads(1)
+        .load()
+        .unwrap()
 });
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let text = || String::from_utf8_lossy(data).into_owned();
     match TARGET.as_str() {
         "gguf" => gguf(data),
-        "gbnf" => drop(COMPILER.compile(&Spec::Grammar(text()))),
+        "gbnf" => drop(COMPILER.compile(&Spec::Grammar(text()), Options::default())),
         "tables" => tables(data),
         "bans" => bans(&text()),
         "dialects" => dialects(data),
@@ -65,7 +68,8 @@ fn bans(text: &str) {
     let [regex, strings @ .., wanted] = &lines[..] else { return };
     let spec = BanSpec { regexes: vec![regex.clone()], strings: strings.into(), ..BanSpec::default() };
     let Ok(list) = BanList::new(&spec) else { return };
-    let reply = write(COMPILER.guard(&[Arc::new(list)]).unwrap(), wanted.as_bytes(), wanted.len().min(BUDGET));
+    let reply =
+        write(COMPILER.guard(&[Arc::new(list)]).unwrap(), wanted.as_bytes(), wanted.len().min(BUDGET));
     let reply = String::from_utf8(reply).unwrap_or_default();
     assert!(!strings.iter().any(|banned| reply.contains(banned)), "{reply:?}");
 }
@@ -73,10 +77,13 @@ fn bans(text: &str) {
 /// The first byte picks a dialect, and the rest is what a model wants to write in a call.
 fn dialects(data: &[u8]) {
     let [pick, wanted @ ..] = data else { return };
-    let Body::Notation { rules, .. } = DIALECTS[usize::from(*pick) % DIALECTS.len()].calls.body else { return };
+    let Body::Notation { rules, .. } = DIALECTS[usize::from(*pick) % DIALECTS.len()].calls.body else {
+        return;
+    };
     let properties = json!({"a": {"type": "string"}, "b": {}, "c": {"type": ["integer", "null"]}});
-    let tool = Tool { name: "f".into(), parameters: json!({"type": "object", "properties": properties})};
-    let call = COMPILER.compile(&Spec::ToolCall { tools: vec![tool], arguments_key: "arguments".into() }).unwrap();
+    let tool = Tool { name: "f".into(), parameters: json!({"type": "object", "properties": properties}) };
+    let spec = Spec::ToolCall { tools: vec![tool], arguments_key: "arguments".into() };
+    let call = COMPILER.compile(&spec, Options::default()).unwrap();
     let mut guard = COMPILER.guard(&[]).unwrap();
     guard.constrain_in(&call, &Arc::new(Notation::new(rules(), &BYTES)), true).unwrap();
     write(guard, wanted, BUDGET);
