@@ -5,7 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
-from harness import CHAT, COMPLETIONS, ENDLESS, HELLO, ONE_AT_A_TIME, SMOL, Server, lasting, peak_mebibytes, wait_until
+from harness import (
+    CHAT,
+    COMPLETIONS,
+    ENDLESS,
+    HELLO,
+    ONE_AT_A_TIME,
+    SMOL,
+    Server,
+    lasting,
+    peak_mebibytes,
+    wait_until,
+)
 from workload import mixed_requests
 
 # 32 pages of the tiny model: 2,048 tokens.
