@@ -4,14 +4,6 @@
 
 use std::ops::Range;
 
-use unicode_segmentation::UnicodeSegmentation;
-
-/// Words after whose full stop a capital or a number does not start a sentence.
-const ABBREVIATIONS: [&str; 20] = [
-    "al", "approx", "c", "ca", "cf", "Dr", "e.g", "Fig", "Gen", "i.e", "Jr", "Mr", "Mrs", "Ms", "Mt", "No",
-    "Prof", "St", "v", "vs",
-];
-
 /// A part of a text, by its bytes.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Block {
@@ -80,16 +72,9 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn end_prose(&mut self) {
         let Some(prose) = self.open.take() else { return };
-        let (joined, mut start) = (self.text[prose.clone()].replace('\n', " "), 0);
-        for (at, piece) in joined.split_sentence_bound_indices() {
-            let end = at + piece.len();
-            let is_number_of_item = at == 0 && starts_item(piece) && !piece.contains(char::is_alphabetic);
-            if end == joined.len() || !(ends_in_abbreviation(piece) || is_number_of_item) {
-                let sentence = trimmed(self.text, prose.start + start..prose.start + end);
-                self.sentences.extend((!sentence.is_empty()).then_some(sentence));
-                start = end;
-            }
-        }
+        let joined = self.text[prose.clone()].replace('\n', " ");
+        let in_text = |sentence: Range<usize>| prose.start + sentence.start..prose.start + sentence.end;
+        self.sentences.extend(pellucid_text::sentences(&joined).into_iter().map(in_text));
     }
 
     fn end_paragraph(&mut self) {
@@ -109,14 +94,6 @@ fn starts_item(line: &str) -> bool {
         _ => &[],
     };
     marks.iter().any(|mark| after_number.starts_with(mark))
-}
-
-/// Initials count too, as in `John F.` and `U.S.`.
-fn ends_in_abbreviation(sentence: &str) -> bool {
-    let Some(rest) = sentence.trim_end().strip_suffix('.') else { return false };
-    let word = rest.rsplit([' ', '(']).next().unwrap_or_default();
-    let is_initial = |part: &str| part.chars().count() == 1 && part.starts_with(char::is_uppercase);
-    ABBREVIATIONS.contains(&word) || word.split('.').all(is_initial)
 }
 
 #[cfg(test)]

@@ -25,6 +25,7 @@ mod dialect;
 mod encoder;
 mod error;
 mod reply;
+mod sentences;
 mod template;
 mod tokenizer;
 
@@ -34,5 +35,6 @@ pub use dialect::{
 pub use encoder::{Encoded, EncoderTokenizer};
 pub use error::{Error, Result};
 pub use reply::{Phase, StopStrings, Thinking, Utf8Decoder};
+pub use sentences::sentences;
 pub use template::{Calling, Chat, ChatTemplate, Prompt, Repair, RowTemplate};
 pub use tokenizer::{Encode, Merge, Tokenizer};

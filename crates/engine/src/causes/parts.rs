@@ -2,13 +2,7 @@
 
 use std::ops::Range;
 
-use unicode_segmentation::UnicodeSegmentation;
-
 use crate::Input;
-
-/// Unicode ends a sentence at each of these, if a capital follows.
-const ABBREVIATIONS: [&str; 12] =
-    ["Mr", "Mrs", "Ms", "Dr", "Prof", "St", "Mt", "Jr", "Sr", "vs", "Gen", "Rev"];
 
 /// Where a part lies: its message, and its bytes there.
 #[derive(Clone, Debug)]
@@ -47,32 +41,16 @@ pub(super) fn without<'a>(input: &Input, runs: impl DoubleEndedIterator<Item = &
 
 /// A sentence has the spaces before it, as a token does, so the text that is left without it is still regular.
 fn sentences(text: &str) -> Vec<Range<usize>> {
-    let (mut all, mut line_start) = (Vec::<Range<usize>>::new(), 0);
+    let (mut all, mut line_start) = (Vec::new(), 0);
     for line in text.split_inclusive(['\n', '\r']) {
-        let first = all.len();
-        for (offset, piece) in
-            line.split_sentence_bound_indices().filter(|(_, piece)| !piece.trim().is_empty())
-        {
-            let end = line_start + offset + piece.trim_end().len();
-            match all[first..].last_mut() {
-                Some(last) if is_unfinished(&text[last.clone()]) => last.end = end,
-                last => {
-                    let start = last.map_or(line_start, |last| last.end);
-                    all.push(start..end);
-                }
-            }
+        let mut start = line_start;
+        for sentence in pellucid_text::sentences(line) {
+            all.push(start..line_start + sentence.end);
+            start = line_start + sentence.end;
         }
         line_start += line.len();
     }
     all
-}
-
-/// Whether its full stop is that of a title, an initial, or a list's number.
-fn is_unfinished(sentence: &str) -> bool {
-    let Some(body) = sentence.strip_suffix('.') else { return false };
-    let word = body.rsplit(|c: char| c.is_whitespace() || "(.".contains(c)).next().unwrap_or_default();
-    let is_initial = word.len() == 1 && word != "I" && word.chars().all(char::is_uppercase);
-    is_initial || ABBREVIATIONS.contains(&word) || body.trim_start().chars().all(|c| c.is_ascii_digit())
 }
 
 #[cfg(test)]
