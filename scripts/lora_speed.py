@@ -4,18 +4,23 @@
     cargo build --release
     scripts/lora_speed.py
 
-The adapter is random, and in 32-bit floats, as PEFT saves one. Runs with and without it take turns, and
-the best of each is kept. Other flags go to `pellucid bench`.
+The adapter is random, and in 32-bit floats, as PEFT saves one. Requests with and without it take turns on
+one server, and the table has the medians. Other flags go to `pellucid serve`.
 """
 
 import argparse
 import json
 import struct
+import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from compare_perplexity import ROOT, output_of
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT / "tests"))
+from harness import COMPLETIONS, Server  # noqa: E402
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 RANK, LAYERS, HIDDEN, KEYS, INNER = 16, 32, 960, 320, 2560
@@ -29,6 +34,7 @@ MODULES = {
     "mlp.down_proj": (HIDDEN, INNER),
 }
 RATES = ["prefill_tokens_per_s", "decode_tokens_per_s"]
+PROMPT_TOKENS, REPLY_TOKENS = 128, 48
 
 
 def write_adapter(folder: Path) -> None:
@@ -45,26 +51,34 @@ def write_adapter(folder: Path) -> None:
     (folder / "adapter_config.json").write_text(json.dumps({"peft_type": "LORA", "lora_alpha": RANK}))
 
 
+def rates(server: Any, adapter: str, seed: int) -> list[float]:
+    prompt = np.random.default_rng(seed).integers(100, 40_000, PROMPT_TOKENS).tolist()
+    fields = {"adapter": adapter, "max_tokens": REPLY_TOKENS, "ignore_eos": True, "temperature": 0}
+    timings = server.post(COMPLETIONS, prompt=prompt, **fields)["pellucid"]["timings"]
+    return [timings[rate] for rate in RATES]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--binary", type=Path, default=ROOT / "target/release/pellucid")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=15)
     args, flags = parser.parse_known_args()
 
-    def rates(*more: object) -> list[float]:
-        report = json.loads(output_of(args.binary, "bench", "-q", "-m", MODEL, "--json", *flags, *more))
-        return [report[rate] for rate in RATES]
-
-    print("| weights | prefill | with the LoRA | time added | decode | with the LoRA | time added |")
+    print("| weights | prefill | time added | quartiles | decode | time added | quartiles |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         write_adapter(Path(folder))
-        for name, weights in [("BF16", []), ("Q8_0", ["--quantize", "q8_0"])]:
-            rounds = [[rates(*weights), rates(*weights, "--lora", folder)] for _ in range(args.rounds)]
-            cells = [
-                f"{plain:.1f} | {lora:.1f} | {plain / lora - 1:.1%}"
-                for plain, lora in np.max(rounds, axis=0).T
-            ]
+        flags += ["--speculate", "off", "--lora", f"random={folder}"]
+        for name in ["BF16", "Q8_0", "Q4_0"]:
+            weights = [] if name == "BF16" else ["--quantize", name.lower()]
+            with Server(*flags, *weights, model=MODEL, binary=args.binary) as server:
+                rounds = [
+                    [rates(server, it, seed) for it in ["none", "random"]] for seed in range(args.rounds)
+                ]
+            cells = []
+            for plain, adapted in np.array(rounds).T:
+                low, median, high = np.percentile(plain / adapted - 1, [25, 50, 75])
+                cells.append(f"{np.median(plain):.1f} | {median:.1%} | {low:.1%} to {high:.1%}")
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

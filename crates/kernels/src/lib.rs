@@ -42,7 +42,7 @@ pub use cpu::Cpu;
 pub use dot::dot;
 pub use elementwise::Activation;
 pub use isa::Isa;
-pub use low_rank::{Correction, LowRank};
+pub use low_rank::{Correction, LowRank, Precision};
 pub use matrix::{Matrix, Quantize, Routed};
 pub use memory::{Arena, trim_heap};
 pub use names::UnknownName;

@@ -1,19 +1,22 @@
 //! A LoRA's correction to a product: `y += B · (scale · A · x)`.
 //!
 //! `A · x` is one chain of fused multiply-adds for each of the rank's values. `B`'s chains then go on from `y`.
-//! A [`Matrix`](crate::Matrix) would pad so thin a pair to four times its size.
+//! They run in the tasks that compute `y`, since a parallel step of their own would take longer than they do.
+//! A [`Matrix`] would pad so thin a pair to four times its size.
 
 use std::ops::Range;
 
 use half::{bf16, f16};
 
 use crate::cpu::Cpu;
+use crate::isa::Backend;
+use crate::matrix::{Matrix, Written};
 use crate::memory::{Arena, Buffer, Disjoint};
-use crate::rows::{PADDING, Rows};
+use crate::rows::Rows;
 use crate::simd::LANES;
 use crate::tile::{Element, NO_SCALES, Prefetch, Product};
 
-/// The most tokens in one task.
+/// The most tokens in one task of `A · x`.
 const TASK_ROWS: usize = 24;
 
 /// The two thin matrices that a LoRA puts beside one of the model's.
@@ -21,6 +24,15 @@ pub struct LowRank {
     a: Panels,
     b: Panels,
     scale: f32,
+}
+
+/// How closely a [`LowRank`] holds its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    /// As they are given.
+    Exact,
+    /// Values that need 32 bits are rounded to BF16, which halves what a token reads. `B` of an odd rank stays exact.
+    Half,
 }
 
 /// A correction to some rows of one output.
@@ -34,7 +46,7 @@ pub struct Correction<'a> {
     pub output: usize,
 }
 
-/// A matrix as `[panel][step][lane]`, in the narrowest type that holds its values exactly.
+/// A matrix as `[panel][step][lane]`, in the narrowest type that its [`Precision`] allows.
 struct Panels {
     element: Element,
     rows: usize,
@@ -44,19 +56,29 @@ struct Panels {
 
 impl LowRank {
     /// Packs `a`, which is `[rank, inputs]`, and `b`, which is `[outputs, rank]`.
-    pub fn pack(arena: &mut Arena, a: &[f32], b: &[f32], rank: usize, scale: f32) -> Self {
-        Self { a: Panels::pack(arena, a, a.len() / rank), b: Panels::pack(arena, b, rank), scale }
+    pub fn pack(
+        arena: &mut Arena,
+        a: &[f32],
+        b: &[f32],
+        rank: usize,
+        scale: f32,
+        precision: Precision,
+    ) -> Self {
+        let a = Panels::pack(arena, a, a.len() / rank, precision);
+        Self { a, b: Panels::pack(arena, b, rank, precision), scale }
     }
 }
 
 impl Panels {
-    fn pack(arena: &mut Arena, values: &[f32], columns: usize) -> Self {
+    fn pack(arena: &mut Arena, values: &[f32], columns: usize, precision: Precision) -> Self {
         assert!(!values.is_empty() && values.len().is_multiple_of(columns));
-        let element = if columns.is_multiple_of(2) && values.iter().all(|&x| bf16::from_f32(x).to_f32() == x)
-        {
+        let has_pairs = columns.is_multiple_of(2);
+        let element = if has_pairs && values.iter().all(|&x| bf16::from_f32(x).to_f32() == x) {
             Element::Bf16Pair
         } else if values.iter().all(|&x| f16::from_f32(x).to_f32() == x) {
             Element::F16
+        } else if has_pairs && precision == Precision::Half {
+            Element::Bf16Pair
         } else {
             Element::F32
         };
@@ -108,30 +130,52 @@ impl Panels {
 }
 
 impl Cpu {
-    /// Corrects `outputs`, which are products of `input`. One output's corrections must have ascending rows.
-    pub fn correct<const N: usize>(&mut self, input: &Rows, outputs: [&mut Rows; N], all: &[Correction<'_>]) {
-        let (count, mut ends, mut tasks) = (input.count(), [0; N], Vec::new());
-        for Correction { weights, rows, output } in all {
+    /// As [`Cpu::project`], and then adds each output's bias and its corrections, which must have ascending rows.
+    pub fn project_corrected<const N: usize>(
+        &mut self,
+        input: &Rows,
+        targets: [(&Matrix, &mut Rows); N],
+        biases: [Option<&[f32]>; N],
+        corrections: &[Correction<'_>],
+    ) {
+        let (count, widths, mut ends) = (input.count(), targets.each_ref().map(|(it, _)| it.rows()), [0; N]);
+        assert!(biases.iter().zip(widths).all(|(bias, width)| bias.is_none_or(|bias| bias.len() == width)));
+        for Correction { weights: LowRank { a, b, .. }, rows, output } in corrections {
             assert!(ends[*output] <= rows.start && rows.start <= rows.end && rows.end <= count);
-            assert_eq!((weights.a.columns, weights.a.rows), (input.width(), weights.b.columns));
-            assert_eq!((outputs[*output].count(), outputs[*output].width()), (count, weights.b.rows));
+            assert_eq!((a.columns, a.rows, b.rows), (input.width(), b.columns, widths[*output]));
             ends[*output] = rows.end;
-            let blocks = rows.clone().step_by(TASK_ROWS).map(|first| first..rows.end.min(first + TASK_ROWS));
-            tasks.extend(blocks.map(|rows| Correction { weights, rows, output: *output }));
         }
-        self.low_rank.reshape(N * count, all.iter().map(|each| each.weights.a.rows).max().unwrap_or(0));
-        let (backend, stride) = (self.backend, self.low_rank.stride());
-        let reduced = Disjoint::new(self.low_rank.padded_mut());
-        let place = |task: &Correction<'_>| {
-            ((task.output * count + task.rows.start) * stride, task.rows.len() * stride)
-        };
+        let (backend, mut reduced) = (self.backend, std::mem::take(&mut self.low_rank));
+        reduced.reshape(N * count, corrections.iter().map(|each| each.weights.a.rows).max().unwrap_or(0));
+        self.reduce(input, corrections, &mut reduced);
+        self.project_then(input, targets, &|written| {
+            // SAFETY: the outputs are this task's, and the shapes were checked above.
+            unsafe {
+                if let Some(bias) = biases[written.matrix] {
+                    add_bias(&written, bias);
+                }
+                for correction in corrections.iter().filter(|each| each.output == written.matrix) {
+                    correction.add(backend, &written, &reduced, written.matrix * count);
+                }
+            }
+        });
+        self.low_rank = reduced;
+    }
 
+    /// Writes `scale · A · x` to `reduced`, which has as many rows as `input` for each output.
+    fn reduce(&self, input: &Rows, corrections: &[Correction<'_>], reduced: &mut Rows) {
+        let mut tasks = Vec::new();
+        for correction @ Correction { rows, .. } in corrections {
+            let blocks = rows.clone().step_by(TASK_ROWS).map(|first| first..rows.end.min(first + TASK_ROWS));
+            tasks.extend(blocks.map(|rows| Correction { rows, ..*correction }));
+        }
+        let (backend, count, stride) = (self.backend, input.count(), reduced.stride());
+        let reduced = Disjoint::new(reduced.padded_mut());
         self.pool.run(tasks.len(), &|index, _| {
-            let (task @ Correction { weights, rows, .. }, (start, len)) =
-                (&tasks[index], place(&tasks[index]));
-            let from = (input.padded()[task.rows.start * input.stride()..].as_ptr(), input.stride());
+            let Correction { weights, rows, output } = &tasks[index];
+            let from = (input.padded()[rows.start * input.stride()..].as_ptr(), input.stride());
             // SAFETY: these rows of `reduced` are this task's alone, and are padded to whole panels.
-            let own = unsafe { reduced.part(start, len) };
+            let own = unsafe { reduced.part((output * count + rows.start) * stride, rows.len() * stride) };
             let product =
                 weights.a.product(0..weights.a.count(), rows.len(), from, (own.as_mut_ptr(), stride));
             // SAFETY: as above, and the input has these rows and `A`'s columns.
@@ -140,20 +184,38 @@ impl Cpu {
                 row[..weights.a.rows].iter_mut().for_each(|value| *value *= weights.scale);
             }
         });
+    }
+}
 
-        let outputs = outputs.map(|rows| (rows.stride(), Disjoint::new(rows.padded_mut())));
-        let parts = self.pool.threads().div_ceil(tasks.len().max(1));
-        self.pool.run(tasks.len() * parts, &|index, _| {
-            let (task @ Correction { weights, rows, .. }, part) = (&tasks[index / parts], index % parts);
-            let edge = |part: usize| {
-                (part * weights.b.count() / parts).next_multiple_of(PADDING / LANES).min(weights.b.count())
-            };
-            let ((start, len), (output_stride, output)) = (place(task), &outputs[task.output]);
-            let (panels, from) = (edge(part)..edge(part + 1), (reduced.at(start, len).cast_const(), stride));
-            let to = output.at(rows.start * output_stride + panels.start * LANES, panels.len() * LANES);
-            let product = weights.b.product(panels, rows.len(), from, (to, *output_stride));
-            // SAFETY: no other task has these rows and panels of this output, and `reduced` is only read now.
-            unsafe { Product { resume: true, ..product }.run(backend) };
-        });
+impl Correction<'_> {
+    /// Adds the product of `B` with the rows of `reduced` from `first` on, for those tokens that are its own.
+    ///
+    /// # Safety
+    /// `written` is the calling task's, and `reduced` is as wide as the rank.
+    unsafe fn add(&self, backend: Backend, written: &Written, reduced: &Rows, first: usize) {
+        let (b, (output, stride)) = (&self.weights.b, written.output);
+        let tokens = self.rows.start.max(written.tokens.start)..self.rows.end.min(written.tokens.end);
+        if tokens.is_empty() {
+            return;
+        }
+        let from = reduced.padded()[(first + tokens.start) * reduced.stride()..].as_ptr();
+        let to = output.wrapping_add((tokens.start - written.tokens.start) * stride);
+        let panels = written.rows.start / LANES..b.count().min(written.rows.end / LANES);
+        let product = b.product(panels, tokens.len(), (from, reduced.stride()), (to, stride));
+        // This thread's next task most likely has the panels that follow.
+        let next = product.weights.wrapping_add(product.panels * product.panel_stride);
+        // SAFETY: the caller's promise.
+        unsafe { Product { resume: true, prefetch: Prefetch::Beside(next), ..product }.run(backend) };
+    }
+}
+
+/// # Safety
+/// `written` is the calling task's.
+unsafe fn add_bias(written: &Written, bias: &[f32]) {
+    let (Written { rows, tokens, .. }, (output, stride)) = (written, written.output);
+    for token in 0..tokens.len() {
+        // SAFETY: the caller's promise.
+        let values = unsafe { std::slice::from_raw_parts_mut(output.add(token * stride), rows.len()) };
+        values.iter_mut().zip(&bias[rows.start..]).for_each(|(value, bias)| *value += bias);
     }
 }

@@ -144,13 +144,7 @@ impl<'a> EditedRows<'a> {
     }
 
     /// Applies several linear maps to the same input, and then each row's adapter.
-    pub fn project<const N: usize>(
-        &self,
-        cpu: &mut Cpu,
-        input: &Rows,
-        mut targets: [(&Linear, &mut Rows); N],
-    ) {
-        project(cpu, input, targets.each_mut().map(|(linear, output)| (*linear, &mut **output)));
+    pub fn project<const N: usize>(&self, cpu: &mut Cpu, input: &Rows, targets: [(&Linear, &mut Rows); N]) {
         let mut corrections = Vec::new();
         for (rows, adapter) in &self.adapted {
             for (output, (linear, _)) in targets.iter().enumerate() {
@@ -158,8 +152,11 @@ impl<'a> EditedRows<'a> {
                 corrections.extend(weights.map(|weights| Correction { weights, rows: rows.clone(), output }));
             }
         }
-        if !corrections.is_empty() {
-            cpu.correct(input, targets.map(|(_, output)| output), &corrections);
+        if corrections.is_empty() {
+            return project(cpu, input, targets);
         }
+        let biases = targets.each_ref().map(|(linear, _)| linear.bias.as_deref());
+        let targets = targets.map(|(linear, output)| (&linear.matrix, output));
+        cpu.project_corrected(input, targets, biases, &corrections);
     }
 }

@@ -188,14 +188,14 @@ fn add_block<S: Simd, const P: usize, const T: usize>(
         // Steps outermost, so that consecutive instructions belong to different chains.
         for index in 0..steps / run {
             let step = part * steps + index * run;
-            let (mut codes, mut steps) = ([&[][..]; P], [&[][..]; T]);
+            let (mut codes, mut inputs) = ([&[][..]; P], [&[][..]; T]);
             for p in 0..P {
                 codes[p] = &weights[p].codes[step..step + run];
             }
             for t in 0..T {
-                steps[t] = &activations[t].steps[step..step + run];
+                inputs[t] = &activations[t].steps[step..step + run];
             }
-            s.dots(bits, &mut dots, codes, steps);
+            s.dots(bits, &mut dots, codes, inputs);
         }
         for t in 0..T {
             for p in 0..P {

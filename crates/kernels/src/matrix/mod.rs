@@ -16,8 +16,8 @@ use std::sync::{Mutex, PoisonError};
 
 pub(crate) use activations::{QuantizedRows, quantize_block};
 use pellucid_formats::{Format, Group, Scheme, scheme, with_scheme};
-pub(crate) use project::ReadOrder;
 pub use project::Routed;
+pub(crate) use project::{ReadOrder, Written};
 pub use quantize::Quantize;
 
 use crate::cpu::Cpu;

@@ -34,6 +34,20 @@ impl ReadOrder {
 /// Consecutive rows of an input, and the matrices that they meet.
 pub type Routed<'a, const N: usize> = (Range<usize>, [&'a Matrix; N]);
 
+/// The outputs that a task has just written. Nothing else uses them until the parallel step ends.
+pub(crate) struct Written {
+    /// Which of the matrices.
+    pub matrix: usize,
+    /// Its rows, in whole panels, of which the last may be padding.
+    pub rows: Range<usize>,
+    pub tokens: Range<usize>,
+    /// The first token's output for the first row, and the distance to the next token's.
+    pub output: (*mut f32, usize),
+}
+
+/// What a task goes on to do with its outputs, while they are in its core's cache.
+type Epilogue<'a> = &'a (dyn Fn(Written) + Sync);
+
 struct Target<'a> {
     matrix: &'a Matrix,
     output: &'a Disjoint<'a, f32>,
@@ -43,12 +57,27 @@ struct Target<'a> {
 impl Cpu {
     /// Multiplies each row of `input` by each matrix, all in one parallel step.
     pub fn project<const N: usize>(&mut self, input: &Rows, targets: [(&Matrix, &mut Rows); N]) {
+        self.project_then(input, targets, &|_| {});
+    }
+
+    pub(crate) fn project_then<const N: usize>(
+        &mut self,
+        input: &Rows,
+        targets: [(&Matrix, &mut Rows); N],
+        epilogue: Epilogue<'_>,
+    ) {
         let matrices = targets.each_ref().map(|(matrix, _)| *matrix);
         // Matrices that are used together are loaded one after another.
         let start = matrices.first().map_or(0, |matrix| matrix.slabs.bytes().as_ptr().addr());
         let bytes: usize = matrices.iter().map(|matrix| matrix.slabs.bytes().len()).sum();
         let upcoming = self.read_order.advance(start..start + bytes);
-        self.multiply_routed(input, &[(0..input.count(), matrices)], targets.map(|(_, rows)| rows), upcoming);
+        self.multiply_routed(
+            input,
+            &[(0..input.count(), matrices)],
+            targets.map(|(_, rows)| rows),
+            upcoming,
+            epilogue,
+        );
     }
 
     /// The same, where each range of rows has matrices of its own, as the tokens of different experts do. The
@@ -61,7 +90,7 @@ impl Cpu {
     ) {
         // The last pass does not say which experts this one will read.
         self.read_order.advance(0..0);
-        self.multiply_routed(input, routes, outputs, None);
+        self.multiply_routed(input, routes, outputs, None, &|_| {});
     }
 
     fn multiply_routed<const N: usize>(
@@ -70,6 +99,7 @@ impl Cpu {
         routes: &[Routed<'_, N>],
         outputs: [&mut Rows; N],
         upcoming: Option<Range<usize>>,
+        epilogue: Epilogue<'_>,
     ) {
         let mut widths = (0..N).map(|index| routes.first().map_or(0, |(_, matrices)| matrices[index].rows));
         let outputs = outputs.map(|output| {
@@ -100,11 +130,11 @@ impl Cpu {
         self.pool.run(tasks.count(), &|task, _| {
             tasks.visit(task, |index, matrix, rows, tokens| {
                 let (_, stride, output) = &outputs[index];
+                let target = Target { matrix, output, stride: *stride };
                 // SAFETY: no other task has these rows of this matrix and these tokens.
-                unsafe {
-                    Target { matrix, output, stride: *stride }
-                        .multiply(backend, rows, input, quantized, tokens)
-                };
+                unsafe { target.multiply(backend, rows.clone(), input, quantized, tokens.clone()) };
+                let output = (target.output_at(&rows, tokens.start), *stride);
+                epilogue(Written { matrix: index, rows, tokens, output });
             });
         });
     }

@@ -1,6 +1,7 @@
 //! Each kernel against a plain calculation in `f64`, and every way of running it against every other.
 
 mod attention;
+mod low_rank;
 mod matrices;
 mod recurrent;
 mod rowwise;

@@ -9,10 +9,10 @@ use safetensors::SafeTensors;
 use crate::{bits, cpu, noise, rows_of, seeded, values_of};
 
 const RECORDED_ROWS: usize = 13;
-const COLUMNS: usize = 512;
+pub const COLUMNS: usize = 512;
 
 /// A tensor from the `gguf` Python package. Its blocks have extreme scales and codes, -128 among them.
-fn recorded(name: &str) -> Vec<u8> {
+pub fn recorded(name: &str) -> Vec<u8> {
     let file =
         std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/expected/blocks.safetensors"))
             .unwrap();
@@ -24,7 +24,7 @@ fn floats(bytes: &[u8]) -> Vec<f32> {
 }
 
 /// Stored rows, and the values that they stand for.
-fn weights(format: Format) -> (Vec<u8>, Vec<f32>) {
+pub fn weights(format: Format) -> (Vec<u8>, Vec<f32>) {
     let source = noise(RECORDED_ROWS * COLUMNS, 7).into_iter();
     let (stored, values): (Vec<Vec<u8>>, _) = match format {
         F32 => source.map(|x| (x.to_le_bytes().into(), x)).unzip(),
@@ -36,7 +36,7 @@ fn weights(format: Format) -> (Vec<u8>, Vec<f32>) {
 }
 
 /// A matrix that repeats the stored rows.
-fn pack(cpu: &Cpu, format: Format, stored: &[u8], rows: usize) -> Matrix {
+pub fn pack(cpu: &Cpu, format: Format, stored: &[u8], rows: usize) -> Matrix {
     let row_bytes = format.bytes(COLUMNS);
     let packed = Matrix::pack(cpu, &mut Arena::default(), format, [rows, COLUMNS], |rows, output| {
         for (row, output) in rows.zip(output.chunks_mut(row_bytes)) {
@@ -47,7 +47,7 @@ fn pack(cpu: &Cpu, format: Format, stored: &[u8], rows: usize) -> Matrix {
     packed.unwrap()
 }
 
-fn multiply(cpu: &mut Cpu, matrix: &Matrix, input: &[f32]) -> Vec<f32> {
+pub fn multiply(cpu: &mut Cpu, matrix: &Matrix, input: &[f32]) -> Vec<f32> {
     let mut output = Rows::default();
     cpu.project(&rows_of(input, COLUMNS), [(matrix, &mut output)]);
     values_of(&output)

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use pellucid_checkpoint::{Checkpoint, TensorInfo};
-use pellucid_kernels::{Arena, LowRank};
+use pellucid_kernels::{Arena, LowRank, Precision};
 use pellucid_problem::Problem;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -77,6 +77,9 @@ impl Decoder {
             return Err(refusal(adapter, &fault, "give the model and the adapter in the same format"));
         }
 
+        // Quantized weights meet 8-bit activations, whose rounding is far coarser than this.
+        let is_quantized = self.summary.active_narrow_integers + self.summary.active_wide_integers > 0;
+        let precision = if is_quantized { Precision::Half } else { Precision::Exact };
         let (mut pairs, mut arena, mut hash) = (Vec::new(), Arena::default(), Xxh3::new());
         for (id, slice) in slices.iter().enumerate() {
             let Some(pair) = pair_of(slice) else {
@@ -86,7 +89,7 @@ impl Decoder {
             let (a, b, rank) = pair.read(adapter, slice)?;
             hash.update(format!("{id} {rank}").as_bytes());
             a.iter().chain(&b).chain([&pair.scale]).for_each(|value| hash.update(&value.to_le_bytes()));
-            pairs.push(Some(LowRank::pack(&mut arena, &a, &b, rank, pair.scale)));
+            pairs.push(Some(LowRank::pack(&mut arena, &a, &b, rank, pair.scale, precision)));
         }
         Ok(Adapter { pairs, digest: hash.digest128() })
     }
