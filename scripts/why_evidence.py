@@ -91,7 +91,7 @@ def main() -> None:
     args, flags = parser.parse_known_args()
 
     def start() -> Any:
-        return Server("--kv-memory", "2G", *flags, model=args.model, binary=args.binary)
+        return Server("--kv-memory", "6G", *flags, model=args.model, binary=args.binary)
 
     with start() as server:
         if args.what == "answers":
