@@ -366,7 +366,7 @@ class Oracle:
         answer = self.api.ask(self.question)
         places = [[*dict.fromkeys(it["lines"]), it["score"]] for it in answer["passages"]]
         return {
-            "Answer": [answer["support"]] * (answer["answer"] is not None),
+            "Answer": [answer["relevance"]] + [answer["support"]] * (answer["answer"] is not None),
             "Passages": [n for it in places for n in it],
         }
 

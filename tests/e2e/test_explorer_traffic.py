@@ -215,6 +215,7 @@ def test_citations_are_marked_in_their_passages(tab, tmp_path):
         ]
         quotes = [it["quote"] for it in sorted(answer["citations"], key=lambda it: it["start"])]
         assert page.locator(".passages mark").all_text_contents() == quotes != []
+        expect(page.locator("[data-figure=Relevance] b")).to_have_text(f"{answer['relevance']:.3f}")
         assert_stays_text(page)
         explorer.press("Open it in the loop")
         expect(explorer.tokens("Reply").first).to_be_visible()

@@ -102,19 +102,19 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn decline(answer: Answer, threshold: f64, json: bool) -> Result<()> {
-    let (mut out, best) = (Out::stdout(), answer.passages.first().map(|_| answer.relevance));
+    let (mut out, relevance, has_passages) = (Out::stdout(), answer.relevance, !answer.passages.is_empty());
     if json {
         out.json(&Answered { answer, response: None })?;
     } else {
-        out.line(if best.is_some() {
+        out.line(if has_passages {
             "The documents do not say. The nearest passages:\n"
         } else {
             "The documents do not say."
         })?;
         out.write(views::passages(&answer.passages))?;
     }
-    if let Some(best) = best {
-        note(format!("the relevance is {best:.3}, and --decline-below is {threshold}"));
+    if has_passages {
+        note(format!("the relevance is {relevance:.3}, and --decline-below is {threshold}"));
     }
     Ok(())
 }

@@ -29,7 +29,7 @@ function quoted(passage, citations) {
   return h(
     "li",
     {},
-    h("h4", {}, h("span", {}, origin(passage)), h("span", {}, `relevance ${fixed(score, 3)}`)),
+    h("h4", {}, h("span", {}, origin(passage)), h("span", {}, `score ${fixed(score, 3)}`)),
     h("blockquote", { dir: "auto" }, ...wrapped(text, own, mark, start)),
   );
 }
@@ -39,14 +39,18 @@ function quoted(passage, citations) {
  * @param {Call} call
  * @returns {Child[]}
  */
-function answered({ answer, citations, support, weak, passages }, { body = {} }) {
+function answered({ answer, citations, support, weak, relevance, passages }, { body = {} }) {
   const open = () => openPasted("/v1/ask", stringify(body)).then(tell, (error) => tell([messageOf(error)]));
+  const scores = figures([
+    ["Relevance", fixed(relevance, 3), "of the best passage and its best sentence"],
+    answer !== null && ["Support", percent(support), "of it stands in the sources"],
+  ]);
   const reply =
     answer === null
-      ? [note("The documents do not say. No passage is relevant enough, so the model was not asked.")]
+      ? [note("The documents do not say. No passage is relevant enough, so the model was not asked."), scores]
       : [
           h("blockquote", { class: "said", dir: "auto" }, answer),
-          figures([["Support", percent(support), "of it stands in the sources"]]),
+          scores,
           weak && warning("little of this stands in the sources, so check it against them"),
           button("Open it in the loop", open),
         ];
