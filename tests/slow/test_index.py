@@ -18,16 +18,19 @@ def test_an_index_survives_twenty_kills(tmp_path):
 
 
 def test_the_examples_of_the_manual_run(tmp_path):
-    (tmp_path / "docs").mkdir()
-    shutil.copy(ROOT / "docs/constraints.md", tmp_path / "docs")
+    for folder in ["docs", "examples"]:
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     env = {**os.environ, "PATH": f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}", "PELLUCID_MODEL": SMOL}
+    # `ask --docs` must leave no index in the user's cache, but the models stay where they are.
+    env.setdefault("HF_HOME", os.path.expanduser(env.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"))
+    env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     examples = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / "docs/sources.md").read_text(), re.M | re.S)
-    # The first is the README's, which the default tests run.
     printed = [
         subprocess.check_output(
             ["bash" if kind == "sh" else sys.executable, "-c", code], cwd=tmp_path, env=env
         )
-        for kind, code in examples[1:]
+        for kind, code in examples
     ]
-    assert b"constraints.md:" in printed[1]
+    assert b"The driver will arrive on Thursday morning." in printed[0]
+    assert b"constraints.md:" in printed[2]
     assert b"Passage(document='constraints.md'" in printed[-1]
