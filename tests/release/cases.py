@@ -1,8 +1,11 @@
-"""What `record.py` asks of a release. A recording keeps its own questions, so the tests do not read these."""
+"""What `record.py` asks of a release. A recording keeps its own questions, so the tests do not read these.
+
+A case is recorded by the first release that has it. To ask something else, give it a new name.
+"""
 
 import json
 
-from harness import CHAT, COMPLETIONS, ROOT
+from harness import CHAT, COMPLETIONS, MESSAGES, RESPONSES, ROOT
 
 # Tokens of tiny-chat. Its weights are random, so a bias is what makes it think or call.
 END, CALL, THINK, END_THINK, BRACE = "2", "508", "510", "511", "442"
@@ -252,36 +255,91 @@ REAL = {
     "named": chat("Weather in Paris?", tools=TOOLS, tool_choice=named("weather"), max_tokens=32),
 }
 
+OPEN = {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]}
+# The bias favours a comma, and so keys that the schema never named.
+OTHER_KEYS = {"logit_bias": {"14": 20}, "max_tokens": 70}
+OPEN_CALL = {
+    "required, with open parameters": calling(
+        tools=[tool("flag", OPEN)], tool_choice="required", **OTHER_KEYS
+    )
+}
+DIGITS = {"type": "array", "items": {"enum": [1, 2, 3]}, "minItems": 3, "uniqueItems": True}
+EITHER = {"oneOf": [{"type": "integer", "minimum": 0, "maximum": 9}, {"enum": [1, 2, 3, "none"]}]}
+LABELS = {"labels": ["yes", "no", "not sure"], "logprobs": False}
+
+GUARANTEED = {
+    **OPEN_CALL,
+    "open schema": chat(response_format=under(OPEN), **OTHER_KEYS),
+    "open schema, with extra_keys": chat(response_format=under(OPEN), extra_keys=True, **OTHER_KEYS),
+    "uniqueItems": chat(response_format=under(closed(digits=DIGITS)), max_tokens=40),
+    "oneOf that overlaps": chat(response_format=under(closed(value=EITHER)), max_tokens=40),
+    "ban of a word": chat(**REPEATS, ban_regex=[r"\bde\b"]),
+    "labels": chat(**LABELS),
+    "calibrated labels": chat(**LABELS, label_calibration={"temperature": 2, "bias": {"no": 1}}),
+    "logit_bias of text": chat(logit_bias={"d": 14}),
+    "reasoning_effort": chat(reasoning_effort="none"),
+    "a last turn of the assistant": chat(messages=[user("Hi"), {"role": "assistant", "content": "The sea"}]),
+    "a control token as a stop": chat(logit_bias={"1": 30}, stop=["<|im_start|>"], max_tokens=3),
+}
+
+WEATHER = {"name": "weather", "parameters": closed(city=WORD)}
+ASKED = {"input": "Weather in Paris?", "seed": 7, "max_output_tokens": 70}
+SAID = {"messages": [user("Weather in Paris?")], "seed": 7, "max_tokens": 70}
+ANY_TOOL = {"tools": [{"name": "weather", "input_schema": closed(city=WORD)}], "tool_choice": {"type": "any"}}
+
+OTHER_APIS = {
+    "Responses": (RESPONSES, {**ASKED, "instructions": "Be brief.", "max_output_tokens": 16}),
+    "Responses, a call": (
+        RESPONSES,
+        {**ASKED, "tools": [{"type": "function", **WEATHER}], "tool_choice": "required"},
+    ),
+    "Responses, a schema": (
+        RESPONSES,
+        {**ASKED, "text": {"format": {"type": "json_schema", "name": "reply", "schema": PERSON}}},
+    ),
+    "Messages": (MESSAGES, {**SAID, "system": "Be brief.", "max_tokens": 16}),
+    "Messages, a call": (MESSAGES, {**SAID, **ANY_TOOL}),
+    "count_tokens": (f"{MESSAGES}/count_tokens", {**SAID, **ANY_TOOL}),
+}
+
+CHANGED = {
+    "adapter": chat(adapter="mine"),
+    "steer": chat(steer={"vector": 0.8}),
+    **{
+        f"edit of {site}": chat(edits=[{"site": site, "layer": 1, "positions": [2, None], "scale": 0.5}])
+        for site in ["residual", "attention", "feed_forward", "head"]
+    },
+}
+
+EQUIPPED = {
+    **CHANGED,
+    "activations": ("/v1/inspect/activations", {**TEXT, "site": "head", "layer": 1, "head": 0, "token": 2}),
+    "patch": ("/v1/inspect/patch", {"clean": "1+2=", "corrupt": "1+5=", "answer": "3"}),
+    "why": ("/v1/inspect/why", {"prompt": "It rains. Why?", "seed": 7, "max_tokens": 4}),
+    "embeddings": ("/v1/embeddings", {"input": ["The tide", "Größe"], "dimensions": 4}),
+    "rerank": ("/v1/rerank", {"query": "tide", "documents": ["The tide", "Tea"]}),
+}
+
 # Model, then the case's name, then the route and the body. A body of None is a GET.
 REQUESTS = {
-    "tiny-chat": SAMPLED | PROMPTS_AND_ENDS | CONSTRAINED | THOUGHT | HERMES | INSPECTED | REFUSED,
-    "llama3": LLAMA3,
-    "no-tools": FORCED,
+    "tiny-chat": SAMPLED
+    | PROMPTS_AND_ENDS
+    | CONSTRAINED
+    | THOUGHT
+    | HERMES
+    | INSPECTED
+    | REFUSED
+    | GUARANTEED
+    | OTHER_APIS,
+    "equipped": EQUIPPED,
+    "llama3": LLAMA3 | OPEN_CALL,
+    "no-tools": FORCED | OPEN_CALL,
     "smol": REAL,
 }
 
 # The cases that go into the run store too.
 STORED = {"greedy", "all stages, traced", "token healing", "branch", *CONSTRAINED, *THOUGHT, *HERMES, *LLAMA3}
-
-OPEN = {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]}
-# The bias favours a comma, so these replies do hold keys that their schemas never named.
-OTHER_KEYS = {"logit_bias": {"14": 20}, "max_tokens": 70}
-
-# Requests whose answer a later release may correct. Only their stored runs must come out the same.
-STORED_ONLY = {
-    "tiny-chat": [
-        chat(response_format=under(OPEN), **OTHER_KEYS),
-        chat(response_format=under(closed(inner=OPEN)), **OTHER_KEYS),
-        calling(tools=[tool("flag", OPEN)], tool_choice="required", **OTHER_KEYS),
-        calling(tools=[tool("flag", OPEN)], max_tokens=70, logit_bias={CALL: 30, "14": 20}),
-        chat(messages=[user("Hi"), {"role": "assistant", "content": "The sea"}]),
-        chat(**REPEATS, ban_regex=[r"\bde\b"]),
-        chat(logit_bias={"1": 30}, stop=["<|im_start|>"], max_tokens=3),
-    ],
-    "llama3": [calling(tools=[tool("flag", OPEN)], tool_choice="required", **OTHER_KEYS)],
-    "no-tools": [calling(tools=[tool("flag", OPEN)], tool_choice="required", **OTHER_KEYS)],
-    "smol": [],
-}
+STORED |= {*GUARANTEED, *CHANGED}
 
 WEIGHTS = [
     *sorted(f"models/{path.name}" for path in (ROOT / "fixtures/models").iterdir()),
@@ -289,6 +347,7 @@ WEIGHTS = [
     "models/qwen3 --quantize q8_0",
     "models/qwen3 --quantize q4_0",
     "models/qwen3 --kv f32",
+    "models/qwen3 --kv q8_0",
 ]
 SAMPLE = "--raw 'The tide' --temperature 1 --seed 7 --max-tokens 4 --ignore-eos --logprobs --json"
 JOB = "--template 'Say {{ text }}' --max-tokens 6"
@@ -320,9 +379,17 @@ COMMANDS = {
     " --choice x --choice y --grid temperature=0,1 --json",
     "runs": "pellucid run Hello --seed 7 --max-tokens 2 --store s.db > /dev/null;"
     f" pellucid runs show {FIRST_RUN} --step 2 --trace 2 --store s.db --json",
+    "embed": "pellucid embed 'The tide' -m fixtures/encoders/xlm-roberta --dimensions 4 --json",
+    "vector": "echo Good > a; echo Bad > b;"
+    " pellucid vector --positive a --negative b --layer 1 -o v.gguf > /dev/null;"
+    f" pellucid run --steer v.gguf:2 {SAMPLE}",
+    "batch from a workbook": "pellucid batch fixtures/workbooks/orders.xlsx -o - --no-store"
+    " --template '{{ Code }}' --seed 7 --max-tokens 2",
 }
 
-# These print times, sizes or random ids, so only their keys are kept.
+# These print times, sizes, random ids, or scores that a better method may change. Only their keys are kept.
+INDEX = "pellucid index fixtures/prose.txt -o i.db -m fixtures/encoders/bert --json"
+SOURCES = "--index i.db --reranker fixtures/encoders/bert-reranker --json"
 STORE = "for seed in 1 2; do pellucid run Hi --seed $seed --max-tokens 2 --store s.db > /dev/null; done;"
 KEYS_ONLY = {
     "bench": "pellucid bench --prompt-tokens 8 --gen-tokens 2 --repeat 1 --no-limits --json",
@@ -335,4 +402,8 @@ KEYS_ONLY = {
     "runs diff": f"{STORE} pellucid runs diff $(pellucid runs export --store s.db | cut -d '\"' -f 4)"
     " --store s.db --json",
     "runs delete": f"{STORE} pellucid runs delete --all --store s.db --json",
+    "models show": "pellucid models show fixtures/models/tiny-chat --json",
+    "index": INDEX,
+    "search": f"{INDEX} > /dev/null; pellucid search tide {SOURCES}",
+    "ask": f"{INDEX} > /dev/null; pellucid ask 'When?' --decline-below 0 --max-tokens 4 {SOURCES}",
 }

@@ -9,18 +9,20 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import BINARY, ROOT, SMOL, TINY, Server
+from harness import BINARY, EMBEDDER, RERANKER, ROOT, SMOL, TINY, Server
 
 RELEASES = ROOT / "fixtures/releases"
 
 # Keys that must stay, but whose values are times, random ids, or what an earlier request left in a cache.
-VARYING = {"created", "run_id", "cached", "cached_tokens", "version", "seconds"}
+VARYING = {"created", "run_id", "cached", "cached_tokens", "version", "seconds", "computed_tokens"}
+VARYING |= {"created_at", "completed_at", "cache_read_input_tokens"}
 VARYING |= {"queue_ms", "first_token_ms", "total_ms", "decode_tokens_per_s", "prefill_tokens_per_s"}
+RANDOM_IDS = ("resp_", "msg_", "fc_", "rerank-")
 
 
 def model_path(name, folder):
     """The real model, tiny-chat, or a copy of tiny-chat in `folder` with the template of that name."""
-    if known := {"smol": SMOL, "tiny-chat": TINY}.get(name):
+    if known := {"smol": SMOL, "tiny-chat": TINY, "equipped": TINY}.get(name):
         return known
     copy = shutil.copytree(TINY, Path(folder) / name, dirs_exist_ok=True)
     shutil.copy(RELEASES / f"templates/{name}.jinja", copy / "chat_template.jinja")
@@ -28,6 +30,10 @@ def model_path(name, folder):
 
 
 def serve(name, folder, *flags):
+    if name == "equipped":
+        adapters = ROOT / "fixtures/adapters"
+        flags += ("--lora", f"mine={adapters / 'tiny-chat'}", "--vector", adapters / "vector.gguf")
+        flags += ("-m", EMBEDDER, "-m", RERANKER)
     return Server("--served-name", name, *flags, model=model_path(name, folder))
 
 
@@ -35,11 +41,15 @@ def steady(value):
     """A value with None for all that may differ between two runs, or be worded better by a later release."""
     if isinstance(value, list):
         return [steady(item) for item in value]
+    if isinstance(value, str):
+        return value.removeprefix(f"{ROOT}/")
     if not isinstance(value, dict):
         return value
     varying = set(VARYING)
-    if "system_fingerprint" in value:
+    if "system_fingerprint" in value or str(value.get("id")).startswith(RANDOM_IDS):
         varying.add("id")
+    if "cache_read_input_tokens" in value:
+        varying.add("input_tokens")
     if "code" in value:
         varying.add("message")
     return {key: None if key in varying else steady(item) for key, item in value.items()}

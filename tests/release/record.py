@@ -3,6 +3,7 @@
     PELLUCID_BIN=target/release/pellucid PYTHONPATH=tests python tests/release/record.py 0.2
 
 The `pellucid` that Python imports must be of that release too.
+Cases that an earlier release recorded are left out.
 """
 
 import json
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import cases
 import observe
+from harness import ROOT
 
 
 def write(path, lines):
@@ -24,9 +26,14 @@ def names(found):
     return [{owner: listed} for owner, listed in found.items()]
 
 
-def record_requests(release, folder):
+def unrecorded(found, file, **place):
+    earlier = {line["name"] for _, line in observe.recorded(file) if place.items() <= line.items()}
+    return {name: case for name, case in found.items() if name not in earlier}
+
+
+def record_requests(release, folder, asked):
     replies = []
-    for model, requests in cases.REQUESTS.items():
+    for model, requests in asked.items():
         with observe.serve(model, folder) as server:
             for name, (path, body) in requests.items():
                 answer = observe.answer(server, path, body)
@@ -37,13 +44,13 @@ def record_requests(release, folder):
     write(release / "replies.jsonl", replies)
 
 
-def record_store(release, folder):
+def record_store(release, folder, asked):
     store = Path(folder) / "runs.db"
     models = {}
-    for model, requests in cases.REQUESTS.items():
-        guarded = [it for name, it in requests.items() if name in cases.STORED and "stream" not in it[1]]
+    for model, requests in asked.items():
+        stored = [it for name, it in requests.items() if name in cases.STORED and "stream" not in it[1]]
         with observe.serve(model, folder, "--store", store) as server:
-            for path, body in guarded + cases.STORED_ONLY[model]:
+            for path, body in stored:
                 # A replay compares the mean log-probability, so the store need not hold each one.
                 models[server.post(path, **body | {"logprobs": None})["pellucid"]["run_id"]] = model
     with closing(sqlite3.connect(store)) as database:
@@ -52,13 +59,14 @@ def record_store(release, folder):
             database.execute(
                 "UPDATE runs SET model = json_set(model, '$.name', ?) WHERE id = ?", [model, run]
             )
+        database.execute("UPDATE runs SET model = replace(model, ?, '')", [f"{ROOT}/"])
         database.commit()
         database.execute("VACUUM INTO ?", [str(release / "runs.db")])
     write(release / "runs.jsonl", observe.exported(release / "runs.db"))
 
 
 def record_commands(release):
-    scripts = cases.COMMANDS.items()
+    scripts = unrecorded(cases.COMMANDS, "outputs.jsonl").items()
     write(
         release / "outputs.jsonl",
         [{"name": name, "script": script, "printed": observe.printed(script)} for name, script in scripts],
@@ -67,7 +75,7 @@ def record_commands(release):
         release / "keys.jsonl",
         [
             {"name": name, "script": script, "keys": sorted(observe.keys(observe.printed(script)["output"]))}
-            for name, script in cases.KEYS_ONLY.items()
+            for name, script in unrecorded(cases.KEYS_ONLY, "keys.jsonl").items()
         ],
     )
     write(release / "commands.jsonl", names(observe.commands() | observe.commands("man")))
@@ -77,8 +85,9 @@ def main(version):
     release = observe.RELEASES / version
     release.mkdir()  # A recording is never made again.
     with tempfile.TemporaryDirectory() as folder:
-        record_requests(release, folder)
-        record_store(release, folder)
+        asked = {model: unrecorded(it, "replies.jsonl", model=model) for model, it in cases.REQUESTS.items()}
+        record_requests(release, folder, asked)
+        record_store(release, folder, asked)
     record_commands(release)
     write(release / "python.jsonl", names(observe.python_names()))
 

@@ -7,7 +7,7 @@ from functools import cache
 
 import observe
 import pytest
-from harness import BINARY
+from harness import BINARY, ROOT
 from observe import losses, lost_names, recorded
 
 
@@ -74,7 +74,7 @@ def test_a_stored_run_replays(release, run, tmp_path):
         "-m",
         observe.model_path(model, tmp_path),
     ]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0 and "identical" in done.stdout, f"{done.stdout}{done.stderr}{run['request']}"
 
 
