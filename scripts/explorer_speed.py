@@ -49,10 +49,10 @@ TIME_FRAMES = """async () => {
 }"""
 
 MOVE_SELECTION = """async () => {
-  const times = [];
+  const [reply, times] = [document.querySelector('token-strip[aria-label="Reply"]'), []];
   for (let move = 0; move < 40; move++) {
     const start = performance.now();
-    document.querySelector("token-strip").dispatchEvent(new KeyboardEvent("keydown", { key: "PageUp" }));
+    reply.dispatchEvent(new KeyboardEvent("keydown", { key: "PageUp" }));
     await new Promise(done => requestAnimationFrame(() => setTimeout(done)));
     times.push(performance.now() - start);
   }
@@ -93,6 +93,7 @@ def main(model: str = SMOL) -> None:
             measure(explorer, "frame while the reply arrives", TIME_FRAMES)
             assert len(explorer.ids("Reply")) == REPLY_TOKENS
             measure(explorer, "selecting a token in it", MOVE_SELECTION)
+            assert explorer.tokens("Reply").nth(REPLY_TOKENS - 1 - 40 * 20).get_attribute("aria-selected")
 
 
 if __name__ == "__main__":

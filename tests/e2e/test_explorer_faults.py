@@ -26,6 +26,7 @@ def test_a_lost_server_another_key_and_another_model_are_noticed(tab):
     with Server(port=server.port, key="new"):
         page.get_by_role("button", name="Try again").first.click()
         page.get_by_label("API key").fill("new")
+        expect(page.locator("main")).to_be_hidden()
         page.keyboard.press("Enter")
         expect(explorer.tokens("Reply")).to_have_count(4)
         explorer.settle()

@@ -9,6 +9,7 @@ import { labelled } from "./controls.js";
 function cover(gate) {
   for (const earlier of document.querySelectorAll(".gate, dialog")) earlier.remove();
   document.body.append(gate);
+  document.body.classList.add("gated");
 }
 
 /** @type {Promise<void> | undefined} */
@@ -32,6 +33,7 @@ export function askForKey(refusal) {
       key.set(input.value.trim());
       asking = undefined;
       form.remove();
+      document.body.classList.remove("gated");
       resolve();
     };
     /** @type {HTMLFormElement} */
