@@ -56,6 +56,15 @@ def lasting(response):
     return {**response, "id": None, "created": None, "usage": usage, "pellucid": extras}
 
 
+def example_environment(folder):
+    """For the manual's examples: this build, the smallest real model, and a cache in `folder`."""
+    path = os.pathsep.join([str(BINARY.parent), os.environ["PATH"]])
+    env = {**os.environ, "PATH": path, "PELLUCID_MODEL": SMOL}
+    # `ask --docs` must leave no index in the user's cache, but the models stay where they are.
+    env.setdefault("HF_HOME", os.path.expanduser(env.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"))
+    return env | {"XDG_CACHE_HOME": str(folder / "cache")}
+
+
 def capped(address_space):
     """A `preexec_fn` that does what `ulimit -v` does."""
     return address_space and (lambda: resource.setrlimit(resource.RLIMIT_AS, (address_space, address_space)))

@@ -1,12 +1,11 @@
 """The README and docs/ are true: their links lead somewhere, and their examples run as written."""
 
-import os
 import re
 import shutil
 import subprocess
 
 import pytest
-from harness import BINARY, GRANITE, ROOT, SMOL, Server
+from harness import BINARY, GRANITE, ROOT, Server, example_environment
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("*/README.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -30,11 +29,7 @@ def shell(tmp_path):
     # One page stands for them all, which would take long to index.
     (tmp_path / "docs").mkdir()
     shutil.copy(ROOT / "docs/constraints.md", tmp_path / "docs")
-    path = os.pathsep.join([str(BINARY.parent), os.environ["PATH"]])
-    env = {**os.environ, "PATH": path, "PELLUCID_MODEL": SMOL}
-    # `ask --docs` must leave no index in the user's cache, but the models stay where they are.
-    env.setdefault("HF_HOME", os.path.expanduser(env.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"))
-    env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+    env = example_environment(tmp_path)
 
     def run(script):
         command = ["bash", "-e", "-c", script]

@@ -1,12 +1,11 @@
 """Many kills of `index`, and the manual's examples with the real models."""
 
-import os
 import re
 import shutil
 import subprocess
 import sys
 
-from harness import BINARY, ROOT, SMOL
+from harness import ROOT, example_environment
 from indexing import survive
 
 
@@ -20,10 +19,7 @@ def test_an_index_survives_twenty_kills(tmp_path):
 def test_the_examples_of_the_manual_run(tmp_path):
     for folder in ["docs", "examples"]:
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    env = {**os.environ, "PATH": f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}", "PELLUCID_MODEL": SMOL}
-    # `ask --docs` must leave no index in the user's cache, but the models stay where they are.
-    env.setdefault("HF_HOME", os.path.expanduser(env.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"))
-    env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+    env = example_environment(tmp_path)
     examples = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / "docs/sources.md").read_text(), re.M | re.S)
     printed = [
         subprocess.check_output(

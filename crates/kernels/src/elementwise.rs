@@ -98,7 +98,7 @@ impl Cpu {
 }
 
 #[inline(always)]
-fn add_row(sum: &mut [f32], addend: &[f32]) {
+pub(crate) fn add_row(sum: &mut [f32], addend: &[f32]) {
     for (sum, addend) in sum.iter_mut().zip(addend) {
         *sum += addend;
     }

@@ -9,6 +9,7 @@ use std::ops::Range;
 use half::{bf16, f16};
 
 use crate::cpu::Cpu;
+use crate::elementwise::add_row;
 use crate::isa::Backend;
 use crate::matrix::{Matrix, Written};
 use crate::memory::{Arena, Buffer, Disjoint};
@@ -216,6 +217,6 @@ unsafe fn add_bias(written: &Written, bias: &[f32]) {
     for token in 0..tokens.len() {
         // SAFETY: the caller's promise.
         let values = unsafe { std::slice::from_raw_parts_mut(output.add(token * stride), rows.len()) };
-        values.iter_mut().zip(&bias[rows.start..]).for_each(|(value, bias)| *value += bias);
+        add_row(values, &bias[rows.start..]);
     }
 }
